@@ -1,0 +1,19 @@
+# Everything that `make` builds against. It is installed into .env inside the checkout.
+name: tokendraw
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - llama.cpp=9222=cpu*
+  - libhwy=1.4
+  - nlohmann_json=3.12
+  - cli11=2
+  - gtest=1.17
+  - gmock=1.17
+  - rapidcheck
+  - benchmark=1.9
+  - cmake>=3.24
+  - ninja
+  - ccache
+  - python=3.12
+  - pip

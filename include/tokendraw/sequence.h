@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "tokendraw/request.h"
+
+namespace tokendraw {
+
+struct SequenceOptions {
+  // Tokens of history to reserve. On the host a longer history allocates; on a device it fails.
+  std::int32_t capacity = 4096;
+  std::optional<std::uint64_t> seed;  // replaces the request's
+  std::uint32_t stream = 0;           // tells apart siblings that share a seed
+};
+
+// One text being generated: its history and what the stages have learnt from it. A copy is a
+// clone. One thread at a time may use it. A call that throws leaves it as it was.
+class TOKENDRAW_API Sequence {
+ public:
+  explicit Sequence(Request request, const SequenceOptions& options = {});
+  Sequence(const Sequence& other);
+  Sequence(Sequence&& other) noexcept;
+  Sequence& operator=(const Sequence& other);
+  Sequence& operator=(Sequence&& other) noexcept;
+  ~Sequence();
+
+  // Extends the prompt. Throws once there is output.
+  void accept_prompt(std::span<const Token> tokens);
+  // Extends the output. Mirostat and adaptive-p learn only from the token that was just drawn.
+  void accept(Token token);
+  void accept(std::span<const Token> tokens);
+  // Forgets the newest tokens, prompt included, and all that was learnt from them.
+  void roll_back(std::int32_t count);
+
+  void set_seed(std::uint64_t seed, std::uint32_t stream = 0);
+
+  [[nodiscard]] const Request& request() const;
+  [[nodiscard]] std::uint64_t seed() const;
+  [[nodiscard]] std::uint32_t stream() const;
+  [[nodiscard]] std::int32_t capacity() const;
+  [[nodiscard]] std::int32_t prompt_size() const;
+  // Prompt, then output. Valid until the sequence next changes.
+  [[nodiscard]] std::span<const Token> history() const;
+
+  struct Impl;
+  [[nodiscard]] Impl& impl() const { return *impl_; }
+
+ private:
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace tokendraw

@@ -1,0 +1,137 @@
+// What a request asks for. Every default leaves its stage off; docs/settings.md has the formulas.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tokendraw/types.h"
+
+namespace tokendraw {
+
+class Vocabulary;
+
+// Sets the default order of the stages, and what the penalties count.
+enum class Dialect : std::uint8_t { llama_cpp, vllm, transformers };
+
+enum class DryRule : std::uint8_t { llama_cpp, mlxcel };
+
+enum class Stage : std::uint8_t {
+  // These run first, in this order.
+  allowed_token_ids,
+  logit_bias,
+  bad_words,
+  no_repeat_ngram,
+  min_tokens,
+  thinking_budget,
+  // `samplers` or the dialect orders these.
+  penalties,
+  dry,
+  top_n_sigma,
+  top_h,
+  top_k,
+  tail_free,
+  typical_p,
+  top_p,
+  min_p,
+  top_a,
+  epsilon,
+  eta,
+  p_less,
+  xtc,
+  temperature,
+  smoothing,
+  // These learn from the drawn token, so at most one runs, and it runs last.
+  mirostat_1,
+  mirostat_2,
+  adaptive_p,
+};
+
+TOKENDRAW_API std::string_view name_of(Stage stage);
+
+struct LogitBias {
+  Token token;
+  float bias;  // -infinity bans the token. Entries for one token add up.
+};
+
+// A window is a number of the newest tokens: -1 is the whole history and 0 turns the stage off.
+struct Settings {
+  Dialect dialect = Dialect::llama_cpp;
+  // As in llama.cpp, a stage that its `samplers` can name runs only if this list names it.
+  std::optional<std::vector<Stage>> samplers;
+  std::optional<std::uint64_t> seed;  // unset or 0xFFFFFFFF: each sequence picks one at random
+
+  double temperature = 1;
+  std::int32_t top_k = 0;
+  float top_p = 1;
+  float min_p = 0;
+  std::int32_t min_keep = 0;
+
+  float typical_p = 1;
+  float top_n_sigma = 0;
+  float top_a = 0;
+  float tfs_z = 1;
+  float epsilon_cutoff = 0;
+  float eta_cutoff = 0;
+  float top_h = 0;
+  bool p_less = false;
+
+  float xtc_probability = 0;
+  float xtc_threshold = 0.1F;
+  std::vector<Token> xtc_protected_tokens;
+
+  float dynatemp_range = 0;
+  float dynatemp_exponent = 1;
+  float smoothing_factor = 0;
+  float smoothing_curve = 1;
+
+  std::int32_t mirostat = 0;
+  float mirostat_tau = 5;
+  float mirostat_eta = 0.1F;
+  float adaptive_target = -1;
+  float adaptive_decay = 0.9F;
+
+  float repeat_penalty = 1;
+  float frequency_penalty = 0;
+  float presence_penalty = 0;
+  std::optional<std::int32_t> repeat_last_n;  // unset: the dialect's window
+  std::optional<bool> penalize_prompt;        // for all three penalties; unset: the dialect's rule
+
+  float dry_multiplier = 0;
+  float dry_base = 1.75F;
+  std::int32_t dry_allowed_length = 2;
+  std::int32_t dry_penalty_last_n = -1;
+  DryRule dry_rule = DryRule::llama_cpp;
+  bool dry_penalize_prompt = true;
+  // Strings need a vocabulary. Unset: llama.cpp's four where there is one, and none otherwise.
+  std::optional<std::vector<std::string>> dry_sequence_breakers;
+  std::vector<std::vector<Token>> dry_breaker_ids;  // in addition to the strings
+
+  std::vector<LogitBias> logit_bias;
+  std::optional<std::vector<Token>> allowed_token_ids;
+  std::vector<std::vector<Token>> bad_words_ids;
+
+  std::int32_t no_repeat_ngram_size = 0;
+  std::int32_t no_repeat_ngram_window = -1;
+  std::vector<Token> no_repeat_ngram_exempt_tokens;
+
+  std::int32_t min_tokens = 0;
+  std::vector<Token> stop_token_ids;  // what min_tokens bans, beside the vocabulary's end tokens
+  bool ignore_eos = false;            // bans those tokens for good
+
+  std::int32_t thinking_budget = -1;
+  std::vector<Token> thinking_start_tokens;  // empty: the output starts inside the thinking
+  std::vector<Token> thinking_end_tokens;
+
+  // What a front end should report. They never change the token.
+  std::optional<std::int32_t> n_probs;
+  bool post_sampling_probs = false;
+};
+
+// Reads a JSON request. Fields that hold text need the vocabulary. Throws Error.
+TOKENDRAW_API Settings parse_settings(std::string_view json,
+                                      const Vocabulary* vocabulary = nullptr);
+
+}  // namespace tokendraw

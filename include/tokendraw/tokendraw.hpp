@@ -1,0 +1,8 @@
+// The whole C++ API. The C API is tokendraw.h.
+#pragma once
+
+#include "tokendraw/request.h"
+#include "tokendraw/sampler.h"
+#include "tokendraw/sequence.h"
+#include "tokendraw/settings.h"
+#include "tokendraw/vocabulary.h"

@@ -1,0 +1,63 @@
+// The small value types that every other header shares.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <stdexcept>
+#include <string_view>
+
+#define TOKENDRAW_API __attribute__((visibility("default")))
+
+namespace tokendraw {
+
+using Token = std::int32_t;
+
+inline constexpr Token kNoToken = -1;
+inline constexpr std::int32_t kMaxVocabulary = 1 << 22;
+inline constexpr std::int32_t kMaxHistory = 1 << 24;
+
+// A bad setting or argument. The message names it, and the call has changed nothing.
+class TOKENDRAW_API Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+enum class DType : std::uint8_t { f32, f16, bf16 };
+
+constexpr std::size_t size_of(DType type) { return type == DType::f32 ? 4 : 2; }
+
+// How one row ended. A row that fails leaves its neighbours and its own history as they were.
+enum class Status : std::int32_t {
+  ok,
+  nan,           // a token that nothing bans has a NaN logit
+  no_candidate,  // every token is banned
+  history_full,  // a sequence on a device has used up the capacity that it reserved
+};
+
+TOKENDRAW_API std::string_view name_of(Status status);
+
+// One token of a distribution.
+struct alignas(8) Candidate {
+  Token id;
+  float logit;  // after edits and temperature
+  float probability;
+  float logprob;  // natural; finite even where the probability underflows
+};
+
+// Which distribution log-probabilities describe.
+enum class LogProbs : std::uint8_t {
+  none,
+  raw,    // the row as given: no mask, no stage
+  final,  // the one that the token was drawn from
+};
+
+// The result for one row.
+struct Draw {
+  Status status = Status::ok;
+  Token token = kNoToken;   // kNoToken unless the status is ok
+  float logprob = 0;        // of the token, where log-probabilities were asked for
+  std::int32_t n_kept = 0;  // survivors, where `kept` was asked for; it may exceed the buffer
+  std::int32_t n_top = 0;   // entries written to `top`
+};
+
+}  // namespace tokendraw

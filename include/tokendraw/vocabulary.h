@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tokendraw/types.h"
+
+namespace tokendraw {
+
+// A model's token texts, for the settings that are given as text. Copies share one state, which
+// remembers resolved DRY breakers. Any thread may use it.
+class TOKENDRAW_API Vocabulary {
+ public:
+  // Splits text into tokens, adding no special ones.
+  using Tokenize = std::function<std::vector<Token>(std::string_view)>;
+
+  Vocabulary(std::vector<std::string> texts, Tokenize tokenize, std::vector<Token> end_tokens = {});
+
+  [[nodiscard]] std::int32_t size() const;
+  [[nodiscard]] std::string_view text(Token token) const;
+  [[nodiscard]] std::vector<Token> tokenize(std::string_view text) const;
+  // The tokens that end generation.
+  [[nodiscard]] const std::vector<Token>& end_tokens() const;
+
+  struct Impl;
+  [[nodiscard]] Impl& impl() const { return *impl_; }
+
+ private:
+  std::shared_ptr<Impl> impl_;
+};
+
+}  // namespace tokendraw
