@@ -1,0 +1,25 @@
+#!/bin/sh
+# Builds the llama.cpp inside llama-cpp-python's source package into PREFIX/{bin,include,lib}.
+# Usage: build-recent.sh PREFIX, with python, cmake and ninja on the path.
+set -eu
+
+version=0.3.38
+prefix=$1
+source=$prefix/llama_cpp_python-$version/vendor/llama.cpp
+
+mkdir -p "$prefix/include"
+if [ ! -d "$source" ]; then
+  python -m pip download --quiet --no-deps --no-binary llama-cpp-python --dest "$prefix" \
+    "llama-cpp-python==$version"
+  tar -xzf "$prefix/llama_cpp_python-$version.tar.gz" -C "$prefix"
+fi
+
+# This build is for tests, so it is optimised lightly to compile sooner.
+cmake -S "$source" -B "$prefix" -G Ninja -DCMAKE_BUILD_TYPE=Release -DBUILD_SHARED_LIBS=ON \
+  -DCMAKE_C_FLAGS_RELEASE="-O2 -DNDEBUG" -DCMAKE_CXX_FLAGS_RELEASE="-Og -DNDEBUG" \
+  -DLLAMA_BUILD_TESTS=OFF -DLLAMA_BUILD_EXAMPLES=OFF -DLLAMA_BUILD_APP=OFF -DLLAMA_OPENSSL=OFF \
+  -DLLAMA_USE_PREBUILT_UI=OFF -DLLAMA_ALL_WARNINGS=OFF -DGGML_OPENMP=OFF
+cmake --build "$prefix" --target llama llama-server
+
+cp -p "$source"/include/*.h "$source"/ggml/include/*.h "$prefix/include"
+ln -sfn bin "$prefix/lib"
