@@ -17,3 +17,15 @@ dependencies:
   - ccache
   - python=3.12
   - pip
+  - pkg-config
+  # Converting models and saving their logits
+  - pytorch-cpu=2.13
+  - transformers=5.17
+  - sentencepiece
+  - protobuf
+  - numpy
+  # Tests and lint
+  - pytest
+  - clang-tools=22.1
+  - ruff=0.16
+  - mypy=1.20

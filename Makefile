@@ -1,0 +1,75 @@
+# A thin layer over CMake. It installs what it needs into .env, and keeps downloads in .cache.
+# docs/building.md describes the targets and variables.
+
+BUILD ?= build
+ENV := $(CURDIR)/.env
+CACHE := $(CURDIR)/.cache
+LLAMA_PREFIX ?= $(ENV)
+PROMPT ?= Write a short story about a lighthouse keeper.
+
+export PATH := $(ENV)/bin:$(PATH)
+export CMAKE_BUILD_PARALLEL_LEVEL := $(or $(JOBS),$(shell getconf _NPROCESSORS_ONLN))
+
+# The make of macOS finds programs on its own PATH, so these are spelled out.
+CMAKE := "$(ENV)/bin/cmake"
+CTEST := "$(ENV)/bin/ctest"
+PYTHON := "$(ENV)/bin/python"
+
+ENV_STAMP := .env/.installed-$(firstword $(shell cksum environment.yml))
+LAUNCHER := $(ENV)/bin/ccache;cache_dir=$(CACHE)/ccache;base_dir=$(CURDIR)
+CONFIGURE := -G Ninja \
+  -DCMAKE_PREFIX_PATH="$(if $(filter $(ENV),$(LLAMA_PREFIX)),,$(abspath $(LLAMA_PREFIX));)$(ENV)" \
+  -DCMAKE_C_COMPILER_LAUNCHER="$(LAUNCHER)" -DCMAKE_CXX_COMPILER_LAUNCHER="$(LAUNCHER)" \
+  -DCMAKE_CUDA_COMPILER_LAUNCHER="$(LAUNCHER)" \
+  -DCMAKE_EXPORT_COMPILE_COMMANDS=ON -DTOKENDRAW_ALL=ON -DTOKENDRAW_SANITIZE=$(SANITIZE) \
+  $(CMAKE_ARGS)
+
+.PHONY: build everything configure env models run test test-install bench lint format clean
+
+build: configure
+	$(CMAKE) --build $(BUILD) --target $(or $(TARGET),tokendraw_products)
+
+everything: configure
+	$(CMAKE) --build $(BUILD)
+
+# CMake remembers where it found a package, so other options start it afresh.
+configure: env
+	@echo '$(CONFIGURE)' | cmp -s - $(BUILD)/options || \
+	  { $(CMAKE) --fresh -B $(BUILD) $(CONFIGURE) && echo '$(CONFIGURE)' > $(BUILD)/options; }
+
+env: $(ENV_STAMP)
+
+$(ENV_STAMP):
+	scripts/setup-env.sh
+	touch $@
+
+models: env
+	$(PYTHON) scripts/fetch_model.py HuggingFaceTB/SmolLM2-135M-Instruct \
+	  openai-community/gpt2 distilbert/distilgpt2
+
+.cache/logits/history.json: | $(ENV_STAMP)
+	$(PYTHON) scripts/save_logits.py .cache/logits
+
+run: build
+	$(BUILD)/bin/tokendraw generate -p "$$PROMPT" -n 200 $(ARGS)
+run: export PROMPT := $(PROMPT)
+
+test: everything models
+	$(CTEST) --test-dir $(BUILD) --output-on-failure -j $(CMAKE_BUILD_PARALLEL_LEVEL) $(ARGS)
+
+# Plain CMake on the system's own Highway, then outside projects against the installed library.
+test-install: env
+	CCACHE_DIR="$(CACHE)/ccache" CCACHE_BASEDIR="$(CURDIR)" tests/install/run.sh $(BUILD)-install
+
+bench: configure .cache/logits/history.json
+	$(CMAKE) --build $(BUILD) --target tokendraw-bench
+	$(BUILD)/bin/tokendraw-bench $(ARGS)
+
+lint: configure
+	scripts/lint.sh $(BUILD) $(FILES)
+
+format: env
+	scripts/lint.sh --format
+
+clean:
+	rm -rf $(BUILD) $(BUILD)-install

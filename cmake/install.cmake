@@ -1,0 +1,19 @@
+# Installs the library and its headers, with a CMake package and a pkg-config file.
+include(CMakePackageConfigHelpers)
+
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/tokendraw)
+
+# An installed library finds its dependencies where the build found them.
+set_target_properties(tokendraw PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS tokendraw EXPORT tokendraw)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/tokendraw TYPE INCLUDE)
+install(EXPORT tokendraw NAMESPACE tokendraw:: FILE tokendraw-config.cmake
+  DESTINATION ${package_dir})
+write_basic_package_version_file(tokendraw-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(FILES ${PROJECT_BINARY_DIR}/tokendraw-config-version.cmake DESTINATION ${package_dir})
+
+# The paths are relative to the file, so that `cmake --install --prefix` works.
+file(RELATIVE_PATH pkgconfig_to_include
+  ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(${CMAKE_CURRENT_LIST_DIR}/tokendraw.pc.in tokendraw.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/tokendraw.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

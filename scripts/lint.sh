@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# lint.sh BUILD [PATTERN...]  checks all code; patterns narrow the files that clang-tidy reads.
+# lint.sh --format            rewrites all code in the project's format.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+files() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
+native=('*.h' '*.hpp' '*.c' '*.cpp' '*.cu' '*.cuh')
+
+if [ "$1" = --format ]; then
+  files "${native[@]}" | xargs -0 clang-format -i
+  exec ruff format
+fi
+build=$1
+shift
+
+status=0
+files "${native[@]}" | xargs -0 clang-format --dry-run --Werror || status=1
+ruff format --check || status=1
+ruff check || status=1
+mypy || status=1
+# nvcc's command lines are not clang's, so .cu files are held to nvcc's own warnings instead.
+run-clang-tidy -quiet -hide-progress -p "$build" -j "${CMAKE_BUILD_PARALLEL_LEVEL:-0}" \
+  -extra-arg=-Wno-unknown-warning-option -extra-arg=-Wno-ignored-optimization-argument \
+  -source-filter '.*\.c(pp)?$' "$@" || status=1
+exit $status
