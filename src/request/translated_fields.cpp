@@ -1,0 +1,108 @@
+#include "request/translated_fields.h"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+namespace tokendraw {
+namespace {
+
+using Tokens = std::vector<Token>;
+
+void do_sample(const Value& value, Settings& settings) {
+  if (value.as<bool>()) return;
+  settings.temperature = 0;
+  // Nothing may raise that temperature, remove the best token before it, or leave it out.
+  settings.dynatemp_range = 0;
+  settings.smoothing_factor = 0;
+  settings.typical_p = 1;
+  settings.xtc_probability = 0;
+  if (auto& listed = settings.samplers) {
+    std::erase(*listed, Stage::temperature);
+    listed->push_back(Stage::temperature);
+  }
+}
+
+// A switch in chat requests, and a count in completion requests.
+void logprobs(const Value& value, Settings& settings) {
+  if (value.json().is_boolean()) {
+    if (value.as<bool>()) settings.n_probs = settings.n_probs.value_or(0);
+    return;
+  }
+  const auto count = value.as<std::int32_t>();
+  if (settings.n_probs.value_or(0) != 0 && settings.n_probs != count) {
+    value.refuse("the same count as n_probs");
+  }
+  settings.n_probs = count;
+}
+
+void eos_token_id(const Value& value, Settings& settings) { value.read(settings.stop_token_ids); }
+
+void suppress_tokens(const Value& value, Settings& settings) {
+  for (const Token token : value.as<Tokens>()) {
+    settings.logit_bias.push_back({token, -std::numeric_limits<float>::infinity()});
+  }
+}
+
+void sequence_bias(const Value& value, Settings& settings) {
+  for (const Value& entry : value.items()) {
+    const std::vector<Value> pair = entry.items();
+    if (pair.size() != 2) entry.refuse("[[token], bias]");
+    const auto tokens = pair[0].as<Tokens>();
+    if (tokens.size() != 1) pair[0].refuse("one token, as tokendraw biases no longer sequence");
+    settings.logit_bias.push_back({tokens[0], pair[1].as<float>()});
+  }
+}
+
+// A word has other tokens at the start of a text than after a space.
+void bad_words(const Value& value, Settings& settings) {
+  for (const Value& word : value.items()) {
+    if (!word.json().is_string()) {
+      word.read(settings.bad_words_ids.emplace_back());
+      continue;
+    }
+    const std::size_t start = word.text().find_first_not_of(' ');
+    if (start == std::string::npos) word.refuse("a word");
+    const std::string bare = word.text().substr(start);
+    settings.bad_words_ids.push_back(word.tokenize(bare));
+    settings.bad_words_ids.push_back(word.tokenize(" " + bare));
+  }
+}
+
+// llama-server sends its tags with the budget off too, where they must not ask for a vocabulary.
+template <Tokens Settings::* marker>
+void thinking_tag(const Value& value, Settings& settings) {
+  if (settings.thinking_budget < 0) return;
+  if (value.json().is_array() && value.json().size() > 1) value.refuse("one tag");
+  const auto tokens = value.as<Tokens>();
+  if (tokens.empty()) return;
+  if (!(settings.*marker).empty() && settings.*marker != tokens) {
+    value.refuse("the marker that the request gives elsewhere");
+  }
+  settings.*marker = tokens;
+}
+
+void thinking_message(const Value& value, Settings& settings) {
+  if (settings.thinking_budget >= 0 && !value.text().empty()) {
+    value.refuse("no message, as tokendraw forces the end marker alone");
+  }
+}
+
+constexpr auto kTranslatedFields = std::to_array<TranslatedField>({
+    {"do_sample", do_sample},
+    {"logprobs", logprobs},
+    {"eos_token_id", eos_token_id},
+    {"suppress_tokens", suppress_tokens},
+    {"sequence_bias", sequence_bias},
+    {"bad_words", bad_words},
+    {"reasoning_budget_start_tag", thinking_tag<&Settings::thinking_start_tokens>},
+    {"reasoning_budget_end_tag", thinking_tag<&Settings::thinking_end_tokens>},
+    {"reasoning_budget_end_tags", thinking_tag<&Settings::thinking_end_tokens>},
+    {"reasoning_budget_message", thinking_message},
+});
+
+}  // namespace
+
+std::span<const TranslatedField> translated_fields() { return kTranslatedFields; }
+
+}  // namespace tokendraw

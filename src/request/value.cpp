@@ -1,0 +1,190 @@
+#include "request/value.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "request/names.h"
+#include "request/stage_names.h"
+#include "tokendraw/vocabulary.h"
+
+namespace tokendraw {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+std::string lower_case(std::string text) {
+  for (char& letter : text) {
+    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+  }
+  return text;
+}
+
+// The number or boolean that a string spells, or else the string.
+Json spelt_by(const std::string& text) {
+  constexpr std::size_t kLongestNumber = 32;
+  if (text.size() > kLongestNumber) return text;
+  const std::string word = lower_case(text);
+  if (word == "inf" || word == "infinity") return kInfinity;
+  if (word == "-inf" || word == "-infinity") return -kInfinity;
+  const Json value = Json::parse(word, nullptr, false);
+  return value.is_number() || value.is_boolean() ? value : Json(text);
+}
+
+}  // namespace
+
+void Value::refuse(std::string_view expected) const {
+  throw Error(std::string(field_) + ": expected " + std::string(expected) + ", not " +
+              shown(*json_));
+}
+
+std::vector<Value> Value::items() const {
+  if (!json_->is_array()) refuse("an array");
+  std::vector<Value> items;
+  items.reserve(json_->size());
+  for (const Json& item : *json_) items.push_back(part(item));
+  return items;
+}
+
+const std::string& Value::text() const {
+  if (!json_->is_string()) refuse("a string");
+  return json_->get_ref<const std::string&>();
+}
+
+std::vector<Token> Value::tokenize(std::string_view text) const {
+  if (text.empty()) return {};
+  if (vocabulary_ == nullptr) {
+    throw Error(std::string(field_) + ": the text " + shown(text) +
+                " needs a vocabulary; give one, or use token ids");
+  }
+  return vocabulary_->tokenize(text);
+}
+
+Json Value::unquoted() const { return json_->is_string() ? spelt_by(text()) : *json_; }
+
+double Value::whole_number() const {
+  const auto number = as<double>();
+  if (number != std::floor(number)) refuse("a whole number");
+  return number;
+}
+
+void Value::read(bool& out) const {
+  const Json value = unquoted();
+  if (!value.is_boolean() && value != 0 && value != 1) refuse("true or false");
+  out = value.is_boolean() ? value.get<bool>() : value == 1;
+}
+
+void Value::read(double& out) const {
+  const Json value = unquoted();
+  if (!value.is_number()) refuse("a number");
+  out = value.get<double>();
+}
+
+void Value::read(float& out) const { out = static_cast<float>(as<double>()); }
+
+void Value::read(std::int32_t& out) const {
+  using Limits = std::numeric_limits<std::int32_t>;
+  out = static_cast<std::int32_t>(std::clamp<double>(whole_number(), Limits::min(), Limits::max()));
+}
+
+void Value::read(std::optional<std::uint64_t>& seed) const {
+  const double number = whole_number();
+  if (number == -1) return;
+  const Json value = unquoted();
+  // Past 2^53 a fraction's digits no longer say which seed was meant.
+  if (value.is_number_float() && std::abs(number) > 0x1p53) refuse("an integer of 64 bits");
+  seed = value.is_number_unsigned() ? value.get<std::uint64_t>()
+                                    : static_cast<std::uint64_t>(value.get<std::int64_t>());
+}
+
+void Value::read(Dialect& out) const {
+  const std::string name = folded(text());
+  if (name == "llamacpp") {
+    out = Dialect::llama_cpp;
+  } else if (name == "vllm") {
+    out = Dialect::vllm;
+  } else if (name == "transformers") {
+    out = Dialect::transformers;
+  } else {
+    refuse("llama.cpp, vllm or transformers");
+  }
+}
+
+void Value::read(DryRule& out) const {
+  const std::string name = folded(text());
+  if (name != "llamacpp" && name != "mlxcel") refuse("llama.cpp or mlxcel");
+  out = name == "mlxcel" ? DryRule::mlxcel : DryRule::llama_cpp;
+}
+
+void Value::read(std::vector<Token>& out) const {
+  if (json_->is_array()) {
+    for (const Json& item : *json_) part(item).read(out);
+  } else if (json_->is_string()) {
+    for (const Token token : tokenize(text())) out.push_back(token);
+  } else if (json_->is_number() && std::abs(whole_number()) <= kMaxVocabulary) {
+    out.push_back(as<Token>());
+  } else {
+    refuse("a token id or text");
+  }
+}
+
+void Value::read(std::vector<std::vector<Token>>& out) const {
+  for (const Value& item : items()) item.read(out.emplace_back());
+}
+
+void Value::read_bias(const Json& tokens, const Json& bias, std::vector<LogitBias>& out) const {
+  if (bias.is_null()) return;
+  const Value given = part(bias);
+  const float amount =
+      given.unquoted() == false ? static_cast<float>(-kInfinity) : given.as<float>();
+  for (const Token token : part(tokens).as<std::vector<Token>>()) out.push_back({token, amount});
+}
+
+void Value::read(std::vector<LogitBias>& out) const {
+  if (json_->is_object()) {
+    for (const auto& [key, bias] : json_->items()) {
+      const bool is_id =
+          key.find_first_not_of("0123456789", key.starts_with('-') ? 1 : 0) == std::string::npos &&
+          spelt_by(key).is_number();
+      read_bias(is_id ? spelt_by(key) : Json(key), bias, out);
+    }
+    return;
+  }
+  for (const Value& item : items()) {
+    const Json& entry = item.json();
+    if (entry.is_array() && entry.size() == 2 && !entry[0].is_array()) {
+      read_bias(entry[0], entry[1], out);
+    } else if (entry.contains("token") && entry.contains("bias")) {
+      // llama-server reports its biases in this form, and writes a ban as null.
+      read_bias(entry["token"], entry["bias"].is_null() ? Json(false) : entry["bias"], out);
+    } else {
+      item.refuse("[token, bias]");
+    }
+  }
+}
+
+Stage Value::stage_named(std::string_view name) const {
+  if (const std::optional<Stage> stage = find_stage(name)) return *stage;
+  throw Error(std::string(field_) + ": " + shown(name) +
+              " is not a sampler that tokendraw has; the nearest is " +
+              std::string(nearest_stage_name(name)));
+}
+
+void Value::read(std::vector<Stage>& out) const {
+  if (!json_->is_string()) {
+    for (const Value& item : items()) out.push_back(stage_named(item.text()));
+    return;
+  }
+  std::string_view rest = text();
+  if (const auto lettered = stages_of_letters(rest); lettered && !find_stage(rest)) {
+    out.insert(out.end(), lettered->begin(), lettered->end());
+    return;
+  }
+  while (!rest.empty()) {
+    const std::string_view name = rest.substr(0, rest.find_first_of(";,"));
+    out.push_back(stage_named(name));
+    rest.remove_prefix(std::min(name.size() + 1, rest.size()));
+  }
+}
+
+}  // namespace tokendraw

@@ -1,0 +1,61 @@
+// One field's JSON value, read as any type that a setting can have.
+#pragma once
+
+#include "request/document.h"
+#include "tokendraw/settings.h"
+
+namespace tokendraw {
+
+// Every call throws Error, naming the field, where the value has another form.
+class Value {
+ public:
+  Value(std::string_view field, const Json& json, const Vocabulary* vocabulary)
+      : field_(field), json_(&json), vocabulary_(vocabulary) {}
+
+  [[nodiscard]] std::string_view field() const { return field_; }
+  [[nodiscard]] const Json& json() const { return *json_; }
+  // The elements of an array.
+  [[nodiscard]] std::vector<Value> items() const;
+  [[nodiscard]] const std::string& text() const;
+  [[nodiscard]] std::vector<Token> tokenize(std::string_view text) const;
+  [[noreturn]] void refuse(std::string_view expected) const;
+
+  void read(bool& out) const;
+  void read(double& out) const;
+  void read(float& out) const;
+  void read(std::int32_t& out) const;  // saturates, since a huge count means "all"
+  void read(std::optional<std::uint64_t>& seed) const;
+  void read(Dialect& out) const;
+  void read(DryRule& out) const;
+
+  // These append. Tokens are an id, a text, or an array of those.
+  void read(std::vector<Token>& out) const;
+  void read(std::vector<std::vector<Token>>& out) const;
+  void read(std::vector<LogitBias>& out) const;
+  void read(std::vector<Stage>& out) const;
+
+  template <class T>
+  void read(std::optional<T>& out) const {
+    read(out.emplace());
+  }
+
+  template <class T>
+  [[nodiscard]] T as() const {
+    T out{};
+    read(out);
+    return out;
+  }
+
+ private:
+  [[nodiscard]] Value part(const Json& json) const { return {field_, json, vocabulary_}; }
+  [[nodiscard]] Json unquoted() const;
+  [[nodiscard]] double whole_number() const;
+  [[nodiscard]] Stage stage_named(std::string_view name) const;
+  void read_bias(const Json& tokens, const Json& bias, std::vector<LogitBias>& out) const;
+
+  std::string_view field_;
+  const Json* json_;
+  const Vocabulary* vocabulary_;
+};
+
+}  // namespace tokendraw

@@ -1,0 +1,67 @@
+#include <algorithm>
+#include <utility>
+
+#include "request/vocabulary_impl.h"
+
+namespace tokendraw {
+namespace {
+
+void check_token(std::string_view role, Token token, std::int32_t size) {
+  if (token >= 0 && token < size) return;
+  throw Error(std::string(role) + " " + std::to_string(token) + " is outside the vocabulary of " +
+              std::to_string(size) + " tokens");
+}
+
+}  // namespace
+
+Vocabulary::Vocabulary(std::vector<std::string> texts, Tokenize tokenize,
+                       std::vector<Token> end_tokens)
+    : impl_(std::make_shared<Impl>()) {
+  if (texts.empty() || texts.size() > kMaxVocabulary) {
+    throw Error("a vocabulary must have from 1 to " + std::to_string(kMaxVocabulary) +
+                " tokens, not " + std::to_string(texts.size()));
+  }
+  impl_->texts = std::move(texts);
+  impl_->tokenize = std::move(tokenize);
+  impl_->end_tokens = std::move(end_tokens);
+  for (const Token token : impl_->end_tokens) check_token("end token", token, size());
+}
+
+std::int32_t Vocabulary::size() const { return static_cast<std::int32_t>(impl_->texts.size()); }
+
+std::string_view Vocabulary::text(Token token) const {
+  check_token("token", token, size());
+  return impl_->texts[token];
+}
+
+std::vector<Token> Vocabulary::tokenize(std::string_view text) const {
+  if (!impl_->tokenize) throw Error("the vocabulary has no tokenize function, which text needs");
+  std::vector<Token> tokens = impl_->tokenize(text);
+  for (const Token token : tokens) check_token("the tokenizer's token", token, size());
+  return tokens;
+}
+
+const std::vector<Token>& Vocabulary::end_tokens() const { return impl_->end_tokens; }
+
+BreakerWords BreakerCache::find(const BreakerList& breakers) {
+  const std::scoped_lock lock(mutex_);
+  return promote(breakers);
+}
+
+BreakerWords BreakerCache::remember(BreakerList breakers, BreakerWords words) {
+  const std::scoped_lock lock(mutex_);
+  if (BreakerWords earlier = promote(breakers)) return earlier;
+  newest_first_.emplace_front(std::move(breakers), std::move(words));
+  if (newest_first_.size() > kCapacity) newest_first_.pop_back();
+  return newest_first_.front().second;
+}
+
+BreakerWords BreakerCache::promote(const BreakerList& breakers) {
+  const auto found = std::ranges::find_if(
+      newest_first_, [&](const auto& entry) { return entry.first == breakers; });
+  if (found == newest_first_.end()) return nullptr;
+  newest_first_.splice(newest_first_.begin(), newest_first_, found);
+  return found->second;
+}
+
+}  // namespace tokendraw
