@@ -1,0 +1,99 @@
+// Every difference between the llama.cpp builds that tokendraw supports, from build 9222 on. Each
+// is read from llama.h on its own, so builds that have only some of them work too.
+#pragma once
+
+#include <llama.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+#include <type_traits>
+
+namespace tokendraw::llama {
+
+template <class Interface = llama_sampler_i>
+inline constexpr bool kHasBackendReset = requires { &Interface::backend_reset; };
+
+template <class Interface = llama_sampler_i>
+inline constexpr bool kHasCopyState = requires { &Interface::copy_state; };
+
+inline constexpr bool kBackendInitTakesOutputs =
+    std::is_invocable_v<decltype(llama_sampler_i::backend_init), llama_sampler*,
+                        ggml_backend_buffer_type_t, std::uint32_t>;
+
+inline constexpr bool kPenaltiesTakeVocabSize =
+    std::is_invocable_v<decltype(llama_sampler_init_penalties), int, int, float, float, float>;
+
+inline constexpr bool kDryTakesContextSize =
+    std::is_invocable_v<decltype(llama_sampler_init_dry), const llama_vocab*, int, float, float,
+                        int, int, const char**, std::size_t>;
+
+// The drop-in defines these two constructors, so it needs their parameters spelled out. The build
+// sets each macro that is tested here from the constant of the same name above.
+#if TOKENDRAW_kPenaltiesTakeVocabSize
+#define TOKENDRAW_IF_PENALTIES_TAKE_VOCAB_SIZE(parameter) parameter,
+#else
+#define TOKENDRAW_IF_PENALTIES_TAKE_VOCAB_SIZE(parameter)
+#endif
+#if TOKENDRAW_kDryTakesContextSize
+#define TOKENDRAW_IF_DRY_TAKES_CONTEXT_SIZE(parameter) parameter,
+#else
+#define TOKENDRAW_IF_DRY_TAKES_CONTEXT_SIZE(parameter)
+#endif
+
+// The window that llama_sampler_init_dry's arguments amount to.
+inline std::int32_t dry_window(std::int32_t context_size, std::int32_t last_n) {
+  return last_n == -1 ? context_size : std::max(0, std::min(last_n, context_size));
+}
+inline std::int32_t dry_window(std::int32_t last_n) { return std::max(0, last_n); }
+
+// The rest are templates so that the branch for another build is never compiled.
+
+template <auto init = llama_sampler_init_penalties>
+llama_sampler* init_penalties(std::int32_t n_vocab, std::int32_t window, float repeat,
+                              float frequency, float presence) {
+  if constexpr (kPenaltiesTakeVocabSize) {
+    return init(n_vocab, window, repeat, frequency, presence);
+  } else {
+    return init(window, repeat, frequency, presence);
+  }
+}
+
+// The window is not negative.
+template <auto init = llama_sampler_init_dry>
+llama_sampler* init_dry(const llama_vocab* vocab, float multiplier, float base,
+                        std::int32_t allowed_length, std::int32_t window,
+                        std::span<const char*> breakers) {
+  if constexpr (kDryTakesContextSize) {
+    return init(vocab, window, multiplier, base, allowed_length, window, breakers.data(),
+                breakers.size());
+  } else {
+    return init(vocab, multiplier, base, allowed_length, window, breakers.data(), breakers.size());
+  }
+}
+
+// Readies a sampler for a graph with one output per sequence.
+template <class Sampler>
+bool backend_init(Sampler* sampler, ggml_backend_buffer_type_t buffer_type) {
+  if constexpr (kBackendInitTakesOutputs) {
+    return sampler->iface->backend_init(sampler, buffer_type, 1);
+  } else {
+    return sampler->iface->backend_init(sampler, buffer_type);
+  }
+}
+
+// Fills the entries that differ from `Hooks::backend_init(sampler, buffer_type, outputs per
+// sequence)` and `Hooks::copy_state(source, target)`.
+template <class Hooks, class Interface>
+void set_changed_entries(Interface& interface) {
+  if constexpr (kBackendInitTakesOutputs) {
+    interface.backend_init = Hooks::backend_init;
+  } else {
+    interface.backend_init = [](llama_sampler* sampler, ggml_backend_buffer_type_t buffer_type) {
+      return Hooks::backend_init(sampler, buffer_type, 1);
+    };
+  }
+  if constexpr (kHasCopyState<Interface>) interface.copy_state = Hooks::copy_state;
+}
+
+}  // namespace tokendraw::llama
