@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS api/*.cpp cpu/*.cpp request/*.cpp sequence/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS api/*.cpp capi/*.cpp cpu/*.cpp request/*.cpp sequence/*.cpp)
 
 add_library(tokendraw SHARED ${sources})
 add_library(tokendraw::tokendraw ALIAS tokendraw)

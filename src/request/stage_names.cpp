@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "request/document.h"
 #include "request/names.h"
 
 namespace tokendraw {
@@ -65,11 +66,13 @@ std::optional<Stage> find_stage(std::string_view name) {
   return std::nullopt;
 }
 
-std::string_view nearest_stage_name(std::string_view name) {
+Stage stage_named(std::string_view name) {
+  if (const std::optional<Stage> stage = find_stage(name)) return *stage;
   std::array<std::string_view, kStageNames.size()> known;
   std::ranges::transform(kStageNames, known.begin(),
                          [](const StageName& entry) { return entry.names[0]; });
-  return nearest_name(name, known);
+  throw Error("samplers: tokendraw has no " + shown(name) + "; the nearest known name is " +
+              std::string(nearest_name(name, known)));
 }
 
 std::optional<std::vector<Stage>> stages_of_letters(std::string_view letters) {

@@ -10,7 +10,8 @@
 namespace tokendraw {
 
 std::optional<Stage> find_stage(std::string_view name);
-std::string_view nearest_stage_name(std::string_view name);
+// Throws Error with the nearest name.
+Stage stage_named(std::string_view name);
 
 // Reads llama.cpp's short form, as in "edskypmxt". Gives nothing if a letter is unknown.
 std::optional<std::vector<Stage>> stages_of_letters(std::string_view letters);

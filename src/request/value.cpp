@@ -163,13 +163,6 @@ void Value::read(std::vector<LogitBias>& out) const {
   }
 }
 
-Stage Value::stage_named(std::string_view name) const {
-  if (const std::optional<Stage> stage = find_stage(name)) return *stage;
-  throw Error(std::string(field_) + ": " + shown(name) +
-              " is not a sampler that tokendraw has; the nearest is " +
-              std::string(nearest_stage_name(name)));
-}
-
 void Value::read(std::vector<Stage>& out) const {
   if (!json_->is_string()) {
     for (const Value& item : items()) out.push_back(stage_named(item.text()));

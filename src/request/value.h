@@ -50,7 +50,6 @@ class Value {
   [[nodiscard]] Value part(const Json& json) const { return {field_, json, vocabulary_}; }
   [[nodiscard]] Json unquoted() const;
   [[nodiscard]] double whole_number() const;
-  [[nodiscard]] Stage stage_named(std::string_view name) const;
   void read_bias(const Json& tokens, const Json& bias, std::vector<LogitBias>& out) const;
 
   std::string_view field_;

@@ -1,0 +1,23 @@
+// What the C API's opaque handles hold.
+#pragma once
+
+#include "tokendraw/tokendraw.h"
+#include "tokendraw/tokendraw.hpp"
+
+struct tokendraw_vocabulary {
+  tokendraw::Vocabulary value;
+};
+
+struct tokendraw_request {
+  tokendraw::Request value;
+};
+
+struct tokendraw_sequence {
+  tokendraw::Sequence value;
+};
+
+struct tokendraw_sampler {
+  tokendraw::Sampler value;
+  std::string simd{value.simd()};
+  std::vector<tokendraw::BatchRow> batch = std::vector<tokendraw::BatchRow>(1);
+};
