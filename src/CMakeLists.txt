@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS api/*.cpp capi/*.cpp cpu/*.cpp request/*.cpp sequence/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS api/*.cpp capi/*.cpp cpu/*.cpp cuda/*.cpp request/*.cpp)
 
 add_library(tokendraw SHARED ${sources})
 add_library(tokendraw::tokendraw ALIAS tokendraw)
@@ -14,3 +14,5 @@ set_target_properties(tokendraw PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_compile_options(tokendraw PRIVATE
   $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off -fno-fast-math -fno-math-errno -fno-trapping-math
                             -fno-strict-aliasing>)
+# The shared arithmetic is plain loops, which GCC vectorises only at this level.
+set_source_files_properties(cpu/kernel.cpp PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)

@@ -11,7 +11,7 @@
 #define TD_UNROLL _Pragma("unroll")
 #else
 #define TD_FN inline
-#define TD_OUTLINE inline
+#define TD_OUTLINE __attribute__((noinline))
 #define TD_UNROLL _Pragma("GCC unroll 16")
 #endif
 

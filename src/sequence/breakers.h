@@ -18,12 +18,15 @@ class BreakerTable {
 
   [[nodiscard]] TD_FN i32 longest() const { return words_[1]; }
 
+  // Whether some breaker starts with this token.
+  [[nodiscard]] TD_FN bool is_head(Token token) const {
+    return token / 32 < words_[2] && ((words_[kHeaderWords + token / 32] >> (token % 32)) & 1) != 0;
+  }
+
   // The length of the longest breaker that text[0, size) starts with, or 0. size is at least 1.
   [[nodiscard]] TD_FN i32 match(const Token* text, i32 size) const {
     const Token head = text[0];
-    if (head / 32 >= words_[2] || ((words_[kHeaderWords + head / 32] >> (head % 32)) & 1) == 0) {
-      return 0;
-    }
+    if (!is_head(head)) return 0;
     i32 best = 0;
     for (i32 i = first_with(head); i < words_[0] && triple(i)[0] == head; ++i) {
       const i32 length = triple(i)[2] + 1;

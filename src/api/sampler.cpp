@@ -1,0 +1,185 @@
+#include <atomic>
+#include <string>
+#include <utility>
+
+#include "api/sampler_impl.h"
+
+namespace tokendraw {
+namespace {
+
+constexpr i32 kMostThreads = 1024;
+
+i32 within(const char* name, i32 value, i32 most) {
+  if (value >= 1 && value <= most) return value;
+  throw Error(std::string(name) + ": " + std::to_string(value) + " is outside 1 to " +
+              std::to_string(most));
+}
+
+cpu::Kernel kernel_named(std::string_view name) {
+  std::string known;
+  for (const cpu::Kernel& kernel : cpu::kernels()) {
+    if (name.empty() || name == kernel.name) return kernel;
+    known += (known.empty() ? "" : ", ") + std::string(kernel.name);
+  }
+  throw Error("simd: \"" + std::string(name) + "\" is not a target of this processor (" + known +
+              ")");
+}
+
+void require_size(const char* name, std::size_t size, std::size_t needed, const char* unit) {
+  if (size >= needed) return;
+  throw Error(std::string(name) + ": it has " + std::to_string(size) + " " + unit +
+              ", and the request's vocabulary needs " + std::to_string(needed));
+}
+
+i32 capacity_of(std::span<Candidate> buffer) {
+  return static_cast<i32>(lesser(buffer.size(), std::size_t{kMaxVocabulary} + 1));
+}
+
+const u32* mask_of(const DrawOptions& options) {
+  return options.mask.empty() ? nullptr : options.mask.data();
+}
+
+void check_batch(const Sampler::Impl& sampler, std::span<BatchRow> rows) {
+  static std::atomic<u64> batches = 0;
+  const u64 mark = ++batches;
+  for (const BatchRow& row : rows) {
+    if (row.sequence == nullptr) throw Error("batch: a row has no sequence");
+    if (std::exchange(row.sequence->impl().batch_mark, mark) == mark) {
+      throw Error("batch: two rows share a sequence");
+    }
+    sampler.check(*row.sequence, row.logits, row.options);
+  }
+}
+
+}  // namespace
+
+Task task_of(const DrawOptions& options) {
+  return {.first_stage = options.first_stage,
+          .last_stage = options.last_stage,
+          .attempt = options.attempt,
+          .logprobs = options.logprobs,
+          .kept = options.kept.data(),
+          .top = options.top.data(),
+          .kept_capacity = capacity_of(options.kept),
+          .top_capacity = capacity_of(options.top),
+          .processed = options.processed.empty() ? nullptr : options.processed.data()};
+}
+
+Sampler::Impl::Impl(i32 largest_vocabulary, const SamplerOptions& options)
+    : n_vocab(within("n_vocab", largest_vocabulary, kMaxVocabulary)),
+      kernel(kernel_named(options.simd)),
+      workers(within("threads", options.threads, kMostThreads)) {
+  if (options.backend != Backend::cpu) {
+    device = std::make_unique<cuda::Staging>(options.backend);
+    return;
+  }
+  scratch.reserve(static_cast<std::size_t>(options.threads));
+  for (i32 i = 0; i < options.threads; ++i) scratch.emplace_back(n_vocab);
+}
+
+void Sampler::Impl::check(const Sequence& sequence, const Logits& logits,
+                          const DrawOptions& options) const {
+  const auto size = static_cast<std::size_t>(sequence.request().n_vocab());
+  require_size("sampler", static_cast<std::size_t>(n_vocab), size, "tokens");
+  if (logits.type > DType::bf16) throw Error("logits: unknown element type");
+  if (logits.data == nullptr && logits.size > 0) throw Error("logits: the data is null");
+  if (reinterpret_cast<std::uintptr_t>(logits.data) % size_of(logits.type) != 0) {
+    throw Error("logits: the data is not aligned to its element type");
+  }
+  if (logits.ids == nullptr) {
+    require_size("logits", logits.size, size, "elements");
+  } else {
+    check_tokens("ids", {logits.ids, logits.size}, sequence.request().n_vocab());
+  }
+  if (!options.mask.empty())
+    require_size("mask", options.mask.size(), ceil_div(size, std::size_t{32}), "words");
+  if (!options.processed.empty())
+    require_size("processed", options.processed.size(), size, "elements");
+  if (options.logprobs > LogProbs::final) throw Error("logprobs: unknown kind");
+  if (!options.top.empty() && options.logprobs == LogProbs::none) {
+    throw Error("top: set logprobs to raw or final");
+  }
+  if (options.first_stage < 0 || options.last_stage < options.first_stage) {
+    throw Error("first_stage: " + std::to_string(options.first_stage) +
+                " is outside 0 to last_stage");
+  }
+}
+
+Draw Sampler::Impl::run(int worker, Sequence& sequence, const Logits& logits, const u32* mask,
+                        const Task& task) {
+  Sequence::Impl& state = sequence.impl();
+  return kernel.run(scratch[static_cast<std::size_t>(worker)],
+                    {logits, mask, state.program(), state.state, task});
+}
+
+Sampler::Sampler(std::int32_t n_vocab, const SamplerOptions& options)
+    : impl_(std::make_unique<Impl>(n_vocab, options)) {}
+
+Sampler::Sampler(Sampler&& other) noexcept = default;
+Sampler& Sampler::operator=(Sampler&& other) noexcept = default;
+Sampler::~Sampler() = default;
+
+Draw Sampler::draw(Sequence& sequence, const Logits& logits, const DrawOptions& options) {
+  if (impl_->device) {
+    BatchRow row{&sequence, logits, options, {}};
+    draw(std::span(&row, 1));
+    return row.result;
+  }
+  impl_->check(sequence, logits, options);
+  return impl_->run(0, sequence, logits, mask_of(options), task_of(options));
+}
+
+void Sampler::draw(std::span<BatchRow> rows) {
+  check_batch(*impl_, rows);
+  if (impl_->device) {
+    impl_->device->draw(rows);
+    return;
+  }
+  impl_->workers.run(rows.size(), [&](int worker, std::size_t i) {
+    BatchRow& row = rows[i];
+    row.result =
+        impl_->run(worker, *row.sequence, row.logits, mask_of(row.options), task_of(row.options));
+  });
+}
+
+Draw Sampler::sample(Sequence& sequence, const Logits& logits, const DrawOptions& options) {
+  sequence.impl().reserve(1);
+  const Draw result = draw(sequence, logits, options);
+  if (result.status == Status::ok) sequence.impl().state.accept(result.token);
+  return result;
+}
+
+void Sampler::sample(std::span<BatchRow> rows) {
+  for (const BatchRow& row : rows) {
+    if (row.sequence != nullptr) row.sequence->impl().reserve(1);
+  }
+  draw(rows);
+  for (const BatchRow& row : rows) {
+    if (row.result.status == Status::ok) row.sequence->impl().state.accept(row.result.token);
+  }
+}
+
+std::int32_t Sampler::n_vocab() const { return impl_->n_vocab; }
+std::string_view Sampler::simd() const { return impl_->kernel.name; }
+
+std::vector<std::string_view> simd_targets() {
+  std::vector<std::string_view> names;
+  for (const cpu::Kernel& kernel : cpu::kernels()) names.push_back(kernel.name);
+  return names;
+}
+
+std::string_view name_of(Status status) {
+  switch (status) {
+    case Status::ok:
+      return "ok";
+    case Status::nan:
+      return "nan";
+    case Status::no_candidate:
+      return "no_candidate";
+    case Status::history_full:
+      return "history_full";
+  }
+  return "unknown";
+}
+
+}  // namespace tokendraw

@@ -1,0 +1,153 @@
+#include <random>
+#include <string>
+#include <utility>
+
+#include "api/sequence_impl.h"
+
+namespace tokendraw {
+namespace {
+
+constexpr u64 kRandomSeed = 0xFFFFFFFF;
+
+// A random seed is below 2^32 - 1, so that any host can store it and give it back.
+u64 chosen_seed(std::optional<u64> seed) {
+  if (seed && *seed != kRandomSeed) return *seed;
+  thread_local std::random_device device;
+  return device() % kRandomSeed;
+}
+
+// Gives `state` fresh memory for its capacity, with nothing counted yet.
+Buffer allocate(SequenceState& state, const StateNeeds& needs) {
+  Buffer memory(Sequence::Impl::bytes_for(needs, state.capacity));
+  Arena arena(memory.data());
+  state.place(arena, needs);
+  std::fill(memory.data() + state.derived_offset, memory.data() + memory.size(), std::byte{0});
+  return memory;
+}
+
+}  // namespace
+
+void check_tokens(const char* name, std::span<const Token> tokens, i32 n_vocab) {
+  u32 largest = 0;
+  for (const Token token : tokens) largest = greater(largest, static_cast<u32>(token));
+  if (largest < static_cast<u32>(n_vocab)) return;
+  throw Error(std::string(name) + ": token " + std::to_string(static_cast<Token>(largest)) +
+              " is outside the vocabulary of " + std::to_string(n_vocab));
+}
+
+std::size_t Sequence::Impl::bytes_for(const StateNeeds& needs, i32 capacity) {
+  Arena measure;
+  SequenceState state;
+  state.capacity = capacity;
+  state.place(measure, needs);
+  return measure.size();
+}
+
+Buffer Sequence::Impl::reserve(std::size_t extra) {
+  const std::size_t wanted = static_cast<std::size_t>(state.history.length) + extra;
+  if (wanted <= static_cast<std::size_t>(state.capacity)) return {};
+  if (wanted > kMaxHistory) {
+    throw Error("history: " + std::to_string(wanted) + " tokens are more than the limit of " +
+                std::to_string(kMaxHistory));
+  }
+  SequenceState grown = state;
+  grown.capacity =
+      lesser(greater(static_cast<i32>(wanted + wanted / 4), state.capacity * 2), kMaxHistory);
+  grown.counts = {};
+  grown.dry_repeats = {};
+  grown.ngram_repeats = {};
+  Buffer larger = allocate(grown, request.impl().needs);
+  std::copy_n(state.history.tokens, state.history.length, grown.history.tokens);
+  std::copy_n(state.undo, state.n_undo, grown.undo);
+  state = grown;
+  return std::exchange(memory, std::move(larger));
+}
+
+Sequence::Sequence(Request request, const SequenceOptions& options) {
+  if (options.capacity < 0 || options.capacity > kMaxHistory) {
+    throw Error("capacity: " + std::to_string(options.capacity) + " is outside 0 to " +
+                std::to_string(kMaxHistory));
+  }
+  SequenceState state;
+  state.seed = chosen_seed(options.seed ? options.seed : request.settings().seed);
+  state.stream = options.stream;
+  state.capacity = options.capacity;
+  state.feedback = request.impl().first_feedback;
+  Buffer memory = allocate(state, request.impl().needs);
+  impl_ = std::make_unique<Impl>(Impl{std::move(request), std::move(memory), state});
+}
+
+Sequence::Sequence(const Sequence& other) {
+  const Impl& from = *other.impl_;
+  impl_ = std::make_unique<Impl>(Impl{from.request, Buffer(from.memory.size()), from.state});
+  SequenceState& state = impl_->state;
+  Arena arena(impl_->memory.data());
+  state.place(arena, from.request.impl().needs);
+  std::copy_n(from.state.history.tokens, state.history.length, state.history.tokens);
+  std::copy_n(from.state.undo, state.n_undo, state.undo);
+  std::copy(from.memory.data() + state.derived_offset, from.memory.data() + from.memory.size(),
+            impl_->memory.data() + state.derived_offset);
+}
+
+Sequence& Sequence::operator=(const Sequence& other) {
+  if (this != &other) *this = Sequence(other);
+  return *this;
+}
+
+Sequence::Sequence(Sequence&& other) noexcept = default;
+Sequence& Sequence::operator=(Sequence&& other) noexcept = default;
+Sequence::~Sequence() = default;
+
+void Sequence::accept_prompt(std::span<const Token> tokens) {
+  SequenceState& state = impl_->state;
+  if (tokens.empty()) return;
+  if (state.history.length > state.history.prompt) {
+    throw Error("accept_prompt: the sequence already has output; roll it back first");
+  }
+  check_tokens("history", tokens, request().n_vocab());
+  const Buffer old = impl_->reserve(tokens.size());
+  state.drawn = kNoToken;
+  accept(tokens);
+  state.history.prompt = state.history.length;
+}
+
+void Sequence::accept(Token token) { accept(std::span(&token, 1)); }
+
+void Sequence::accept(std::span<const Token> tokens) {
+  if (tokens.empty()) return;
+  check_tokens("history", tokens, request().n_vocab());
+  const Buffer old = impl_->reserve(tokens.size());
+  SequenceState& state = impl_->state;
+  state.accept(tokens.front());
+  memmove(state.history.tokens + state.history.length, tokens.data() + 1,
+          tokens.size_bytes() - sizeof(Token));
+  state.history.length += static_cast<i32>(tokens.size()) - 1;
+}
+
+void Sequence::roll_back(std::int32_t count) {
+  SequenceState& state = impl_->state;
+  if (count < 0 || count > state.history.length) {
+    throw Error("roll_back: " + std::to_string(count) + " is outside 0 to the history's " +
+                std::to_string(state.history.length) + " tokens");
+  }
+  SoloTeam team;
+  if (count > 0) state.roll_back_to(team, state.history.length - count);
+}
+
+void Sequence::set_seed(std::uint64_t seed, std::uint32_t stream) {
+  impl_->state.seed = chosen_seed(seed);
+  impl_->state.stream = stream;
+}
+
+const Request& Sequence::request() const { return impl_->request; }
+std::uint64_t Sequence::seed() const { return impl_->state.seed; }
+std::uint32_t Sequence::stream() const { return impl_->state.stream; }
+std::int32_t Sequence::capacity() const { return impl_->state.capacity; }
+std::int32_t Sequence::prompt_size() const { return impl_->state.history.prompt; }
+
+std::span<const Token> Sequence::history() const {
+  const History& history = impl_->state.history;
+  return {history.tokens, static_cast<std::size_t>(history.length)};
+}
+
+}  // namespace tokendraw

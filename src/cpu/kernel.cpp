@@ -1,0 +1,44 @@
+#include "cpu/kernel.h"
+
+#include <vector>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/kernel.cpp"
+#include <hwy/foreach_target.h>  // NOLINT(misc-header-include-cycle): it includes this file again
+#include <hwy/highway.h>
+
+#include "cpu/passes-inl.h"
+
+namespace tokendraw::cpu::HWY_NAMESPACE {
+namespace {
+
+Draw run(Scratch& scratch, const Job& job) {
+  return run_step(Passes(scratch, job), job.program, job.sequence, job.task, scratch.spare);
+}
+
+}  // namespace
+}  // namespace tokendraw::cpu::HWY_NAMESPACE
+
+#if HWY_ONCE
+namespace tokendraw::cpu {
+
+std::span<const Kernel> kernels() {
+  static const std::vector<Kernel> supported = [] {
+    std::vector<Kernel> found;
+    const auto offer = [&](std::int64_t target, Kernel kernel) {
+      if (kernel.run != nullptr && (hwy::SupportedTargets() & target) != 0) found.push_back(kernel);
+    };
+    offer(HWY_AVX3, {"avx512", HWY_CHOOSE_AVX3(run)});
+    offer(HWY_AVX2, {"avx2", HWY_CHOOSE_AVX2(run)});
+    offer(HWY_NEON, {"neon", HWY_CHOOSE_NEON(run)});
+#ifdef HWY_CHOOSE_NEON_WITHOUT_AES
+    if (found.empty()) offer(HWY_NEON_WITHOUT_AES, {"neon", HWY_CHOOSE_NEON_WITHOUT_AES(run)});
+#endif
+    found.push_back({"portable", HWY_CHOOSE_FALLBACK(run)});
+    return found;
+  }();
+  return supported;
+}
+
+}  // namespace tokendraw::cpu
+#endif

@@ -1,0 +1,48 @@
+// The two orders in which cuts take tokens. Each gives a key that is larger for earlier tokens, and
+// a range of logits that holds every token with a key in [low, high].
+#pragma once
+
+#include "engine/source.h"
+
+namespace tokendraw {
+
+struct ByRank {
+  [[nodiscard]] TD_FN static Key key(float logit, Token id) { return make_key(logit, id); }
+
+  [[nodiscard]] TD_FN static Range range(Key low, Key high) {
+    return {logit_of(greater(low, kAnyLive)), logit_of(lesser(high, floor_at(kInfinity)))};
+  }
+};
+
+// Nearest first to the logit top + offset, and then by lower id.
+struct ByDistance {
+  float top;
+  float offset;
+
+  [[nodiscard]] TD_FN Key key(float logit, Token id) const {
+    const float gap = logit == top ? 0 : logit - top;
+    return make_key(-lesser(fabsf(gap - offset), kLargest), id);
+  }
+
+  [[nodiscard]] TD_FN Range range(Key low, Key high) const {
+    const double far = -logit_of(greater(low, kAnyLive));
+    const double near = -logit_of(high);
+    if (top == kInfinity || far == kLargest) return {};
+    const double centre = double{top} + offset;
+    const double rounding = 0x1p-20 * (fabs(top) + fabs(offset) + far) + 0x1p-120;
+    return {saturate(centre - far - rounding), saturate(centre + far + rounding),
+            saturate(centre - near + rounding), saturate(centre + near - rounding)};
+  }
+};
+
+// What a cut adds up.
+struct ByCount {
+  TD_FN u64 operator()(float /*logit*/) const { return 1; }
+};
+
+struct ByMass {
+  Weigher weigher;
+  TD_FN u64 operator()(float logit) const { return weigher.mass(logit); }
+};
+
+}  // namespace tokendraw

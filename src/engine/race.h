@@ -1,0 +1,83 @@
+// The race over a wide row, opening only the groups that could hold the winner.
+#pragma once
+
+#include "engine/source.h"
+
+namespace tokendraw {
+
+template <class Passes>
+class Race {
+ public:
+  // Marks each group with a bound on weight / noise for its members.
+  TD_FN Race(Passes& passes, const Noise& noise, const Weigher& weigher, Key floor)
+      : passes_(passes), noise_(noise), weigher_(weigher) {
+    constexpr float kUnit = 0x1p14F;
+    auto& team = passes.team();
+    float* marks = passes.source().marks;
+    const float* maxima = passes.source().maxima;
+    const i32 n_groups = passes.source().n_groups();
+    team.each(ceil_div(n_groups, i32{Noise::kGroupsPerBlock}), [=](i32 block) {
+      const Block128 bits = noise.leading_block(block);
+      const auto spread = [out = marks + i64{block} * Noise::kGroupsPerBlock](i32 at, u32 word) {
+        out[at] = Noise::least_bound(word & 0xFFFF);
+        out[at + 1] = Noise::least_bound(word >> 16);
+      };
+      spread(0, bits.a);
+      spread(2, bits.b);
+      spread(4, bits.c);
+      spread(6, bits.d);
+    });
+    team.sync();
+    const u32 share = team.fold(n_groups, 0U, [=](u32& sum, i32 g) {
+      const float weight = weigher.weight(maxima[g]);
+      const bool live = admits(floor, maxima[g], g * kGroupSize);
+      const float mark = weight / marks[g];
+      marks[g] = live ? mark : -1;
+      sum += static_cast<u32>(static_cast<i32>(live ? weight * kUnit : 0));
+    });
+    first_reach_ = 0.5F * kUnit / static_cast<float>(team.sum(share));
+  }
+
+  // The winner among the tokens that `floor` admits; it may be higher than the constructor's.
+  TD_FN Token run(Key floor) {
+    // A round finds every score up to its reach. The first opens at most about 32 groups.
+    for (float reach = first_reach_;;) {
+      const u64 best = round(floor, reach);
+      if (best != 0 && score_of(best) <= reach) return holder_of(best);
+      reach = best != 0 ? lesser(score_of(best), reach * 8) : reach * 8;
+    }
+  }
+
+ private:
+  TD_FN u64 round(Key floor, float reach) {
+    u64 best = 0;
+    float to_beat = reach;
+    i32 group = -1;
+    GroupNoise shared{};
+    passes_.visit(
+        {passes_.source().marks, floor_at(1 / reach)}, Range{logit_of(floor)},
+        [floor, weigher = weigher_](Token id, float logit) {
+          const float weight = weigher.weight(logit);
+          return admits(floor, logit, id) ? weight : 0;
+        },
+        [&, noise = noise_](Token id, float weight) {
+          if (id / kGroupSize != group) {
+            group = id / kGroupSize;
+            shared = noise.group(group);
+          }
+          if (shared.least <= to_beat * weight * 1.0001F) {
+            best = greater(best, ticket(noise.token(id, shared), weight, id));
+            to_beat = lesser(to_beat, score_of(best));
+          }
+          return true;
+        });
+    return passes_.team().max(best);
+  }
+
+  Passes& passes_;
+  Noise noise_;
+  Weigher weigher_;
+  float first_reach_;
+};
+
+}  // namespace tokendraw

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "numeric/key.h"
+#include "numeric/weight.h"
+
+namespace tokendraw {
+
+// The best tokens of a row, in rank order.
+struct Head {
+  const Key* keys;
+  i32 size;
+};
+
+// What both kinds of row know about how logits become weights. A temperature keeps the ranking, so
+// it is only noted here, and no logit is divided.
+class Scale {
+ public:
+  // The largest surviving logit.
+  [[nodiscard]] TD_FN float top() const { return top_; }
+  [[nodiscard]] TD_FN const Temperature& temperature() const { return temperature_; }
+  [[nodiscard]] TD_FN Weigher weigher() const { return {top_, temperature_}; }
+
+  TD_FN void heat(const Temperature& factor) { temperature_ = temperature_ * factor; }
+
+  // The logit with the temperature applied. Where the top would overflow, it counts from the top.
+  [[nodiscard]] TD_FN float heated(float logit) const {
+    const bool overflows = top_ < kInfinity && fabs(top_ * temperature_.inverse()) > kLargest;
+    const float scaled =
+        saturate((double{logit} - (overflows ? top_ : 0)) * temperature_.inverse());
+    return fabsf(logit) < kInfinity ? scaled : logit;
+  }
+
+  // total is the sum of the survivors' weights.
+  [[nodiscard]] TD_FN Candidate describe(Key key, double total, double log_total) const {
+    const float logit = logit_of(key);
+    const Weigher weights = weigher();
+    const double weight = weights.exponent(logit) > kLeastExponent ? weights.weight(logit) : 0;
+    const double gap = logit == top_ ? 0 : double{logit} - top_;
+    return {id_of(key), heated(logit), static_cast<float>(weight / total),
+            saturate(gap * temperature_.inverse() - log_total)};
+  }
+
+ protected:
+  float top_ = 0;
+  Temperature temperature_;
+};
+
+}  // namespace tokendraw

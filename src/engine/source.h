@@ -1,0 +1,71 @@
+// The logits of one row as the stages have left them, and the memory that a step works in.
+#pragma once
+
+#include "numeric/key.h"
+#include "numeric/widen.h"
+#include "stages/stage.h"
+
+namespace tokendraw {
+
+inline constexpr i32 kListCapacity = 4096;
+// At most this many survivors move to a ShortList.
+inline constexpr i32 kShortLimit = 1024;
+
+// A group's maximum while it is not known, or where the group holds a live NaN.
+inline constexpr float kUnknownMaximum = std::numeric_limits<float>::quiet_NaN();
+
+// A token's logit is -inf where the mask bans it or its group's maximum is -inf; otherwise it is
+// the overlay's where its `edited` bit is set, and else the caller's.
+struct Source {
+  const void* data = nullptr;
+  const u32* mask = nullptr;
+  i32 n_vocab = 0;
+  DType type = DType::f32;
+  bool has_edits = false;  // until then, `edited` may hold anything
+
+  float* maxima = nullptr;   // a group each
+  float* marks = nullptr;    // a group each: the race's bounds
+  u64* edited = nullptr;     // a group each
+  float* overlay = nullptr;  // a token each, up to a whole group
+  Key* list = nullptr;       // kListCapacity
+  u32* counter = nullptr;
+
+  [[nodiscard]] TD_FN i32 n_groups() const { return ceil_div(n_vocab, kGroupSize); }
+  [[nodiscard]] TD_FN u64 edited_in(i32 group) const { return has_edits ? edited[group] : 0; }
+
+  [[nodiscard]] TD_FN bool mask_allows(Token id) const {
+    return mask == nullptr || ((mask[id >> 5] >> (id & 31)) & 1) != 0;
+  }
+
+  [[nodiscard]] TD_FN float logit(Token id) const {
+    const i32 group = id / kGroupSize;
+    if (maxima[group] == -kInfinity || !mask_allows(id)) return -kInfinity;
+    return ((edited_in(group) >> (id % kGroupSize)) & 1) != 0 ? overlay[id]
+                                                              : element(data, type, id);
+  }
+};
+
+// The groups that a pass opens: those where make_key(values[group], its first id) >= floor, and
+// those whose value is NaN.
+struct Groups {
+  const float* values;
+  Key floor;
+
+  [[nodiscard]] TD_FN bool opens(i32 group) const {
+    return admits(floor, values[group], group * kGroupSize) | is_nan(values[group]);
+  }
+};
+
+// The logits that a visit reports: those in [low, high], but for the hole between them.
+struct Range {
+  float low = -kLargest;
+  float high = kInfinity;
+  float hole_low = 0;  // both ends lie outside the hole
+  float hole_high = 0;
+
+  [[nodiscard]] TD_FN bool holds(float logit) const {
+    return logit >= low && logit <= high && !(logit > hole_low && logit < hole_high);
+  }
+};
+
+}  // namespace tokendraw

@@ -1,0 +1,156 @@
+// One step for one row, from group maxima to token and outputs, for any back end.
+#pragma once
+
+#include "engine/short_list.h"
+#include "engine/wide_row.h"
+#include "stages/program.h"
+
+namespace tokendraw {
+
+// What a draw is asked for, besides the token. DrawOptions documents the fields.
+struct Task {
+  i32 first_stage = 0;
+  i32 last_stage = Program::kMostStages;
+  u32 attempt = 0;
+  LogProbs logprobs = LogProbs::none;
+  Candidate* kept = nullptr;
+  Candidate* top = nullptr;
+  i32 kept_capacity = 0;
+  i32 top_capacity = 0;
+  float* processed = nullptr;
+
+  [[nodiscard]] TD_FN bool wants_final_outputs() const {
+    return kept_capacity > 0 || processed != nullptr || logprobs == LogProbs::final;
+  }
+};
+
+// Describes the best survivors in `out`. The keys are ranked in the buffer's first half, and each
+// round widens the upper half of what is left, which overwrites none that is still needed.
+template <class Row>
+TD_FN i32 describe_best(Row& row, double total, Candidate* out, i32 capacity) {
+  if (capacity == 0) return 0;
+  auto* keys = reinterpret_cast<Key*>(out);
+  const i32 count = row.rank_into(keys, capacity);
+  const double log_total = log2_f64(total) * kLn2;
+  for (i32 end = count; end > 0;) {
+    const i32 begin = end > 1 ? (end + 1) / 2 : 0;
+    row.team().each(end - begin, [=, scale = static_cast<const Scale&>(row)](i32 i) {
+      out[begin + i] = scale.describe(keys[begin + i], total, log_total);
+    });
+    row.team().sync();
+    end = begin;
+  }
+  return count;
+}
+
+template <class Row>
+TD_FN void report_logprobs(Row& row, double total, const Task& task, Key drawn, Draw& draw) {
+  draw.logprob = row.describe(drawn, total, log2_f64(total) * kLn2).logprob;
+  draw.n_top = describe_best(row, total, task.top, task.top_capacity);
+}
+
+// Draws from the survivors, and writes the outputs that describe them.
+template <class Row>
+TD_FN Draw finish(Row& row, Step& step, const Program& program, const Task& task) {
+  const Key drawn = row.draw(step.noise);
+  Draw draw;
+  draw.token = id_of(drawn);
+  if (program.learns && task.first_stage < program.size && task.last_stage >= program.size) {
+    program.stages[program.size - 1].visit<StageList<Mirostat1, Mirostat2, AdaptiveP>>(
+        [&](const auto& stage) {
+          const Feedback learnt = stage.learn(row, step, drawn);
+          once(row.team(), [&] {
+            step.sequence.drawn = draw.token;
+            step.sequence.if_accepted = learnt;
+          });
+        });
+  }
+  if (!task.wants_final_outputs()) return draw;
+  if (task.processed != nullptr) row.write_into(task.processed);
+  if (task.kept_capacity == 0 && task.logprobs != LogProbs::final) return draw;
+  const double total = total_weight(row);
+  if (task.logprobs == LogProbs::final) report_logprobs(row, total, task, drawn, draw);
+  draw.n_kept = describe_best(row, total, task.kept, task.kept_capacity);
+  if (draw.n_kept > 0 && draw.n_kept == task.kept_capacity) draw.n_kept = count_of(row);
+  return draw;
+}
+
+template <class Row>
+TD_FN void apply_cut(const Instruction& instruction, Row& row, Step& step) {
+  instruction.visit([&](const auto& stage) {
+    if constexpr (!EditStage<std::remove_cvref_t<decltype(stage)>>) stage.apply(row, step);
+  });
+}
+
+template <class Row>
+TD_FN void apply_edit(const Instruction& instruction, Row& row, Step& step) {
+  instruction.visit([&](const auto& stage) {
+    if constexpr (EditStage<std::remove_cvref_t<decltype(stage)>>) stage.apply(row, step);
+  });
+}
+
+template <class Passes>
+TD_FN Draw run_stages(WideRow<Passes>& row, Step& step, const Program& program, const Task& task) {
+  const i32 end = lesser(task.last_stage, program.size);
+  i32 next = task.first_stage;
+  i32 listed = 0;
+  for (bool checked = false;
+       !checked || (next < end && (listed == 0 || next < program.edits_end));) {
+    if (next < end && program.stages[next].edits()) {
+      row.outlined([step, instruction = &program.stages[next++]](WideRow<Passes>& wide) mutable {
+        wide.begin_edits();
+        apply_edit(*instruction, wide, step);
+      });
+      checked = false;
+      listed = 0;
+    } else if (!checked) {
+      const Status status = row.check();
+      if (status != Status::ok) return {status};
+      checked = true;
+    } else {
+      apply_cut(program.stages[next++], row, step);
+      listed = row.take_listed();
+    }
+  }
+  if (listed == 0) return finish(row, step, program, task);
+  return row.team().narrowed([&](auto& few) {
+    ShortList list(few, row, row.passes().source().list, listed);
+    for (i32 i = next; i < end; ++i) apply_cut(program.stages[i], list, step);
+    return finish(list, step, program, task);
+  });
+}
+
+// Log-probabilities of the caller's row as it came. A NaN there was banned, and counts as absent.
+template <class Passes>
+TD_FN Draw with_raw_logprobs(Passes passes, const Task& task, Draw draw) {
+  if (passes.source().has_edits || passes.source().mask != nullptr) passes.read_unmasked();
+  WideRow<Passes> row(passes);
+  if (row.check() == Status::nan) row.rewrite(kAnyLive, [](Token, float logit) { return logit; });
+  const Key drawn = make_key(row.passes().source().logit(draw.token), draw.token);
+  report_logprobs(row, total_weight(row), task, drawn, draw);
+  return draw;
+}
+
+// Every member of the team gets the result. Besides what WideRow needs, the passes have
+// read_unmasked(), which starts again from the caller's row, and their team has narrowed(work),
+// which returns work(a team that suits a short list).
+template <class Passes>
+TD_FN Draw run_step(const Passes& passes, const Program& program, SequenceState& sequence,
+                    const Task& task, u32* spare) {
+  WideRow<Passes> row(passes);
+  const Noise noise{sequence.seed, sequence.stream, static_cast<u32>(sequence.history.length),
+                    task.attempt};
+  Step step{
+      sequence, noise, program.n_vocab, program.pool, program.breakers, row.passes().source().mask,
+      spare};
+  if (program.learns) once(row.team(), [&] { sequence.drawn = kNoToken; });
+  if (task.processed != nullptr) {
+    row.team().each(program.n_vocab, [out = task.processed](i32 i) { out[i] = -kInfinity; });
+  }
+  const Draw draw = run_stages(row, step, program, task);
+  if (draw.status != Status::ok || task.logprobs != LogProbs::raw) return draw;
+  return row.outlined(
+      [=](WideRow<Passes>& used) { return with_raw_logprobs(used.passes(), task, draw); });
+}
+
+}  // namespace tokendraw

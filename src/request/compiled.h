@@ -1,0 +1,22 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "stages/program.h"
+#include "tokendraw/request.h"
+
+namespace tokendraw {
+
+struct Request::Impl {
+  Settings settings;
+  std::vector<Stage> stages;
+  Program program;  // points into the next two
+  std::vector<i32> pool;
+  std::shared_ptr<const std::vector<i32>> breakers;  // null without DRY
+  StateNeeds needs;
+  Feedback first_feedback;
+  bool needs_spare = false;
+};
+
+}  // namespace tokendraw

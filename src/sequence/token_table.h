@@ -1,0 +1,62 @@
+// A hash table from token to two counters, which a whole team can fill at once.
+#pragma once
+
+#include "numeric/team.h"
+#include "sequence/arena.h"
+#include "tokendraw/types.h"
+
+namespace tokendraw {
+
+class TokenTable {
+ public:
+  struct Entry {
+    u32 tag;  // token + 1, or 0 in a free slot
+    u32 first;
+    u32 second;
+
+    [[nodiscard]] TD_FN Token token() const { return static_cast<Token>(tag - 1); }
+  };
+
+  // Makes room for `limit` tokens in zeroed memory.
+  void place(Arena& arena, i32 limit) {
+    limit_ = limit;
+    slot_bits_ = bit_width(static_cast<u64>(limit) * 3 / 2);
+    slots_ = arena.take<Entry>(limit > 0 ? 1 << slot_bits_ : 0);
+    used_ = arena.take<u32>(limit);
+  }
+
+  [[nodiscard]] TD_FN i32 size() const { return static_cast<i32>(size_); }
+  [[nodiscard]] TD_FN i32 limit() const { return limit_; }
+
+  // The entries, in no particular order.
+  [[nodiscard]] TD_FN const Entry& operator[](i32 i) const { return slots_[used_[i]]; }
+
+  // The token's entry, which starts at zero. The caller keeps the size within the limit.
+  template <class Team>
+  TD_FN Entry& entry(Team& team, Token token) {
+    const u32 tag = static_cast<u32>(token) + 1;
+    const u32 wrap = (1U << slot_bits_) - 1;
+    for (u32 slot = (tag * 0x9E3779B1U) >> (32 - slot_bits_);; slot = (slot + 1) & wrap) {
+      const u32 found = team.replace(&slots_[slot].tag, 0, tag);
+      if (found == 0) used_[team.fetch_add(&size_, 1)] = slot;
+      if (found == 0 || found == tag) return slots_[slot];
+    }
+  }
+
+  // Takes time in the size, not in the limit.
+  template <class Team>
+  TD_FN void clear(Team& team) {
+    team.sync();
+    team.each(size(), [slots = slots_, used = used_](i32 i) { slots[used[i]] = {}; });
+    once(team, [this] { size_ = 0; });
+  }
+
+ private:
+  Entry* slots_ = nullptr;
+  u32* used_ = nullptr;
+  u32 size_ = 0;
+  i32 limit_ = 0;
+  i32 slot_bits_ = 0;
+};
+
+}  // namespace tokendraw

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "stages/stage.h"
+
+namespace tokendraw {
+
+// Bans every token outside a list.
+struct AllowedTokens {
+  static constexpr Stage kStage = Stage::allowed_token_ids;
+  static constexpr bool kEdits = true;
+  Slice mask;
+
+  static std::optional<AllowedTokens> make(Builder& builder) {
+    const auto& tokens = builder.settings.allowed_token_ids;
+    if (!tokens) return {};
+    std::vector<i32> bits(static_cast<std::size_t>(ceil_div(builder.needs.n_vocab, 32)));
+    for (const Token token : *tokens) {
+      bits[static_cast<std::size_t>(token / 32)] |= static_cast<i32>(1U << (token % 32));
+    }
+    builder.allowed = builder.store(bits);
+    return AllowedTokens{builder.allowed};
+  }
+
+  template <class Row>
+  TD_FN void apply(Row& row, Step& step) const {
+    const auto* bits = reinterpret_cast<const u32*>(step.words(mask));
+    row.allow_only([bits, n = step.n_vocab](i32 group) { return allowed_in(bits, n, group); });
+  }
+};
+
+}  // namespace tokendraw

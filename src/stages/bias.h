@@ -1,0 +1,37 @@
+#pragma once
+
+#include "stages/stage.h"
+
+namespace tokendraw {
+
+// logit_bias, and the bans of ignore_eos.
+struct Bias {
+  static constexpr Stage kStage = Stage::logit_bias;
+  static constexpr bool kEdits = true;
+  Slice pairs;  // token, then the bits of its bias; one pair a token
+
+  static std::optional<Bias> make(Builder& builder) {
+    std::vector<LogitBias> entries = builder.settings.logit_bias;
+    if (builder.settings.ignore_eos) {
+      for (const Token token : builder.stop_tokens) entries.push_back({token, -kInfinity});
+    }
+    if (entries.empty()) return {};
+    std::stable_sort(entries.begin(), entries.end(),
+                     [](const LogitBias& a, const LogitBias& b) { return a.token < b.token; });
+    std::vector<i32> words;
+    for (const auto& [token, bias] : entries) {
+      if (words.empty() || words[words.size() - 2] != token) words.insert(words.end(), {token, 0});
+      words.back() = bits_as<i32>(Edit{1, bias}.applied_to(bits_as<float>(words.back())));
+    }
+    return Bias{builder.store(words)};
+  }
+
+  template <class Row>
+  TD_FN void apply(Row& row, Step& step) const {
+    const i32* words = step.words(pairs);
+    row.team().each(pairs.size / 2,
+                    [&](i64 i) { row.edit(words[2 * i], {1, bits_as<float>(words[2 * i + 1])}); });
+  }
+};
+
+}  // namespace tokendraw

@@ -1,0 +1,117 @@
+#pragma once
+
+#include "stages/stage.h"
+
+namespace tokendraw {
+
+// DRY: a token that would extend a repeat loses more the longer the repeat is.
+struct Dry {
+  static constexpr Stage kStage = Stage::dry;
+  static constexpr bool kEdits = true;
+  float multiplier;
+  float base;
+  i32 allowed;
+  i32 longest;  // a longer repeat loses no more than this one
+  Window window;
+  DryRule rule;
+
+  static std::optional<Dry> make(Builder& builder) {
+    const Settings& s = builder.settings;
+    const Window window = Window::of(s.dry_penalty_last_n, s.dry_penalize_prompt);
+    if (s.dry_multiplier == 0 || s.dry_base < 1 || window.size == 0) return {};
+    builder.needs.dry_window = window.size;
+    const double cap = s.dry_base > 1 ? 88.7228391 / (log2_f64(s.dry_base) * kLn2) : 0;
+    const i32 allowed = clamped(s.dry_allowed_length, 0, kMaxHistory);
+    const i32 longest = allowed + static_cast<i32>(lesser(cap, double{kMaxHistory}));
+    return Dry{s.dry_multiplier, s.dry_base, allowed, longest, window, s.dry_rule};
+  }
+
+  template <class Row>
+  TD_FN void apply(Row& row, Step& step) const {
+    const History history = step.sequence.history;
+    apply_to(row, step, static_cast<const Token*>(history.tokens), step.breakers);
+  }
+
+  // Text and Breakers are parameters so that a test can count what is read.
+  template <class Row, class Text, class Breakers>
+  TD_FN void apply_to(Row& row, Step& step, Text text, Breakers breakers) const {
+    auto& team = row.team();
+    const i32 begin = step.sequence.history.begin_of(window);
+    const i32 end = step.sequence.history.length;
+    TokenTable& table = step.sequence.dry_longest;
+    const bool straddles =
+        rule == DryRule::mlxcel && ends_inside_breaker(text, breakers, begin, end);
+
+    // Periodic text reports one token over and over, so remember the last report.
+    Token last_token = kNoToken;
+    i32 last_length = 0;
+    step.sequence.dry_repeats.find(
+        team, text, begin, end, allowed,
+        [=, &team, &table, most = longest](i32 lag, i32 length) mutable {
+          const Token token = text[end - lag];
+          length = lesser(length, most);
+          if (token == last_token && length <= last_length) return;
+          if (straddles) length = before_straddler(text, breakers, end - 1 - lag, length, end);
+          last_token = token;
+          last_length = length;
+          team.raise(&table.entry(team, token).first, static_cast<u32>(length));
+        });
+    if (table.size() == 0) return;
+
+    const auto reach =
+        static_cast<i32>(max_over(team, table.size(), [&](i32 i) { return table[i].first; }));
+    const i32 limit = breaker_limit(team, text, breakers, begin, end, reach);
+    team.each(table.size(), [&](i32 i) {
+      const Token token = table[i].token();
+      const i32 length = lesser(static_cast<i32>(table[i].first), limit);
+      const bool spared = rule == DryRule::llama_cpp && breakers.match(&token, 1) == 1;
+      if (length >= allowed && !spared) row.edit(token, {1, -loss(length - allowed)});
+    });
+    table.clear(team);
+  }
+
+  [[nodiscard]] TD_FN float loss(i32 exponent) const {
+    double power = 1;
+    for (double square = base; exponent > 0; exponent /= 2, square *= square) {
+      if (exponent % 2 == 1) power *= square;
+    }
+    return clamped(multiplier * saturate(power), -kLargest, kLargest);
+  }
+
+  // The longest repeat that the latest breaker leaves. Every match is a copy of the history's
+  // ending, so one limit serves them all, and it need look no further back than they reach.
+  template <class Team, class Text, class Breakers>
+  TD_FN i32 breaker_limit(Team& team, Text text, Breakers breakers, i32 begin, i32 end,
+                          i32 reach) const {
+    if (breakers.longest() == 0) return reach;
+    const i32 from = greater(begin, end - reach - breakers.longest());
+    const i32 to = rule == DryRule::llama_cpp ? end : end - 1;
+    const u64 latest = max_over(team, to - from, [=](i32 i) -> u64 {
+      const i32 size = breakers.match(text + (from + i), end - from - i);
+      return size > 0 ? static_cast<u64>(from + i) << 32 | static_cast<u32>(size) : 0;
+    });
+    if (latest == 0) return reach;
+    const auto start = static_cast<i32>(latest >> 32);
+    return end - start - (rule == DryRule::llama_cpp ? static_cast<i32>(latest & 0xFFFFFFFF) : 1);
+  }
+
+  // Under the mlxcel rule, a breaker that the history's ending only begins may be complete in an
+  // earlier copy of that ending, and stops that match alone.
+  template <class Text, class Breakers>
+  TD_FN static bool ends_inside_breaker(Text text, Breakers breakers, i32 begin, i32 end) {
+    for (i32 at = greater(begin, end - breakers.longest() + 1); at < end - 1; ++at) {
+      if (breakers.is_head(text[at])) return true;
+    }
+    return false;
+  }
+
+  template <class Text, class Breakers>
+  TD_FN static i32 before_straddler(Text text, Breakers breakers, i32 last, i32 length, i32 end) {
+    for (i32 back = 1; back < lesser(length, breakers.longest() - 1); ++back) {
+      if (breakers.match(text + (last - back), end - last + back) > 0) return back;
+    }
+    return length;
+  }
+};
+
+}  // namespace tokendraw

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "stages/stage.h"
+#include "stages/tallies.h"
+
+namespace tokendraw {
+
+// Keeps the tokens whose probability reaches the sum of the squared probabilities.
+struct PLess {
+  static constexpr Stage kStage = Stage::p_less;
+  i32 min_keep;
+
+  struct Squares {
+    Weigher weigher;
+    Mass mass = 0;
+    Mass squares = 0;
+
+    TD_FN void add(float logit) {
+      const float weight = weigher.weight(logit);
+      mass += to_mass(weight);
+      squares += to_mass(double{weight} * weight);
+    }
+
+    template <class Team>
+    TD_FN void join(Team& team) {
+      mass = team.sum(mass);
+      squares = team.sum(squares);
+    }
+  };
+
+  static std::optional<PLess> make(Builder& builder) {
+    if (!builder.settings.p_less) return {};
+    return PLess{builder.settings.min_keep};
+  }
+
+  template <class Row>
+  TD_FN void apply(Row& row, Step& /*step*/) const {
+    const Squares sums = row.tally(Squares{row.weigher()});
+    keep_weights_from(row, log2_f64(to_real(sums.squares) / to_real(sums.mass)), min_keep);
+  }
+};
+
+}  // namespace tokendraw

@@ -1,0 +1,102 @@
+// What a stage is made from and what it sees when it runs.
+//
+// A stage is a small plain struct with kStage, `make` (nothing where its setting is off) and
+// `apply`, a template over the row. engine/wide_row.h documents the row's primitives. A stage with
+// kEdits changes single tokens' logits; one with `learn` is told which token was drawn.
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "numeric/noise.h"
+#include "numeric/weight.h"
+#include "sequence/breakers.h"
+#include "sequence/state.h"
+#include "tokendraw/settings.h"
+
+namespace tokendraw {
+
+// A run of words in a request's pool. Offsets, unlike pointers, survive the copy to a device.
+struct Slice {
+  i32 offset = 0;
+  i32 size = 0;
+};
+
+// Collects what a request's stages need while they are made.
+struct Builder {
+  const Settings& settings;
+  std::vector<Token> stop_tokens;  // sorted and distinct
+  StateNeeds needs{};
+  Feedback first_feedback{};
+  bool needs_spare = false;
+  Slice allowed{};  // allowed_token_ids as a bit mask, where it is set
+  std::vector<i32> pool{};
+
+  Slice store(std::span<const i32> words) {
+    const Slice slice{static_cast<i32>(pool.size()), static_cast<i32>(words.size())};
+    pool.insert(pool.end(), words.begin(), words.end());
+    return slice;
+  }
+
+  // For Step::holds.
+  Slice store_set(std::vector<Token> tokens) {
+    std::sort(tokens.begin(), tokens.end());
+    return store(tokens);
+  }
+};
+
+struct Step {
+  SequenceState& sequence;
+  Noise noise;
+  i32 n_vocab;
+  const i32* pool;
+  BreakerTable breakers;
+  const u32* mask;  // the caller's, or null
+  u32* spare;       // n_vocab words for a stage that asked for them
+
+  [[nodiscard]] TD_FN const i32* words(Slice slice) const { return pool + slice.offset; }
+
+  [[nodiscard]] TD_FN bool holds(Slice set, Token token) const {
+    const i32* tokens = words(set);
+    i32 low = 0;
+    for (i32 high = set.size; low < high;) {
+      const i32 middle = (low + high) / 2;
+      if (tokens[middle] < token) {
+        low = middle + 1;
+      } else {
+        high = middle;
+      }
+    }
+    return low < set.size && tokens[low] == token;
+  }
+};
+
+// A change to one logit, in f32: divide a positive logit by `repeat` or multiply any other, then
+// add. A finite logit saturates, and an infinite one changes only by a ban.
+struct Edit {
+  float repeat = 1;
+  float add = 0;
+
+  TD_FN static Edit ban() { return {1, -kInfinity}; }
+
+  [[nodiscard]] TD_FN float applied_to(float logit) const {
+    if (add == -kInfinity) return add;
+    if (!(fabsf(logit) < kInfinity)) return logit;
+    if (add == kInfinity) return add;
+    const float scaled = logit > 0 ? logit / repeat : logit * repeat;
+    return clamped(clamped(scaled, -kLargest, kLargest) + add, -kLargest, kLargest);
+  }
+};
+
+// One group's bits of a mask over n_vocab tokens. A null mask allows them all.
+TD_FN u64 allowed_in(const u32* mask, i32 n_vocab, i32 group) {
+  const i32 present = n_vocab - group * kGroupSize;
+  const u64 real = present >= kGroupSize ? ~u64{0} : (u64{1} << present) - 1;
+  if (mask == nullptr) return real;
+  const u32* words = mask + i64{2} * group;
+  return real & (words[0] | (present > 32 ? u64{words[1]} << 32 : 0));
+}
+
+}  // namespace tokendraw

@@ -1,0 +1,87 @@
+// Sums over a row's survivors, for row.tally(). `add` has no branches, so that it vectorises, and
+// takes -inf for no token. `join` adds up the team's shares.
+#pragma once
+
+#include "numeric/key.h"
+#include "numeric/weight.h"
+
+namespace tokendraw {
+
+// The tokens with at least a given logit.
+struct CountTally {
+  float from = -kLargest;
+  u32 count = 0;
+
+  TD_FN void add(float logit) { count += logit >= from ? 1 : 0; }
+
+  template <class Team>
+  TD_FN void join(Team& team) {
+    count = static_cast<u32>(team.sum(count));
+  }
+};
+
+struct MassTally {
+  Weigher weigher;
+  Mass mass = 0;
+
+  TD_FN void add(float logit) { mass += weigher.mass(logit); }
+
+  template <class Team>
+  TD_FN void join(Team& team) {
+    mass = team.sum(mass);
+  }
+};
+
+struct EntropyTally {
+  Weigher weigher;
+  Mass mass = 0;
+  Mass depth = 0;  // the sum of -weight * log2(weight)
+
+  TD_FN void add(float logit) {
+    const float weight = weigher.weight(logit);
+    mass += to_mass(weight);
+    depth += to_mass(weight * -weigher.exponent(logit));
+  }
+
+  template <class Team>
+  TD_FN void join(Team& team) {
+    mass = team.sum(mass);
+    depth = team.sum(depth);
+  }
+
+  // The mean of -log2(weight).
+  [[nodiscard]] TD_FN double mean_depth() const { return to_real(depth) / to_real(mass); }
+  [[nodiscard]] TD_FN double bits() const { return log2_f64(to_real(mass)) + mean_depth(); }
+};
+
+template <class Row>
+TD_FN i32 count_of(Row& row) {
+  return static_cast<i32>(row.tally(CountTally{}).count);
+}
+
+// The sum of the weights; the top token's is 1.
+template <class Row>
+TD_FN double total_weight(Row& row) {
+  return to_real(row.tally(MassTally{row.weigher()}).mass);
+}
+
+// The least finite float that is not below x, or +inf.
+TD_FN float round_up(double x) {
+  const float nearest = saturate(x);
+  return nearest < x ? from_ordered(ordered(nearest) + 1) : nearest;
+}
+
+// The least logit whose weight reaches 2^log2_weight.
+template <class Row>
+TD_FN float logit_reaching(const Row& row, double log2_weight) {
+  if (row.top() == kInfinity) return kInfinity;
+  return round_up(row.top() + (log2_weight * kLn2 - kSlack) * row.temperature().value());
+}
+
+// Keeps the tokens whose weight reaches 2^log2_weight, and always the best.
+template <class Row>
+TD_FN void keep_weights_from(Row& row, double log2_weight, i32 min_keep) {
+  row.keep_from(logit_reaching(row, log2_weight), min_keep);
+}
+
+}  // namespace tokendraw

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "stages/stage.h"
+#include "stages/tallies.h"
+
+namespace tokendraw {
+
+// Keeps the tokens whose surprise is nearest the entropy, until their probability reaches p.
+struct Typical {
+  static constexpr Stage kStage = Stage::typical_p;
+  float p;
+  i32 min_keep;
+
+  static std::optional<Typical> make(Builder& builder) {
+    if (builder.settings.typical_p >= 1) return {};
+    return Typical{builder.settings.typical_p, builder.settings.min_keep};
+  }
+
+  template <class Row>
+  TD_FN void apply(Row& row, Step& /*step*/) const {
+    const EntropyTally entropy = row.tally(EntropyTally{row.weigher()});
+    const float depth = saturate(entropy.mean_depth() * kLn2 * row.temperature().value());
+    row.keep_nearest(-depth, mass_to_reach(p, entropy.mass), min_keep);
+  }
+};
+
+}  // namespace tokendraw
