@@ -1,6 +1,7 @@
 // The whole C++ API. The C API is tokendraw.h.
 #pragma once
 
+#include "tokendraw/device.h"
 #include "tokendraw/request.h"
 #include "tokendraw/sampler.h"
 #include "tokendraw/sequence.h"

@@ -32,6 +32,7 @@ enum class Status : std::int32_t {
   nan,           // a token that nothing bans has a NaN logit
   no_candidate,  // every token is banned
   history_full,  // a sequence on a device has used up the capacity that it reserved
+  no_sequence,   // on a device, the row names a slot that is empty or does not exist
 };
 
 TOKENDRAW_API std::string_view name_of(Status status);

@@ -178,6 +178,8 @@ std::string_view name_of(Status status) {
       return "no_candidate";
     case Status::history_full:
       return "history_full";
+    case Status::no_sequence:
+      return "no_sequence";
   }
   return "unknown";
 }
