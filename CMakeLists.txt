@@ -8,6 +8,7 @@ option(TOKENDRAW_TOOLS "Build the tokendraw command; needs TOKENDRAW_LLAMA" ${TO
 option(TOKENDRAW_BENCH "Build the benchmarks; needs TOKENDRAW_TOOLS" ${TOKENDRAW_ALL})
 option(TOKENDRAW_EXAMPLES "Build the examples" ${TOKENDRAW_ALL})
 option(TOKENDRAW_TESTS "Build the tests" ${TOKENDRAW_ALL})
+option(TOKENDRAW_BENCH_CUDA "Build the GPU benchmark; needs CUDA 13 with CUPTI" OFF)
 set(TOKENDRAW_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 set(TOKENDRAW_CACHE_DIR ${PROJECT_SOURCE_DIR}/.cache CACHE PATH "Where models and logits are kept")
 
@@ -50,3 +51,6 @@ foreach(part IN ITEMS LLAMA:integrations/llama TOOLS:tools BENCH:bench EXAMPLES:
     add_subdirectory(${folder})
   endif()
 endforeach()
+if(TOKENDRAW_BENCH_CUDA)
+  add_subdirectory(bench/cuda)
+endif()

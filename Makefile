@@ -65,6 +65,15 @@ bench: configure .cache/logits/history.json
 	$(CMAKE) --build $(BUILD) --target tokendraw-bench
 	$(BUILD)/bin/tokendraw-bench $(ARGS)
 
+.cache/flashinfer/flashinfer: | $(ENV_STAMP)
+	$(PYTHON) -m pip install --no-deps --no-compile --target $(@D) flashinfer-python==0.6.18
+
+.PHONY: bench-cuda
+bench-cuda: .cache/flashinfer/flashinfer .cache/logits/history.json
+	$(MAKE) build BUILD=$(BUILD)-gpu TARGET=tokendraw-bench-cuda \
+	  CMAKE_ARGS='-DTOKENDRAW_BENCH_CUDA=ON -DTOKENDRAW_FLASHINFER="$(CACHE)/flashinfer" $(CMAKE_ARGS)'
+	$(BUILD)-gpu/bin/tokendraw-bench-cuda $(ARGS)
+
 lint: configure
 	scripts/lint.sh $(BUILD) $(FILES)
 
@@ -72,4 +81,4 @@ format: env
 	scripts/lint.sh --format
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-install
+	rm -rf $(BUILD) $(BUILD)-install $(BUILD)-gpu
