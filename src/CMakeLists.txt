@@ -1,4 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS api/*.cpp capi/*.cpp cpu/*.cpp cuda/*.cpp request/*.cpp)
+list(FILTER sources EXCLUDE REGEX "runtime_absent")
 
 add_library(tokendraw SHARED ${sources})
 add_library(tokendraw::tokendraw ALIAS tokendraw)
@@ -16,3 +17,16 @@ target_compile_options(tokendraw PRIVATE
                             -fno-strict-aliasing>)
 # The shared arithmetic is plain loops, which GCC vectorises only at this level.
 set_source_files_properties(cpu/kernel.cpp PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)
+# The emulator's time goes to switching threads, so more optimisation would only slow the build.
+set_source_files_properties(cuda/runtime_emulated.cpp PROPERTIES COMPILE_OPTIONS -O1)
+
+if(TOKENDRAW_CUDA)
+  target_sources(tokendraw PRIVATE cuda/runtime.cu)
+  # The same rule for rounding; ptxas reports registers and spills.
+  target_compile_options(tokendraw PRIVATE
+    $<$<COMPILE_LANGUAGE:CUDA>:--fmad=false --ftz=false --prec-div=true --prec-sqrt=true
+                               -Xcompiler=-ffp-contract=off,-fno-strict-aliasing -Xptxas=-v>)
+  set_target_properties(tokendraw PROPERTIES CUDA_STANDARD 20 CUDA_VISIBILITY_PRESET hidden)
+else()
+  target_sources(tokendraw PRIVATE cuda/runtime_absent.cpp)
+endif()

@@ -2,18 +2,13 @@
 #include <string>
 #include <utility>
 
+#include "api/checks.h"
 #include "api/sampler_impl.h"
 
 namespace tokendraw {
 namespace {
 
 constexpr i32 kMostThreads = 1024;
-
-i32 within(const char* name, i32 value, i32 most) {
-  if (value >= 1 && value <= most) return value;
-  throw Error(std::string(name) + ": " + std::to_string(value) + " is outside 1 to " +
-              std::to_string(most));
-}
 
 cpu::Kernel kernel_named(std::string_view name) {
   std::string known;
@@ -23,12 +18,6 @@ cpu::Kernel kernel_named(std::string_view name) {
   }
   throw Error("simd: \"" + std::string(name) + "\" is not a target of this processor (" + known +
               ")");
-}
-
-void require_size(const char* name, std::size_t size, std::size_t needed, const char* unit) {
-  if (size >= needed) return;
-  throw Error(std::string(name) + ": it has " + std::to_string(size) + " " + unit +
-              ", and the request's vocabulary needs " + std::to_string(needed));
 }
 
 i32 capacity_of(std::span<Candidate> buffer) {
@@ -66,9 +55,9 @@ Task task_of(const DrawOptions& options) {
 }
 
 Sampler::Impl::Impl(i32 largest_vocabulary, const SamplerOptions& options)
-    : n_vocab(within("n_vocab", largest_vocabulary, kMaxVocabulary)),
+    : n_vocab(within("n_vocab", largest_vocabulary, 1, kMaxVocabulary)),
       kernel(kernel_named(options.simd)),
-      workers(within("threads", options.threads, kMostThreads)) {
+      workers(within("threads", options.threads, 1, kMostThreads)) {
   if (options.backend != Backend::cpu) {
     device = std::make_unique<cuda::Staging>(options.backend);
     return;
@@ -81,11 +70,7 @@ void Sampler::Impl::check(const Sequence& sequence, const Logits& logits,
                           const DrawOptions& options) const {
   const auto size = static_cast<std::size_t>(sequence.request().n_vocab());
   require_size("sampler", static_cast<std::size_t>(n_vocab), size, "tokens");
-  if (logits.type > DType::bf16) throw Error("logits: unknown element type");
-  if (logits.data == nullptr && logits.size > 0) throw Error("logits: the data is null");
-  if (reinterpret_cast<std::uintptr_t>(logits.data) % size_of(logits.type) != 0) {
-    throw Error("logits: the data is not aligned to its element type");
-  }
+  check_logits(logits.data, logits.size > 0, logits.type);
   if (logits.ids == nullptr) {
     require_size("logits", logits.size, size, "elements");
   } else {
@@ -95,14 +80,7 @@ void Sampler::Impl::check(const Sequence& sequence, const Logits& logits,
     require_size("mask", options.mask.size(), ceil_div(size, std::size_t{32}), "words");
   if (!options.processed.empty())
     require_size("processed", options.processed.size(), size, "elements");
-  if (options.logprobs > LogProbs::final) throw Error("logprobs: unknown kind");
-  if (!options.top.empty() && options.logprobs == LogProbs::none) {
-    throw Error("top: set logprobs to raw or final");
-  }
-  if (options.first_stage < 0 || options.last_stage < options.first_stage) {
-    throw Error("first_stage: " + std::to_string(options.first_stage) +
-                " is outside 0 to last_stage");
-  }
+  check_options(options, !options.top.empty());
 }
 
 Draw Sampler::Impl::run(int worker, Sequence& sequence, const Logits& logits, const u32* mask,
@@ -120,19 +98,16 @@ Sampler& Sampler::operator=(Sampler&& other) noexcept = default;
 Sampler::~Sampler() = default;
 
 Draw Sampler::draw(Sequence& sequence, const Logits& logits, const DrawOptions& options) {
-  if (impl_->device) {
-    BatchRow row{&sequence, logits, options, {}};
-    draw(std::span(&row, 1));
-    return row.result;
-  }
   impl_->check(sequence, logits, options);
+  if (impl_->device) return impl_->device->draw(sequence, logits, options);
   return impl_->run(0, sequence, logits, mask_of(options), task_of(options));
 }
 
 void Sampler::draw(std::span<BatchRow> rows) {
   check_batch(*impl_, rows);
   if (impl_->device) {
-    impl_->device->draw(rows);
+    for (BatchRow& row : rows)
+      row.result = impl_->device->draw(*row.sequence, row.logits, row.options);
     return;
   }
   impl_->workers.run(rows.size(), [&](int worker, std::size_t i) {

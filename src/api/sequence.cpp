@@ -2,6 +2,7 @@
 #include <string>
 #include <utility>
 
+#include "api/checks.h"
 #include "api/sequence_impl.h"
 
 namespace tokendraw {
@@ -26,14 +27,6 @@ Buffer allocate(SequenceState& state, const StateNeeds& needs) {
 }
 
 }  // namespace
-
-void check_tokens(const char* name, std::span<const Token> tokens, i32 n_vocab) {
-  u32 largest = 0;
-  for (const Token token : tokens) largest = greater(largest, static_cast<u32>(token));
-  if (largest < static_cast<u32>(n_vocab)) return;
-  throw Error(std::string(name) + ": token " + std::to_string(static_cast<Token>(largest)) +
-              " is outside the vocabulary of " + std::to_string(n_vocab));
-}
 
 std::size_t Sequence::Impl::bytes_for(const StateNeeds& needs, i32 capacity) {
   Arena measure;
@@ -64,14 +57,10 @@ Buffer Sequence::Impl::reserve(std::size_t extra) {
 }
 
 Sequence::Sequence(Request request, const SequenceOptions& options) {
-  if (options.capacity < 0 || options.capacity > kMaxHistory) {
-    throw Error("capacity: " + std::to_string(options.capacity) + " is outside 0 to " +
-                std::to_string(kMaxHistory));
-  }
   SequenceState state;
   state.seed = chosen_seed(options.seed ? options.seed : request.settings().seed);
   state.stream = options.stream;
-  state.capacity = options.capacity;
+  state.capacity = within("capacity", options.capacity, 0, kMaxHistory);
   state.feedback = request.impl().first_feedback;
   Buffer memory = allocate(state, request.impl().needs);
   impl_ = std::make_unique<Impl>(Impl{std::move(request), std::move(memory), state});
@@ -83,10 +72,9 @@ Sequence::Sequence(const Sequence& other) {
   SequenceState& state = impl_->state;
   Arena arena(impl_->memory.data());
   state.place(arena, from.request.impl().needs);
-  std::copy_n(from.state.history.tokens, state.history.length, state.history.tokens);
-  std::copy_n(from.state.undo, state.n_undo, state.undo);
-  std::copy(from.memory.data() + state.derived_offset, from.memory.data() + from.memory.size(),
-            impl_->memory.data() + state.derived_offset);
+  state.each_live_range([&](std::size_t offset, std::size_t bytes) {
+    memcpy(impl_->memory.data() + offset, from.memory.data() + offset, bytes);
+  });
 }
 
 Sequence& Sequence::operator=(const Sequence& other) {
@@ -126,10 +114,7 @@ void Sequence::accept(std::span<const Token> tokens) {
 
 void Sequence::roll_back(std::int32_t count) {
   SequenceState& state = impl_->state;
-  if (count < 0 || count > state.history.length) {
-    throw Error("roll_back: " + std::to_string(count) + " is outside 0 to the history's " +
-                std::to_string(state.history.length) + " tokens");
-  }
+  within("roll_back", count, 0, state.history.length);
   SoloTeam team;
   if (count > 0) state.roll_back_to(team, state.history.length - count);
 }

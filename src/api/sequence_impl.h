@@ -21,7 +21,4 @@ struct Sequence::Impl {
   [[nodiscard]] const Program& program() const { return request.impl().program; }
 };
 
-// Throws Error, under this name, for a token outside the vocabulary.
-void check_tokens(const char* name, std::span<const Token> tokens, i32 n_vocab);
-
 }  // namespace tokendraw

@@ -1,22 +1,21 @@
 #pragma once
 
-#include <memory>
-#include <span>
-
+#include "cuda/device.h"
 #include "tokendraw/sampler.h"
 
 namespace tokendraw::cuda {
 
-// Draws rows in host memory on a device, by copying everything there and back.
+// Draws a row in host memory on a device, by copying everything there and back.
 class Staging {
  public:
-  explicit Staging(Backend backend);
+  explicit Staging(Backend backend) : device_(1, {.backend = backend}) {}
 
-  // The rows have been checked.
-  void draw(std::span<BatchRow> rows);
+  // The arguments have been checked.
+  Draw draw(Sequence& sequence, const Logits& logits, const DrawOptions& options);
 
  private:
-  Backend backend_;
+  Device device_;
+  DeviceMemory memory_;
 };
 
 }  // namespace tokendraw::cuda

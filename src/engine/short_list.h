@@ -10,10 +10,10 @@ template <class Team>
 class ShortList : public Scale {
  public:
   // keys has room for twice `size`.
-  TD_FN ShortList(Team& team, const Scale& scale, Key* keys, i32 size)
+  TD_FN ShortList(const Team& team, const Scale& scale, Key* keys, i32 size)
       : Scale(scale), team_(team), keys_(keys), size_(size) {}
 
-  [[nodiscard]] TD_FN Team& team() const { return team_; }
+  [[nodiscard]] TD_FN Team& team() { return team_; }
 
   template <class Tally>
   TD_FN Tally tally(Tally empty) {
@@ -39,7 +39,6 @@ class ShortList : public Scale {
     return size_;
   }
 
-  TD_FN void keep_best() { size_ = 1; }
   TD_FN void keep_first(i32 count) { size_ = lesser(count, size_); }
 
   TD_FN void keep_from(float logit, i32 min_keep) {
@@ -123,7 +122,7 @@ class ShortList : public Scale {
   }
 
  private:
-  Team& team_;
+  Team team_;
   Key* keys_;
   i32 size_;
 };

@@ -49,23 +49,19 @@ TD_FN void report_logprobs(Row& row, double total, const Task& task, Key drawn, 
   draw.n_top = describe_best(row, total, task.top, task.top_capacity);
 }
 
-// Draws from the survivors, and writes the outputs that describe them.
+// Tells the last stage what was drawn, and writes the outputs that describe the survivors.
 template <class Row>
-TD_FN Draw finish(Row& row, Step& step, const Program& program, const Task& task) {
-  const Key drawn = row.draw(step.noise);
-  Draw draw;
-  draw.token = id_of(drawn);
+TD_FN Draw conclude(Row& row, Step& step, const Program& program, const Task& task, Key drawn) {
+  Draw draw{Status::ok, id_of(drawn)};
   if (program.learns && task.first_stage < program.size && task.last_stage >= program.size) {
-    program.stages[program.size - 1].visit<StageList<Mirostat1, Mirostat2, AdaptiveP>>(
-        [&](const auto& stage) {
-          const Feedback learnt = stage.learn(row, step, drawn);
-          once(row.team(), [&] {
-            step.sequence.drawn = draw.token;
-            step.sequence.if_accepted = learnt;
-          });
-        });
+    program.stages[program.size - 1].visit<LearningStages>([&](const auto& stage) {
+      const Feedback learnt = stage.learn(row, step, drawn);
+      once(row.team(), [&] {
+        step.sequence.drawn = draw.token;
+        step.sequence.if_accepted = learnt;
+      });
+    });
   }
-  if (!task.wants_final_outputs()) return draw;
   if (task.processed != nullptr) row.write_into(task.processed);
   if (task.kept_capacity == 0 && task.logprobs != LogProbs::final) return draw;
   const double total = total_weight(row);
@@ -76,16 +72,26 @@ TD_FN Draw finish(Row& row, Step& step, const Program& program, const Task& task
 }
 
 template <class Row>
+TD_FN Draw finish(Row& row, Step& step, const Program& program, const Task& task) {
+  const Key drawn = row.draw(step.noise);
+  if (!program.learns && !task.wants_final_outputs()) return {Status::ok, id_of(drawn)};
+  return outlined(
+      row, [=, &program](Row& kept) mutable { return conclude(kept, step, program, task, drawn); });
+}
+
+template <class Row>
 TD_FN void apply_cut(const Instruction& instruction, Row& row, Step& step) {
-  instruction.visit([&](const auto& stage) {
-    if constexpr (!EditStage<std::remove_cvref_t<decltype(stage)>>) stage.apply(row, step);
+  if (instruction.visit<UsualStages>([&](const auto& stage) { stage.apply(row, step); })) return;
+  outlined(row, [step, &instruction](Row& same) mutable {
+    instruction.visit<OtherCuts>([&](const auto& stage) { stage.apply(same, step); });
   });
 }
 
 template <class Row>
 TD_FN void apply_edit(const Instruction& instruction, Row& row, Step& step) {
-  instruction.visit([&](const auto& stage) {
-    if constexpr (EditStage<std::remove_cvref_t<decltype(stage)>>) stage.apply(row, step);
+  outlined(row, [step, &instruction](Row& same) mutable {
+    same.begin_edits();
+    instruction.visit<EditStages>([&](const auto& stage) { stage.apply(same, step); });
   });
 }
 
@@ -97,10 +103,7 @@ TD_FN Draw run_stages(WideRow<Passes>& row, Step& step, const Program& program, 
   for (bool checked = false;
        !checked || (next < end && (listed == 0 || next < program.edits_end));) {
     if (next < end && program.stages[next].edits()) {
-      row.outlined([step, instruction = &program.stages[next++]](WideRow<Passes>& wide) mutable {
-        wide.begin_edits();
-        apply_edit(*instruction, wide, step);
-      });
+      apply_edit(program.stages[next++], row, step);
       checked = false;
       listed = 0;
     } else if (!checked) {
@@ -149,8 +152,8 @@ TD_FN Draw run_step(const Passes& passes, const Program& program, SequenceState&
   }
   const Draw draw = run_stages(row, step, program, task);
   if (draw.status != Status::ok || task.logprobs != LogProbs::raw) return draw;
-  return row.outlined(
-      [=](WideRow<Passes>& used) { return with_raw_logprobs(used.passes(), task, draw); });
+  return outlined(
+      row, [=](WideRow<Passes>& used) { return with_raw_logprobs(used.passes(), task, draw); });
 }
 
 }  // namespace tokendraw

@@ -13,15 +13,11 @@
 #pragma once
 
 #include "engine/nucleus.h"
+#include "engine/outlined.h"
 #include "engine/race.h"
 #include "engine/scale.h"
 
 namespace tokendraw {
-
-template <class Work, class Row>
-TD_OUTLINE auto call_outlined(Work work, Row& row) {
-  return work(row);
-}
 
 template <class Passes>
 class WideRow : public Scale {
@@ -31,21 +27,6 @@ class WideRow : public Scale {
 
   [[nodiscard]] TD_FN auto& team() { return passes_.team(); }
   [[nodiscard]] TD_FN Passes& passes() { return passes_; }
-
-  // Runs work(row) out of line. On a device it gets a copy, so that this row can stay in registers.
-  template <class Work>
-  TD_FN auto outlined(Work work) {
-#ifdef __CUDA_ARCH__
-    struct Loan {
-      WideRow& owner;
-      WideRow copy;
-      TD_FN ~Loan() { owner = copy; }
-    } loan{*this, *this};
-    return call_outlined(work, loan.copy);
-#else
-    return call_outlined(work, *this);
-#endif
-  }
 
   // ---- Edits: begin_edits, any number of the next three, then check before anything else.
 
@@ -98,7 +79,7 @@ class WideRow : public Scale {
     team().sync();
     top_ = largest_maximum();
     if (is_nan(top_)) {
-      top_ = outlined([](WideRow& row) {
+      top_ = outlined(*this, [](WideRow& row) {
         row.passes_.refresh();
         return row.largest_maximum();
       });
@@ -112,13 +93,14 @@ class WideRow : public Scale {
   // See stages/tallies.h.
   template <class Tally>
   TD_FN Tally tally(Tally empty) {
-    return outlined([=](WideRow& row) { return row.passes_.sweep(row.settled_floor(), empty); });
+    return outlined(*this,
+                    [=](WideRow& row) { return row.passes_.sweep(row.settled_floor(), empty); });
   }
 
   // How many have a key of at least `floor` and pass test(id).
   template <class Test>
   TD_FN i32 count_from(Key floor, Test test) {
-    return outlined([=](WideRow& row) {
+    return outlined(*this, [=](WideRow& row) {
       const Key from = greater(floor, row.settled_floor());
       u64 count = 0;
       row.visit_from(from, [&](Token id, u32) { count += test(id) ? 1 : 0; });
@@ -129,18 +111,18 @@ class WideRow : public Scale {
   // The best `count`, which is at most kShortLimit. It is valid until the next primitive.
   TD_FN Head head(i32 count) {
     const i32 size =
-        outlined([=](WideRow& row) { return row.list_best(row.settled_floor(), count); });
+        outlined(*this, [=](WideRow& row) { return row.list_best(row.settled_floor(), count); });
     return {passes_.source().list, size};
   }
 
   // A floor that admits the best `rank`; the key of that token where there are so many.
   TD_FN Key key_at(i32 rank) {
-    return outlined([=](WideRow& row) { return row.key_within(row.settled_floor(), rank); });
+    return outlined(*this, [=](WideRow& row) { return row.key_within(row.settled_floor(), rank); });
   }
 
   // Writes ordered(logit) of each, descending, and returns how many they are.
   TD_FN i32 sort_into(u32* sorted) {
-    return outlined([=](WideRow& row) {
+    return outlined(*this, [=](WideRow& row) {
       const Key floor = row.settled_floor();
       auto& team = row.team();
       u32* counter = row.passes_.source().counter;
@@ -155,12 +137,8 @@ class WideRow : public Scale {
 
   // ---- Cuts. Each keeps at least one token.
 
-  TD_FN void keep_best() {
-    nucleus_ = {};  // it always holds the best
-    keep_first(1);
-  }
-
   TD_FN void keep_first(i32 count) {
+    if (count == 1) nucleus_ = {};  // it always holds the best
     if (count > kShortLimit) {
       if (count < passes_.source().n_vocab) floor_ = key_at(count);
       return;
@@ -186,7 +164,7 @@ class WideRow : public Scale {
   // Keeps those nearest the logit top + offset that have the target mass, and at least min_keep.
   TD_FN void keep_nearest(float offset, Mass target, i32 min_keep) {
     const ByDistance order{top_, offset};
-    const Key last = outlined([=](WideRow& row) {
+    const Key last = outlined(*this, [=](WideRow& row) {
       const Key floor = row.settled_floor();
       const Key high = make_key(0, 0);
       const Key cut =
@@ -207,7 +185,7 @@ class WideRow : public Scale {
   // tokens, and its answer for them is ignored.
   template <class Change>
   TD_FN void rewrite(Key from, Change change) {
-    outlined([=](WideRow& row) { row.rewrite_here(from, change); });
+    outlined(*this, [=](WideRow& row) { row.rewrite_here(from, change); });
   }
 
   // As rewrite, for every survivor, with the temperature as part of the new logits.
@@ -227,7 +205,7 @@ class WideRow : public Scale {
   }
 
   TD_FN Key draw(const Noise& noise) {
-    return outlined([=](WideRow& row) {
+    return outlined(*this, [=](WideRow& row) {
       Race<Passes> race(row.passes_, noise, row.weigher(), row.floor_);
       while (true) {
         const Token winner = race.run(row.floor_);
@@ -240,7 +218,7 @@ class WideRow : public Scale {
 
   // Writes the keys of the best, in rank order, as many as fit. Returns how many.
   TD_FN i32 rank_into(Key* ranked, i32 capacity) {
-    return outlined([=](WideRow& row) {
+    return outlined(*this, [=](WideRow& row) {
       const i32 count = gather(row.passes_, row.key_at(capacity), ranked, capacity);
       row.team().sort(ranked, count);
       return count;
@@ -249,7 +227,7 @@ class WideRow : public Scale {
 
   // Writes the survivors' heated logits into a row that is all -inf.
   TD_FN void write_into(float* out) {
-    outlined([=](WideRow& row) {
+    outlined(*this, [=](WideRow& row) {
       const Key floor = row.settled_floor();
       row.passes_.store({row.passes_.source().maxima, floor}, out,
                         [=, scale = static_cast<const Scale&>(row)](Token id, float logit) {
@@ -286,7 +264,7 @@ class WideRow : public Scale {
     floor = greater(floor, floor_at(count == 1 ? top_ : passes_.bound_for(count)));
     i32 size = gather(passes_, floor, list, kListCapacity);
     if (size > kListCapacity) {
-      size = outlined([=](WideRow& row) {
+      size = outlined(*this, [=](WideRow& row) {
         // The list holds some of them, and their best are a better bound.
         row.team().sort(list, kListCapacity);
         const Key bound = list[count - 1];
@@ -300,14 +278,14 @@ class WideRow : public Scale {
   }
 
   TD_FN Key select_rank(Key floor, i32 rank) {
-    return outlined([=](WideRow& row) {
+    return outlined(*this, [=](WideRow& row) {
       return select(row.passes_, floor, ByRank{}, floor, make_key(row.top_, 0), ByCount{},
                     static_cast<u64>(rank));
     });
   }
 
   TD_FN Key key_within(Key floor, i32 rank) {
-    return outlined([=](WideRow& row) {
+    return outlined(*this, [=](WideRow& row) {
       if (rank >= row.passes_.source().n_vocab && rank > kShortLimit) return floor;
       if (rank > kShortLimit) return row.select_rank(floor, rank);
       const Key key = row.passes_.source().list[row.list_best(floor, rank) - 1];
@@ -318,7 +296,7 @@ class WideRow : public Scale {
 
   // The floor, with a waiting nucleus found and applied.
   TD_FN Key settled_floor() {
-    if (nucleus_.is_waiting()) outlined([](WideRow& row) { row.settle(); });
+    if (nucleus_.is_waiting()) outlined(*this, [](WideRow& row) { row.settle(); });
     return floor_;
   }
 

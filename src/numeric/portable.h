@@ -9,10 +9,12 @@
 #define TD_FN __host__ __device__ __forceinline__
 #define TD_OUTLINE __host__ __device__ __noinline__
 #define TD_UNROLL _Pragma("unroll")
+#define TD_NO_UNROLL _Pragma("unroll 1")
 #else
 #define TD_FN inline
 #define TD_OUTLINE __attribute__((noinline))
 #define TD_UNROLL _Pragma("GCC unroll 16")
+#define TD_NO_UNROLL
 #endif
 
 namespace tokendraw {

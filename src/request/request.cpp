@@ -38,11 +38,13 @@ Request::Request(Settings settings, std::int32_t n_vocab, const Vocabulary* voca
                   .stop_tokens = stop_tokens(made->settings, n_vocab, vocabulary)};
   builder.needs.n_vocab = n_vocab;
   for (const Stage kind : stage_order(made->settings)) {
-    AllStages::with_type(kind, [&](auto type) {
-      if (const auto stage = decltype(type)::type::make(builder)) {
-        append(program, Instruction(*stage));
-        made->stages.push_back(kind);
-      }
+    AllStages::any([&](auto type) {
+      using S = typename decltype(type)::type;
+      const auto stage = S::kStage == kind ? S::make(builder) : std::nullopt;
+      if (!stage) return false;
+      append(program, Instruction(*stage));
+      made->stages.push_back(kind);
+      return true;
     });
   }
 

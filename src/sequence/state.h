@@ -30,7 +30,7 @@ struct ThinkingState {
   bool open = false;
 };
 
-struct SequenceState {
+struct alignas(16) SequenceState {
   // The feedback as it was before the token at `position` changed it.
   struct Undo {
     i32 position;
@@ -55,11 +55,17 @@ struct SequenceState {
   Undo* undo = nullptr;
   i32 n_undo = 0;
 
-  std::size_t derived_offset = 0;  // the arena starts zeroed from here on
+  bool overflowed = false;  // on a device: a token came when there was no room
+
+  // Offsets in the arena. It starts zeroed from `derived_offset` on.
+  std::size_t undo_offset = 0;
+  std::size_t derived_offset = 0;
+  std::size_t end_offset = 0;
 
   // Points every array into the arena, and leaves their contents and sizes alone.
   void place(Arena& arena, const StateNeeds& needs) {
     history.tokens = arena.take<Token>(capacity);
+    undo_offset = arena.size();
     undo = arena.take<Undo>(needs.learns ? capacity : 0);
     derived_offset = arena.size();
     counts.place(arena, lesser(needs.counts_window, capacity), needs.n_vocab);
@@ -67,6 +73,15 @@ struct SequenceState {
     dry_repeats.place(arena, dry_window);
     dry_longest.place(arena, lesser(dry_window, needs.n_vocab));
     ngram_repeats.place(arena, lesser(needs.ngram_window, capacity));
+    end_offset = arena.size();
+  }
+
+  // Calls copy(offset, bytes) for the parts of the arena that a copy needs.
+  template <class Copy>
+  void each_live_range(Copy copy) const {
+    if (history.length > 0) copy(0, sizeof(Token) * static_cast<std::size_t>(history.length));
+    if (n_undo > 0) copy(undo_offset, sizeof(Undo) * static_cast<std::size_t>(n_undo));
+    if (end_offset > derived_offset) copy(derived_offset, end_offset - derived_offset);
   }
 
   // There is room for the token. One member of a team calls it.
@@ -84,6 +99,7 @@ struct SequenceState {
     counts.roll_back(team, history, length);
     once(team, [&] {
       history.length = length;
+      overflowed = false;
       history.prompt = lesser(history.prompt, length);
       dry_repeats.roll_back(length);
       ngram_repeats.roll_back(length);

@@ -7,7 +7,6 @@ namespace tokendraw {
 // Bans every token outside a list.
 struct AllowedTokens {
   static constexpr Stage kStage = Stage::allowed_token_ids;
-  static constexpr bool kEdits = true;
   Slice mask;
 
   static std::optional<AllowedTokens> make(Builder& builder) {

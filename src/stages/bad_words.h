@@ -7,7 +7,6 @@ namespace tokendraw {
 // Bans the token that would complete a phrase.
 struct BadWords {
   static constexpr Stage kStage = Stage::bad_words;
-  static constexpr bool kEdits = true;
   Slice bounds;  // phrase i is the pool's words [bounds[i], bounds[i + 1])
   Window window;
 

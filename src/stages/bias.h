@@ -7,7 +7,6 @@ namespace tokendraw {
 // logit_bias, and the bans of ignore_eos.
 struct Bias {
   static constexpr Stage kStage = Stage::logit_bias;
-  static constexpr bool kEdits = true;
   Slice pairs;  // token, then the bits of its bias; one pair a token
 
   static std::optional<Bias> make(Builder& builder) {

@@ -7,7 +7,6 @@ namespace tokendraw {
 // DRY: a token that would extend a repeat loses more the longer the repeat is.
 struct Dry {
   static constexpr Stage kStage = Stage::dry;
-  static constexpr bool kEdits = true;
   float multiplier;
   float base;
   i32 allowed;

@@ -7,7 +7,6 @@ namespace tokendraw {
 // Bans the stop tokens while the output is short, unless the masks allow nothing else.
 struct MinTokens {
   static constexpr Stage kStage = Stage::min_tokens;
-  static constexpr bool kEdits = true;
   i32 count;
   Slice stops;
   Slice allowed;

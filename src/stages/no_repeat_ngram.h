@@ -7,7 +7,6 @@ namespace tokendraw {
 // Bans the tokens that would repeat an n-gram of the window.
 struct NoRepeatNgram {
   static constexpr Stage kStage = Stage::no_repeat_ngram;
-  static constexpr bool kEdits = true;
   i32 size;
   Window window;
   Slice exempt;

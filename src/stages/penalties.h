@@ -7,7 +7,6 @@ namespace tokendraw {
 // Repetition, frequency and presence penalties.
 struct Penalties {
   static constexpr Stage kStage = Stage::penalties;
-  static constexpr bool kEdits = true;
   float repeat;
   float frequency;
   float presence;

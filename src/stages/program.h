@@ -32,20 +32,35 @@ namespace tokendraw {
 
 template <class... Stages>
 struct StageList {
-  // Calls body(std::type_identity<S>{}) for the type S of this kind, where the list has one.
+  // Calls body(std::type_identity<S>{}) for each stage S, until one call returns true.
   template <class Body>
-  TD_FN static bool with_type(Stage kind, Body body) {
-    return ((kind == Stages::kStage && (body(std::type_identity<Stages>{}), true)) || ...);
+  TD_FN static bool any(Body body) {
+    return (body(std::type_identity<Stages>{}) || ...);
   }
+
+  // The stage's place in the list, or the list's size.
+  template <class S>
+  static constexpr i32 kIndex = [] {
+    i32 index = 0;
+    static_cast<void>(((std::is_same_v<S, Stages> || (++index, false)) || ...));
+    return index;
+  }();
+
+  template <class... Others>
+  StageList<Stages..., Others...> operator+(StageList<Others...>);
 };
 
-using AllStages =
-    StageList<TopK, TopP, TemperatureStage, MinP, AllowedTokens, Bias, BadWords, NoRepeatNgram,
-              MinTokens, ThinkingBudget, Penalties, Dry, TopNSigma, TopH, TailFree, Typical, TopA,
-              Epsilon, Eta, PLess, Xtc, Smoothing, Mirostat1, Mirostat2, AdaptiveP>;
+// Changes to single tokens' logits.
+using EditStages = StageList<AllowedTokens, Bias, BadWords, NoRepeatNgram, MinTokens,
+                             ThinkingBudget, Penalties, Dry>;
+// What most requests use. The engine compiles these into its main path.
+using UsualStages = StageList<TopK, TopP, MinP, FixedTemperature>;
+using OtherCuts = StageList<TopNSigma, TopH, TailFree, Typical, TopA, Epsilon, Eta, PLess, Xtc,
+                            DynamicTemperature, Smoothing, Mirostat1, Mirostat2, AdaptiveP>;
+// Those of OtherCuts that have `learn`.
+using LearningStages = StageList<Mirostat1, Mirostat2, AdaptiveP>;
 
-template <class S>
-concept EditStage = S::kEdits;
+using AllStages = decltype(EditStages() + UsualStages() + OtherCuts() + StageList<Greedy>());
 
 // Any one stage.
 class Instruction {
@@ -53,26 +68,27 @@ class Instruction {
   Instruction() = default;
 
   template <class S>
-  explicit Instruction(const S& stage) : kind_(S::kStage), edits_(EditStage<S>) {
+  explicit Instruction(const S& stage) : type_(AllStages::kIndex<S>) {
     static_assert(sizeof(S) <= sizeof(fields_) && std::is_trivially_copyable_v<S>);
     new (fields_) S(stage);
   }
 
-  [[nodiscard]] TD_FN Stage kind() const { return kind_; }
-  [[nodiscard]] TD_FN bool edits() const { return edits_; }
+  [[nodiscard]] TD_FN bool edits() const { return type_ < EditStages::kIndex<void>; }
 
   // Calls body(stage), where the stage is one of List's. Returns whether it is.
-  template <class List = AllStages, class Body>
+  template <class List, class Body>
   TD_FN bool visit(Body body) const {
-    return List::with_type(kind_, [&](auto type) {
-      body(*reinterpret_cast<const typename decltype(type)::type*>(fields_));
+    return List::any([&, type = type_](auto candidate) {
+      using S = typename decltype(candidate)::type;
+      if (type != AllStages::kIndex<S>) return false;
+      body(*reinterpret_cast<const S*>(fields_));
+      return true;
     });
   }
 
  private:
   alignas(8) std::byte fields_[32] = {};
-  Stage kind_ = Stage::top_k;
-  bool edits_ = false;
+  i32 type_ = 0;
 };
 
 struct Program {

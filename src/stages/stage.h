@@ -1,8 +1,8 @@
 // What a stage is made from and what it sees when it runs.
 //
 // A stage is a small plain struct with kStage, `make` (nothing where its setting is off) and
-// `apply`, a template over the row. engine/wide_row.h documents the row's primitives. A stage with
-// kEdits changes single tokens' logits; one with `learn` is told which token was drawn.
+// `apply`, a template over the row. engine/wide_row.h documents the row's primitives.
+// stages/program.h lists the stages. One with `learn` is told which token was drawn.
 #pragma once
 
 #include <algorithm>

@@ -2,43 +2,64 @@
 
 #include "stages/stage.h"
 #include "stages/tallies.h"
+#include "stages/top_k.h"
 
 namespace tokendraw {
 
-// Divides the logits by a temperature, which may follow the entropy. 0 or less is greedy.
-struct TemperatureStage {
+// Divides the logits by a temperature.
+struct FixedTemperature {
   static constexpr Stage kStage = Stage::temperature;
-  Temperature fixed;
-  double value;
-  float range;
-  float exponent;
+  Temperature temperature;
 
-  static std::optional<TemperatureStage> make(Builder& builder) {
+  static std::optional<FixedTemperature> make(Builder& builder) {
     const Settings& s = builder.settings;
-    if (s.temperature == 1 && s.dynatemp_range <= 0) return {};
-    return TemperatureStage{Temperature(s.temperature), s.temperature, s.dynatemp_range,
-                            s.dynatemp_exponent};
+    if (s.temperature <= 0 || s.temperature == 1 || s.dynatemp_range > 0) return {};
+    return FixedTemperature{Temperature(s.temperature)};
   }
 
   template <class Row>
   TD_FN void apply(Row& row, Step& /*step*/) const {
-    const double chosen = range > 0 ? by_entropy(row) : value;
-    if (chosen <= 0) {
-      row.keep_best();
-    } else {
-      row.heat(range > 0 ? Temperature(chosen) : fixed);
-    }
+    row.heat(temperature);
+  }
+};
+
+// A temperature between two ends, by the entropy's share of the most that it could be.
+struct DynamicTemperature {
+  static constexpr Stage kStage = Stage::temperature;
+  double low;
+  double high;
+  float exponent;
+
+  static std::optional<DynamicTemperature> make(Builder& builder) {
+    const Settings& s = builder.settings;
+    if (s.dynatemp_range <= 0) return {};
+    return DynamicTemperature{greater(s.temperature - s.dynatemp_range, 0.0),
+                              s.temperature + s.dynatemp_range, s.dynatemp_exponent};
   }
 
   template <class Row>
-  TD_FN double by_entropy(Row& row) const {
+  TD_FN void apply(Row& row, Step& /*step*/) const {
     const i32 count = count_of(row);
-    if (count == 1) return 1;
+    if (count == 1) return;
     const double share = row.tally(EntropyTally{row.weigher()}).bits() / log2_f64(count);
-    const double low = greater(value - range, 0.0);
     const double at_zero = exponent == 0 ? 1 : 0;
-    return low +
-           (value + range - low) * (share > 0 ? exp2_f64(exponent * log2_f64(share)) : at_zero);
+    const double chosen =
+        low + (high - low) * (share > 0 ? exp2_f64(exponent * log2_f64(share)) : at_zero);
+    if (chosen > 0) {
+      row.heat(Temperature(chosen));
+    } else {
+      row.keep_first(1);
+    }
+  }
+};
+
+// A temperature of 0 or less is a top_k of 1.
+struct Greedy {
+  static constexpr Stage kStage = Stage::temperature;
+
+  static std::optional<TopK> make(Builder& builder) {
+    if (builder.settings.temperature > 0 || builder.settings.dynatemp_range > 0) return {};
+    return TopK{1};
   }
 };
 

@@ -7,7 +7,6 @@ namespace tokendraw {
 // Forces the end marker, a token at a time, once the thinking has used its budget.
 struct ThinkingBudget {
   static constexpr Stage kStage = Stage::thinking_budget;
-  static constexpr bool kEdits = true;
   i32 budget;
   Slice start;
   Slice end;

@@ -1,0 +1,19 @@
+# The CUDA back end is built where nvcc is found. The runtime is linked statically, so the library
+# still loads on a machine with no GPU.
+include(CheckLanguage)
+
+if(NOT DEFINED TOKENDRAW_CUDA OR TOKENDRAW_CUDA)
+  check_language(CUDA)
+endif()
+if(CMAKE_CUDA_COMPILER)
+  set(nvcc_found ON)
+endif()
+option(TOKENDRAW_CUDA "Build the CUDA back end; the default where nvcc is found" ${nvcc_found})
+
+if(TOKENDRAW_CUDA)
+  # sm_80 code also runs on sm_86 and sm_89, and later GPUs compile sm_90's PTX when they load it.
+  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+    set(CMAKE_CUDA_ARCHITECTURES "80-real;90" CACHE STRING "CUDA architectures")
+  endif()
+  enable_language(CUDA)
+endif()

@@ -1,0 +1,54 @@
+// Argument checks that the entry points share. Each throws Error under the argument's name.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "numeric/portable.h"
+#include "tokendraw/types.h"
+
+namespace tokendraw {
+
+template <class T>
+T within(const char* name, T value, std::type_identity_t<T> least, std::type_identity_t<T> most) {
+  if (value >= least && value <= most) return value;
+  throw Error(std::string(name) + ": " + std::to_string(value) + " is outside " +
+              std::to_string(least) + " to " + std::to_string(most));
+}
+
+inline void require_size(const char* name, std::size_t size, std::size_t needed, const char* unit) {
+  if (size >= needed) return;
+  throw Error(std::string(name) + ": it has " + std::to_string(size) + " " + unit + " and needs " +
+              std::to_string(needed));
+}
+
+inline void require_aligned(const char* name, const void* data, std::size_t alignment) {
+  if (reinterpret_cast<std::uintptr_t>(data) % alignment == 0) return;
+  throw Error(std::string(name) + ": the data is not aligned to " + std::to_string(alignment) +
+              " bytes");
+}
+
+inline void check_tokens(const char* name, std::span<const Token> tokens, i32 n_vocab) {
+  u32 largest = 0;
+  for (const Token token : tokens) largest = greater(largest, static_cast<u32>(token));
+  if (tokens.empty() || largest < static_cast<u32>(n_vocab)) return;
+  throw Error(std::string(name) + ": token " + std::to_string(static_cast<Token>(largest)) +
+              " is outside the vocabulary of " + std::to_string(n_vocab));
+}
+
+inline void check_logits(const void* data, bool is_needed, DType type) {
+  if (type > DType::bf16) throw Error("logits: unknown element type");
+  if (data == nullptr && is_needed) throw Error("logits: the data is null");
+  require_aligned("logits", data, size_of(type));
+}
+
+// For DrawOptions and DeviceStep.
+template <class Options>
+void check_options(const Options& options, bool wants_top) {
+  if (options.logprobs > LogProbs::final) throw Error("logprobs: unknown kind");
+  if (wants_top && options.logprobs == LogProbs::none)
+    throw Error("top: set logprobs to raw or final");
+  within("first_stage", options.first_stage, 0, options.last_stage);
+}
+
+}  // namespace tokendraw

@@ -1,0 +1,154 @@
+#include "cuda/device.h"
+
+namespace tokendraw::cuda {
+namespace {
+
+constexpr i32 kMostParts = 8;  // the largest cluster that every GPU with clusters runs
+
+struct Table {
+  Slot* slots;
+  u32* arrivals;
+
+  Table(Arena& arena, i32 n_slots)
+      : slots(arena.take<Slot>(n_slots)), arrivals(arena.take<u32>(kMostRowsAtOnce)) {}
+};
+
+i64 words_in(const std::vector<i32>* words) { return words != nullptr ? std::ssize(*words) : 0; }
+
+}  // namespace
+
+SlotArrays::SlotArrays(Arena& arena, SequenceState& state, const Request::Impl& request) {
+  state.place(arena, request.needs);
+  const i64 padded_vocabulary = i64{ceil_div(request.needs.n_vocab, kGroupSize)} * kGroupSize;
+  pool = arena.take<i32>(words_in(&request.pool));
+  breakers = arena.take<i32>(words_in(request.breakers.get()));
+  spare = arena.take<u32>(request.needs_spare ? padded_vocabulary : 0);
+}
+
+std::size_t Device::table_bytes(i32 n_slots) { return bytes_of<Table>(n_slots); }
+
+std::size_t Device::sequence_bytes(const Request& request, i32 capacity) {
+  Arena measure;
+  SequenceState state;
+  state.capacity = capacity;
+  [[maybe_unused]] const SlotArrays arrays(measure, state, request.impl());
+  return measure.size();
+}
+
+std::size_t Device::scratch_bytes(i32 n_vocab, i32 n_rows) {
+  return bytes_of<RowScratch>(n_vocab) * static_cast<std::size_t>(lesser(n_rows, kMostRowsAtOnce));
+}
+
+Device::Device(i32 n_slots, const DeviceOptions& options)
+    : runtime_(options.backend == Backend::cuda ? hardware_runtime() : emulated_runtime()),
+      forced_parts_(options.blocks_per_row),
+      table_(*runtime_, table_bytes(n_slots), nullptr),
+      residents_(static_cast<std::size_t>(n_slots)) {
+  Arena arena(table_.data());
+  const Table table(arena, n_slots);
+  slots_ = {table.slots, n_slots};
+  arrivals_ = table.arrivals;
+  runtime_->zero(table_.data(), table_.size(), nullptr);
+  // Waits, since later calls may come on any stream.
+  u32 unused = 0;
+  runtime_->download(&unused, arrivals_, sizeof(unused), nullptr);
+}
+
+void Device::join(i32 slot, const Sequence& sequence, Stream stream) {
+  const Sequence::Impl& host = sequence.impl();
+  const Request::Impl& request = host.request.impl();
+  DeviceMemory memory(*runtime_, sequence_bytes(host.request, host.state.capacity), stream);
+  Slot made{host.state, nullptr, request.program};
+  Arena arena(memory.data());
+  const SlotArrays arrays(arena, made.state, request);
+  made.spare = arrays.spare;
+  made.program.pool = arrays.pool;
+  made.program.breakers = BreakerTable(arrays.breakers);
+
+  host.state.each_live_range([&](std::size_t offset, std::size_t bytes) {
+    runtime_->upload(memory.data() + offset, host.memory.data() + offset, bytes, stream);
+  });
+  const auto upload_words = [&](i32* to, const std::vector<i32>* words) {
+    if (to != nullptr) runtime_->upload(to, words->data(), words->size() * sizeof(i32), stream);
+  };
+  upload_words(arrays.pool, &request.pool);
+  upload_words(arrays.breakers, request.breakers.get());
+  runtime_->upload(slots_.table + slot, &made, sizeof(made), stream);
+  if (auto& old = resident(slot)) old->memory.release(stream);
+  resident(slot) = Resident{host.request, host.state.capacity, std::move(memory)};
+}
+
+void Device::leave(i32 slot, Stream stream) {
+  auto& old = resident(slot);
+  if (!old) return;
+  runtime_->zero(slots_.table + slot, sizeof(Slot), stream);
+  old->memory.release(stream);
+  old.reset();
+}
+
+bool Device::is_empty(i32 slot) const { return !residents_[static_cast<std::size_t>(slot)]; }
+
+Sequence Device::read(i32 slot, Stream stream) {
+  const Resident& from = resident(slot).value();  // NOLINT(bugprone-unchecked-optional-access)
+  Sequence sequence(from.request, {.capacity = from.capacity, .seed = 0});
+  read(slot, sequence, stream);
+  return sequence;
+}
+
+void Device::read(i32 slot, Sequence& sequence, Stream stream) {
+  Sequence::Impl& host = sequence.impl();
+  SequenceState state;
+  runtime_->download(&state, &slots_.table[slot].state, sizeof(state), stream);
+  const auto* device = reinterpret_cast<const std::byte*>(state.history.tokens);
+  Arena arena(host.memory.data());
+  state.place(arena, host.request.impl().needs);
+  state.overflowed = false;
+  state.each_live_range([&](std::size_t offset, std::size_t bytes) {
+    runtime_->download(host.memory.data() + offset, device + offset, bytes, stream);
+  });
+  host.state = state;
+}
+
+Shape Device::shape_for(i32 n_vocab, i32 n_rows) const {
+  const Limits limits = runtime_->limits();
+  Shape shape;
+  while (shape.parts < kMostParts && i64{n_rows} * shape.parts * 2 <= limits.processors &&
+         n_vocab / (shape.parts * 2) >= limits.least_share) {
+    shape.parts *= 2;
+  }
+  if (forced_parts_ > 0) shape.parts = forced_parts_;
+  // A block that goes on to another row cannot share one.
+  if (n_rows > kMostRowsAtOnce) shape.parts = 1;
+  shape.clustered = limits.has_clusters && shape.parts > 1;
+  const std::size_t with_groups = sizeof(Shared) + bytes_of<GroupArrays>(n_vocab);
+  shape.groups_in_shared = with_groups <= limits.shared_bytes;
+  shape.shared_bytes = shape.groups_in_shared ? with_groups : sizeof(Shared);
+  return shape;
+}
+
+StepLaunch Device::launch_of(const DeviceStep& step, i32 n_vocab) const {
+  StepLaunch launch{step,
+                    slots_,
+                    arrivals_,
+                    n_vocab,
+                    bytes_of<RowScratch>(n_vocab),
+                    shape_for(n_vocab, step.n_rows)};
+  DeviceStep& filled = launch.step;
+  if (filled.row_stride == 0) filled.row_stride = n_vocab;
+  if (filled.mask_stride == 0) filled.mask_stride = ceil_div(n_vocab, 32);
+  if (filled.processed_stride == 0) filled.processed_stride = n_vocab;
+  if (filled.top == nullptr) filled.top_size = 0;
+  if (filled.kept == nullptr) filled.kept_size = 0;
+  return launch;
+}
+
+void Device::step(const DeviceStep& step, i32 n_vocab) {
+  if (step.n_rows > 0) runtime_->launch(launch_of(step, n_vocab), step.stream);
+}
+
+void Device::amend(AmendLaunch launch, Stream stream) {
+  launch.slots = slots_;
+  if (launch.n_rows > 0) runtime_->launch(launch, stream);
+}
+
+}  // namespace tokendraw::cuda

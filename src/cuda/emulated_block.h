@@ -1,0 +1,125 @@
+// The block interface of cuda/hardware.cuh on the host. The threads of a row's blocks are fibers.
+#pragma once
+
+#include <array>
+#include <utility>
+#include <vector>
+
+#include "cuda/fibers.h"
+#include "cuda/team.h"
+#include "sequence/buffer.h"
+
+namespace tokendraw::cuda {
+
+// The blocks that share one row.
+struct EmulatedRow {
+  static constexpr i32 kThreads = 128;
+
+  struct Warp {
+    Fibers::Barrier barrier;
+    // Rounds alternate, so that a lane may offer its next value while another still reads.
+    std::array<std::array<u64, kWarpSize>, 2> offered{};
+  };
+
+  struct Block {
+    Buffer shared;
+    Fibers::Barrier barrier;
+    std::array<Warp, kThreads / kWarpSize> warps;
+    std::array<u64, kThreads> cluster_round{};
+  };
+
+  Fibers& fibers;
+  i32 index = 0;
+  std::vector<Block> blocks;
+  Fibers::Barrier cluster;
+};
+
+class EmulatedBlock {
+ public:
+  static constexpr i32 kThreads = EmulatedRow::kThreads;
+  static inline thread_local EmulatedRow* row = nullptr;
+
+  static i32 thread() { return row->fibers.current() % kThreads; }
+  static i32 part() { return row->fibers.current() / kThreads; }
+  static i32 first_row() { return row->index; }
+  static Shared& shared() { return *reinterpret_cast<Shared*>(block().shared.data()); }
+
+  static void barrier() { meet(block().barrier, kThreads); }
+  static void warp_barrier() { meet(warp().barrier, kWarpSize); }
+
+  static u32 shuffle_xor(u32 value, i32 lanes) {
+    return static_cast<u32>(offer(value)[lane() ^ static_cast<std::size_t>(lanes)]);
+  }
+
+  static u32 warp_sum(u32 value) { return static_cast<u32>(warp_scan(value).total); }
+
+  static u32 warp_max(u32 value) { return static_cast<u32>(std::ranges::max(offer(value))); }
+
+  static Scanned warp_scan(u64 value) {
+    const auto& values = offer(value);
+    Scanned scanned{};
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      scanned.total += values[i];
+      if (i == lane()) scanned.upto = scanned.total;
+    }
+    return scanned;
+  }
+
+  static u32 fetch_add(u32* at, u32 value) {
+    return update(at, [=](u32 old) { return old + value; });
+  }
+  static u32 fetch_or(u32* at, u32 value) {
+    return update(at, [=](u32 old) { return old | value; });
+  }
+  static u32 fetch_max(u32* at, u32 value) {
+    return update(at, [=](u32 old) { return greater(old, value); });
+  }
+  static u32 exchange(u32* at, u32 value) {
+    return update(at, [=](u32) { return value; });
+  }
+  static u32 replace(u32* at, u32 expected, u32 desired) {
+    return update(at, [=](u32 old) { return old == expected ? desired : old; });
+  }
+  static u32 arrive(u32* at) { return fetch_add(at, 1); }
+
+  static void prefetch(const void* /*global*/) {}
+
+  static void cluster_started() { cluster_arrive(); }
+  static void cluster_arrive() {
+    cluster_round() = Fibers::arrive(row->cluster, static_cast<int>(row->blocks.size()) * kThreads);
+  }
+  static void cluster_wait() { row->fibers.wait(row->cluster, cluster_round()); }
+
+  static float* in_first_block(float* own) {
+    const auto offset = reinterpret_cast<std::byte*>(own) - block().shared.data();
+    return reinterpret_cast<float*>(row->blocks.front().shared.data() + offset);
+  }
+
+ private:
+  static std::size_t lane() { return static_cast<std::size_t>(thread() % kWarpSize); }
+  static EmulatedRow::Block& block() { return row->blocks[static_cast<std::size_t>(part())]; }
+  static EmulatedRow::Warp& warp() {
+    return block().warps[static_cast<std::size_t>(thread() / kWarpSize)];
+  }
+  static u64& cluster_round() { return block().cluster_round[static_cast<std::size_t>(thread())]; }
+
+  static void meet(Fibers::Barrier& barrier, int members) {
+    row->fibers.wait(barrier, Fibers::arrive(barrier, members));
+  }
+
+  // Every lane's value.
+  static const std::array<u64, kWarpSize>& offer(u64 value) {
+    auto& values = warp().offered[warp().barrier.round % 2];
+    values[lane()] = value;
+    warp_barrier();
+    return values;
+  }
+
+  template <class Change>
+  static u32 update(u32* at, Change change) {
+    row->fibers.maybe_yield();
+    return std::exchange(*at, change(*at));
+  }
+};
+
+}  // namespace tokendraw::cuda

@@ -1,0 +1,73 @@
+// What the host side needs of a device: memory, copies and launches. Failures throw Error.
+#pragma once
+
+#include <memory>
+
+#include "cuda/launch.h"
+
+namespace tokendraw::cuda {
+
+// What decides a launch's shape.
+struct Limits {
+  i32 processors = 0;
+  i32 least_share = 0;  // tokens below which a block's share is not worth a split
+  std::size_t shared_bytes = 0;
+  bool has_clusters = false;
+};
+
+class Runtime {
+ public:
+  Runtime() = default;
+  Runtime(const Runtime&) = delete;
+  Runtime& operator=(const Runtime&) = delete;
+  virtual ~Runtime() = default;
+
+  virtual Limits limits() = 0;
+
+  // In the stream's order.
+  virtual std::byte* allocate(std::size_t bytes, Stream stream) = 0;
+  virtual void release(std::byte* memory, Stream stream) = 0;
+  // Waits for all of the device's work first, and never throws.
+  virtual void release_when_idle(std::byte* memory) = 0;
+
+  virtual void zero(void* device, std::size_t bytes, Stream stream) = 0;
+  // The host's memory may be reused as soon as it returns.
+  virtual void upload(void* device, const void* host, std::size_t bytes, Stream stream) = 0;
+  // Waits.
+  virtual void download(void* host, const void* device, std::size_t bytes, Stream stream) = 0;
+
+  virtual void launch(const StepLaunch& launch, Stream stream) = 0;
+  virtual void launch(const AmendLaunch& launch, Stream stream) = 0;
+};
+
+// Throws where the build has no CUDA or the machine no GPU.
+std::unique_ptr<Runtime> hardware_runtime();
+std::unique_ptr<Runtime> emulated_runtime();
+
+// Owns device memory.
+class DeviceMemory {
+ public:
+  DeviceMemory() = default;
+  DeviceMemory(Runtime& runtime, std::size_t bytes, Stream stream)
+      : memory_(runtime.allocate(bytes, stream), Release{&runtime}), size_(bytes) {}
+
+  [[nodiscard]] std::byte* data() const { return memory_.get(); }
+  [[nodiscard]] std::size_t size() const { return size_; }
+
+  // Gives the memory back in the stream's order, without the wait that destruction needs.
+  void release(Stream stream) {
+    if (memory_) memory_.get_deleter().runtime->release(memory_.release(), stream);
+    size_ = 0;
+  }
+
+ private:
+  struct Release {
+    Runtime* runtime;
+    void operator()(std::byte* memory) const { runtime->release_when_idle(memory); }
+  };
+
+  std::unique_ptr<std::byte, Release> memory_{nullptr, Release{nullptr}};
+  std::size_t size_ = 0;
+};
+
+}  // namespace tokendraw::cuda

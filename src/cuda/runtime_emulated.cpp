@@ -1,0 +1,85 @@
+// The kernels on the host. Each launch plays another kind of GPU and runs its threads in another
+// order, so that a test suite covers every shape. Fresh memory holds junk, as on a device.
+#include <cstring>
+
+#include "cuda/emulated_block.h"
+#include "cuda/kernels.h"
+#include "cuda/runtime.h"
+
+namespace tokendraw::cuda {
+namespace {
+
+constexpr int kJunk = 0xCD;
+
+class EmulatedRuntime final : public Runtime {
+ public:
+  Limits limits() override {
+    const Block128 choice = next_random();
+    return {.processors = 1 << (choice.a % 3),
+            .least_share = 1,
+            .shared_bytes = sizeof(Shared) + (choice.b % 4 != 0 ? std::size_t{1} << 17 : 0),
+            .has_clusters = choice.c % 2 == 0};
+  }
+
+  std::byte* allocate(std::size_t bytes, Stream /*stream*/) override {
+    void* memory = ::operator new(bytes, std::align_val_t{Arena::kAlignment});
+    return static_cast<std::byte*>(std::memset(memory, kJunk, bytes));
+  }
+
+  void release(std::byte* memory, Stream /*stream*/) override { release_when_idle(memory); }
+
+  void release_when_idle(std::byte* memory) override {
+    ::operator delete(memory, std::align_val_t{Arena::kAlignment});
+  }
+
+  void zero(void* device, std::size_t bytes, Stream /*stream*/) override {
+    std::memset(device, 0, bytes);
+  }
+
+  void upload(void* device, const void* host, std::size_t bytes, Stream /*stream*/) override {
+    std::copy_n(static_cast<const std::byte*>(host), bytes, static_cast<std::byte*>(device));
+  }
+
+  void download(void* host, const void* device, std::size_t bytes, Stream stream) override {
+    upload(host, device, bytes, stream);
+  }
+
+  void launch(const StepLaunch& launch, Stream /*stream*/) override {
+    start(launch, launch.step.n_rows, launch.shape);
+  }
+
+  void launch(const AmendLaunch& launch, Stream /*stream*/) override {
+    start(launch, launch.n_rows, {.shared_bytes = sizeof(Shared)});
+  }
+
+ private:
+  Block128 next_random() { return philox({n_random_++, 0, 0, 0}, 0); }
+
+  template <class Launch>
+  void start(const Launch& launch, i32 n_rows, const Shape& shape) {
+    for (i32 index = 0; index < lesser(n_rows, kMostRowsAtOnce); ++index) {
+      EmulatedRow row{fibers_,
+                      index,
+                      std::vector<EmulatedRow::Block>(static_cast<std::size_t>(shape.parts)),
+                      {}};
+      for (EmulatedRow::Block& block : row.blocks) {
+        block.shared = Buffer(shape.shared_bytes);
+        std::memset(block.shared.data(), kJunk, shape.shared_bytes);
+      }
+      EmulatedBlock::row = &row;
+      fibers_.run(shape.parts * EmulatedBlock::kThreads, next_random().a,
+                  [&] { run_block<EmulatedBlock>(launch); });
+      EmulatedBlock::row = nullptr;
+    }
+  }
+
+  Fibers fibers_;
+  // Shared, so that short-lived samplers do not all play the same GPU.
+  static inline thread_local u32 n_random_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Runtime> emulated_runtime() { return std::make_unique<EmulatedRuntime>(); }
+
+}  // namespace tokendraw::cuda
