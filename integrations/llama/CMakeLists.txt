@@ -1,20 +1,40 @@
-set(LLAMA_PREFIX "" CACHE PATH "Where llama.cpp is installed; empty searches the usual places")
-
 # llama.cpp's own CMake package demands the SDK of every back end that it was built with.
-find_path(LLAMA_INCLUDE_DIR llama.h HINTS ${LLAMA_PREFIX}/include REQUIRED)
+find_path(LLAMA_INCLUDE_DIR llama.h REQUIRED)
+add_library(llama_cpp_headers INTERFACE)
+target_include_directories(llama_cpp_headers SYSTEM INTERFACE ${LLAMA_INCLUDE_DIR})
+target_include_directories(llama_cpp_headers INTERFACE
+  ${CMAKE_CURRENT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 add_library(llama_cpp INTERFACE)
-target_include_directories(llama_cpp SYSTEM INTERFACE ${LLAMA_INCLUDE_DIR})
-target_include_directories(llama_cpp INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(llama_cpp INTERFACE llama_cpp_headers)
 foreach(name llama ggml ggml-base)
-  find_library(${name}_LIBRARY ${name} HINTS ${LLAMA_PREFIX}/lib REQUIRED)
+  find_library(${name}_LIBRARY ${name} REQUIRED)
   target_link_libraries(llama_cpp INTERFACE ${${name}_LIBRARY})
 endforeach()
 
-add_library(tokendraw-llama SHARED adapter/vocabulary.cpp)
-add_library(tokendraw::llama ALIAS tokendraw-llama)
-target_include_directories(tokendraw-llama PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
-target_link_libraries(tokendraw-llama PUBLIC tokendraw llama_cpp)
-set_target_properties(tokendraw-llama PROPERTIES CXX_VISIBILITY_PRESET hidden)
+# What the adapter and the drop-in share. It links no libllama, because the drop-in must not.
+add_library(tokendraw-llama-core OBJECT
+  adapter/host.cpp adapter/part.cpp adapter/unpack.cpp adapter/vocabulary.cpp
+  graph/cuts.cpp graph/edits.cpp graph/graph.cpp graph/plan.cpp)
+target_link_libraries(tokendraw-llama-core PUBLIC llama_cpp_headers tokendraw PRIVATE hwy::hwy)
 
-add_library(tokendraw-llama-stock STATIC stock/chain.cpp)
-target_link_libraries(tokendraw-llama-stock PUBLIC tokendraw llama_cpp)
+add_library(tokendraw-llama SHARED adapter/adapter.cpp)
+add_library(tokendraw::llama ALIAS tokendraw-llama)
+target_link_libraries(tokendraw-llama PUBLIC llama_cpp tokendraw PRIVATE tokendraw-llama-core)
+set_target_properties(tokendraw-llama-core tokendraw-llama PROPERTIES CXX_VISIBILITY_PRESET hidden)
+add_dependencies(tokendraw_products tokendraw-llama)
+
+# llama.cpp's own samplers and a graph without a model, for commands, tests and benchmarks.
+add_library(tokendraw-llama-stock STATIC stock/chain.cpp device/device.cpp)
+target_link_libraries(tokendraw-llama-stock PUBLIC llama_cpp tokendraw)
+
+add_library(tokendraw-audit STATIC
+  audit/audit.cpp audit/cases.cpp audit/reference.cpp audit/report_json.cpp audit/report_text.cpp
+  audit/reproduction.cpp audit/subjects.cpp)
+target_link_libraries(tokendraw-audit
+  PUBLIC tokendraw-llama tokendraw-llama-stock PRIVATE nlohmann_json::nlohmann_json)
+# Its time goes into llama.cpp and sorting, and this halves the time to compile.
+target_compile_options(tokendraw-audit PRIVATE -O1)
+
+if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  add_subdirectory(dropin)
+endif()

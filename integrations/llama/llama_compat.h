@@ -7,13 +7,12 @@
 #include <algorithm>
 #include <cstdint>
 #include <span>
+#include <string>
 #include <type_traits>
 
 namespace tokendraw::llama {
 
-template <class Interface = llama_sampler_i>
-inline constexpr bool kHasBackendReset = requires { &Interface::backend_reset; };
-
+// backend_reset needs no test: our graphs keep nothing of a build, so the entry stays empty.
 template <class Interface = llama_sampler_i>
 inline constexpr bool kHasCopyState = requires { &Interface::copy_state; };
 
@@ -47,7 +46,7 @@ inline std::int32_t dry_window(std::int32_t context_size, std::int32_t last_n) {
 }
 inline std::int32_t dry_window(std::int32_t last_n) { return std::max(0, last_n); }
 
-// The rest are templates so that the branch for another build is never compiled.
+// These are templates so that the branch for another build is never compiled.
 
 template <auto init = llama_sampler_init_penalties>
 llama_sampler* init_penalties(std::int32_t n_vocab, std::int32_t window, float repeat,
@@ -94,6 +93,32 @@ void set_changed_entries(Interface& interface) {
     };
   }
   if constexpr (kHasCopyState<Interface>) interface.copy_state = Hooks::copy_state;
+}
+
+// Names a part of a loaded libllama's interface that is not as in llama.h, or returns "". Both
+// arguments look up its functions by name: `require` does not return null, and `find` may.
+template <class Lookup>
+std::string interface_difference(Lookup require, Lookup find) {
+  // backend_reset and backend_init's third parameter have no symbol, and arrived with this one.
+  if ((find("llama_sampler_copy") != nullptr) != kHasCopyState<>) return "llama_sampler_i";
+
+  // x86-64 and arm64 pass integers and floats in separate registers, so one call is valid for
+  // either form of a constructor. Its window of 0 turns the stage off in just one of them.
+  const auto is_off = [&](llama_sampler* sampler) {
+    const bool off = sampler->iface->name(sampler)[0] == '?';
+    reinterpret_cast<decltype(&llama_sampler_free)>(require("llama_sampler_free"))(sampler);
+    return off;
+  };
+  using Constructor = llama_sampler* (*)(long, long, long, long, long, long, float, float, float);
+  const auto penalties = reinterpret_cast<Constructor>(require("llama_sampler_init_penalties"));
+  if (is_off(penalties(1, 0, 0, 0, 0, 0, 2, 0, 0)) != kPenaltiesTakeVocabSize) {
+    return "llama_sampler_init_penalties";
+  }
+  const auto dry = reinterpret_cast<Constructor>(require("llama_sampler_init_dry"));
+  if (is_off(dry(0, 1, 1, 0, 0, 0, 1, 2, 0)) != kDryTakesContextSize) {
+    return "llama_sampler_init_dry";
+  }
+  return "";
 }
 
 }  // namespace tokendraw::llama

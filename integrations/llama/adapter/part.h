@@ -1,0 +1,44 @@
+// A llama_sampler as a C++ class.
+#pragma once
+
+#include <llama.h>
+
+#include <memory>
+#include <string>
+
+namespace tokendraw::llama {
+
+// One member of a llama.cpp chain. What a method throws is logged and never reaches the host.
+class Part {
+ public:
+  Part() = default;
+  Part(const Part&) = default;
+  Part& operator=(const Part&) = default;
+  virtual ~Part() = default;
+
+  [[nodiscard]] virtual const char* name() const = 0;
+  virtual void accept(llama_token token) = 0;
+  virtual void apply(llama_token_data_array& candidates) = 0;
+  virtual void reset() = 0;
+  // A clone is attached to no graph.
+  [[nodiscard]] virtual std::unique_ptr<Part> clone() const = 0;
+  // Takes the state of a part of the same class, and stays attached to its own graph.
+  virtual void copy_state(const Part& source) = 0;
+
+  // Returns whether the part goes into the graph. Its chain then never calls `apply`.
+  virtual bool attach(ggml_backend_buffer_type_t /*buffer_type*/, int /*outputs*/) { return false; }
+  virtual void build(ggml_context* /*context*/, ggml_cgraph* /*graph*/,
+                     llama_sampler_data& /*row*/) {}
+  virtual void set_input() {}
+};
+
+// The sampler owns the part.
+llama_sampler* to_sampler(std::unique_ptr<Part> part);
+
+// Null for any other sampler.
+Part* part_of(const llama_sampler* sampler);
+
+// Writes a line to llama.cpp's log.
+void log(ggml_log_level level, const std::string& message);
+
+}  // namespace tokendraw::llama

@@ -1,0 +1,103 @@
+// Stand-ins for the calls that change a chain or look into it. The chain stays llama.cpp's own, and
+// so does every member that we do not serve.
+#include "dropin/libllama.h"
+#include "dropin/member.h"
+
+namespace tokendraw::dropin {
+namespace {
+
+Member* member_of(const llama_sampler* sampler) {
+  return static_cast<Member*>(llama::part_of(sampler));
+}
+
+// Empty for a sampler that is no chain.
+std::vector<llama_sampler*> members_of(const llama_sampler* sampler) {
+  std::vector<llama_sampler*> members;
+  auto* chain = const_cast<llama_sampler*>(sampler);
+  if (llama_sampler_chain_get(chain, -1) == nullptr) return members;
+  members.resize(llama_sampler_chain_n(chain));
+  for (std::int32_t i = 0; llama_sampler*& member : members) {
+    member = llama_sampler_chain_get(chain, i++);
+  }
+  return members;
+}
+
+// Joins neighbouring members of ours into runs, in nested chains too.
+void regroup(const llama_sampler* chain) {
+  const std::vector<llama_sampler*> samplers = members_of(chain);
+  for (std::size_t first = 0; first < samplers.size();) {
+    Run run;
+    std::size_t end = first;
+    for (; end < samplers.size(); ++end) {
+      const Member* member = member_of(samplers[end]);
+      if (member == nullptr || !run.can_take(*member->step())) break;
+      run.add(member->step());
+    }
+    for (std::size_t i = first; i < end; ++i) {
+      member_of(samplers[i])->join(run, {.starts_chain = i == 0, .ends_run = i + 1 == end});
+    }
+    if (end == first) regroup(samplers[end++]);
+    first = end;
+  }
+}
+
+class Nesting {
+ public:
+  Nesting() { ++depth_; }
+  Nesting(const Nesting&) = delete;
+  Nesting& operator=(const Nesting&) = delete;
+  ~Nesting() { --depth_; }
+
+  [[nodiscard]] bool is_outermost() const { return depth_ == 1; }
+
+ private:
+  static inline thread_local int depth_ = 0;
+};
+
+}  // namespace
+
+TOKENDRAW_STAND_IN void llama_sampler_chain_add(llama_sampler* chain, llama_sampler* smpl) {
+  TOKENDRAW_ORIGINAL(llama_sampler_chain_add)(chain, smpl);
+  regroup(chain);
+}
+
+TOKENDRAW_STAND_IN llama_sampler* llama_sampler_chain_remove(llama_sampler* chain, std::int32_t i) {
+  llama_sampler* removed = TOKENDRAW_ORIGINAL(llama_sampler_chain_remove)(chain, i);
+  if (Member* member = member_of(removed)) member->leave();
+  regroup(chain);
+  return removed;
+}
+
+TOKENDRAW_STAND_IN llama_sampler* llama_sampler_clone(const llama_sampler* smpl) {
+  llama_sampler* clone = TOKENDRAW_ORIGINAL(llama_sampler_clone)(smpl);
+  regroup(clone);
+  return clone;
+}
+
+// A member that a program takes out of its chain and applies does its own step, and no other.
+TOKENDRAW_STAND_IN void llama_sampler_apply(llama_sampler* smpl, llama_token_data_array* cur_p) {
+  const auto apply = TOKENDRAW_ORIGINAL(llama_sampler_apply);
+  const Nesting nesting;
+  Member* member = member_of(smpl);
+  if (member == nullptr || !nesting.is_outermost()) return apply(smpl, cur_p);
+  const Run run = member->run();
+  const Member::Place place = member->place();
+  member->leave();
+  apply(smpl, cur_p);
+  member->join(run, place);
+}
+
+TOKENDRAW_STAND_IN std::uint32_t llama_sampler_get_seed(const llama_sampler* smpl) {
+  const auto get_seed = TOKENDRAW_ORIGINAL(llama_sampler_get_seed);
+  if (const Member* member = member_of(smpl)) {
+    return member->step()->selects && member->step()->seed ? member->seed() : LLAMA_DEFAULT_SEED;
+  }
+  const std::vector<llama_sampler*> members = members_of(smpl);
+  for (auto member = members.rbegin(); member != members.rend(); ++member) {
+    const std::uint32_t seed = llama_sampler_get_seed(*member);
+    if (seed != LLAMA_DEFAULT_SEED) return seed;
+  }
+  return get_seed(smpl);
+}
+
+}  // namespace tokendraw::dropin

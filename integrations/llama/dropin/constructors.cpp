@@ -1,0 +1,236 @@
+// Stand-ins for llama.cpp's sampler constructors. Each reads its arguments as llama.cpp does.
+#include <algorithm>
+#include <climits>
+
+#include "dropin/libllama.h"
+#include "dropin/member.h"
+#include "dropin/models.h"
+#include "llama_compat.h"
+
+namespace tokendraw::dropin {
+namespace {
+
+constexpr std::size_t kLongestBreaker = 40;
+constexpr std::int32_t kMirostatSampleSize = 100;
+
+std::int32_t count_of(std::size_t min_keep) {
+  return static_cast<std::int32_t>(std::min<std::size_t>(min_keep, INT_MAX));
+}
+
+// Returns null where llama.cpp's own sampler must be used.
+template <class Describe>
+llama_sampler* serve(const char* name, const void* caller, Describe describe) {
+  require_libllama(caller);
+  if (is_internal_call(caller)) return nullptr;
+  try {
+    Step step = describe();
+    const Run alone(std::make_shared<Step>(step));
+    const std::int32_t n_vocab = step.n_vocab > 0 ? step.n_vocab : kMaxVocabulary;
+    if (alone.request(n_vocab, 0).stages().empty()) step.stage.reset();
+    // As in llama.cpp, a question mark shows a sampler that is off.
+    step.name = std::string(step.stage || step.selects ? "" : "?") + "tokendraw:" + name;
+    return llama::to_sampler(std::make_unique<Member>(std::make_shared<Step>(std::move(step))));
+  } catch (const std::exception& error) {
+    llama::log(GGML_LOG_LEVEL_WARN,
+               std::string("llama.cpp's own ") + name + " runs instead: " + error.what());
+    return nullptr;
+  }
+}
+
+Step temperature_step(float temperature, float range, float exponent) {
+  return {.stage = Stage::temperature, .set = [=](Settings& settings) {
+            settings.temperature = temperature;
+            if (range <= 0) return;
+            settings.dynatemp_range = range;
+            settings.dynatemp_exponent = exponent;
+          }};
+}
+
+Step mirostat_step(std::int32_t version, std::uint32_t seed, float tau, float eta) {
+  const auto set = [=](Settings& settings) {
+    settings.mirostat = version;
+    settings.mirostat_tau = tau;
+    settings.mirostat_eta = eta;
+  };
+  const Stage stage = version == 1 ? Stage::mirostat_1 : Stage::mirostat_2;
+  return {.stage = stage, .set = set, .seed = seed, .selects = true};
+}
+
+// A stage with one threshold and a floor.
+Step cut_step(Stage stage, float Settings::* threshold, float value, std::size_t min_keep) {
+  return {.stage = stage,
+          .set = [=](Settings& settings) { settings.*threshold = value; },
+          .min_keep = count_of(min_keep)};
+}
+
+}  // namespace
+
+// Returns our sampler for the step that the last argument returns, if we can serve it.
+#define TOKENDRAW_SERVE(name, ...) \
+  if (llama_sampler* ours = serve(name, __builtin_return_address(0), __VA_ARGS__)) return ours
+
+TOKENDRAW_STAND_IN llama_sampler* llama_sampler_init_greedy() {
+  TOKENDRAW_SERVE("greedy", [] {
+    Step step = temperature_step(0, 0, 1);
+    step.selects = true;
+    return step;
+  });
+  return TOKENDRAW_ORIGINAL(llama_sampler_init_greedy)();
+}
+
+TOKENDRAW_STAND_IN llama_sampler* llama_sampler_init_dist(std::uint32_t seed) {
+  TOKENDRAW_SERVE("dist", [=] { return Step{.seed = seed, .selects = true}; });
+  return TOKENDRAW_ORIGINAL(llama_sampler_init_dist)(seed);
+}
+
+TOKENDRAW_STAND_IN llama_sampler* llama_sampler_init_top_k(std::int32_t k) {
+  TOKENDRAW_SERVE("top-k", [=] {
+    return Step{.stage = Stage::top_k, .set = [=](Settings& settings) { settings.top_k = k; }};
+  });
+  return TOKENDRAW_ORIGINAL(llama_sampler_init_top_k)(k);
+}
+
+TOKENDRAW_STAND_IN llama_sampler* llama_sampler_init_top_p(float p, std::size_t min_keep) {
+  TOKENDRAW_SERVE("top-p", [=] {
+    return cut_step(Stage::top_p, &Settings::top_p, std::clamp(p, 0.0F, 1.0F), min_keep);
+  });
+  return TOKENDRAW_ORIGINAL(llama_sampler_init_top_p)(p, min_keep);
+}
+
+TOKENDRAW_STAND_IN llama_sampler* llama_sampler_init_min_p(float p, std::size_t min_keep) {
+  TOKENDRAW_SERVE("min-p", [=] {
+    return cut_step(Stage::min_p, &Settings::min_p, std::max(p, 0.0F), min_keep);
+  });
+  return TOKENDRAW_ORIGINAL(llama_sampler_init_min_p)(p, min_keep);
+}
+
+TOKENDRAW_STAND_IN llama_sampler* llama_sampler_init_typical(float p, std::size_t min_keep) {
+  TOKENDRAW_SERVE("typical", [=] {
+    return cut_step(Stage::typical_p, &Settings::typical_p, std::min(p, 1.0F), min_keep);
+  });
+  return TOKENDRAW_ORIGINAL(llama_sampler_init_typical)(p, min_keep);
+}
+
+TOKENDRAW_STAND_IN llama_sampler* llama_sampler_init_top_n_sigma(float n) {
+  TOKENDRAW_SERVE("top-n-sigma", [=] {
+    return Step{.stage = Stage::top_n_sigma,
+                .set = [=](Settings& settings) { settings.top_n_sigma = n; }};
+  });
+  return TOKENDRAW_ORIGINAL(llama_sampler_init_top_n_sigma)(n);
+}
+
+TOKENDRAW_STAND_IN llama_sampler* llama_sampler_init_temp(float t) {
+  TOKENDRAW_SERVE("temp", [=] { return temperature_step(t, 0, 1); });
+  return TOKENDRAW_ORIGINAL(llama_sampler_init_temp)(t);
+}
+
+TOKENDRAW_STAND_IN llama_sampler* llama_sampler_init_temp_ext(float t, float delta,
+                                                              float exponent) {
+  TOKENDRAW_SERVE("temp-ext", [=] { return temperature_step(t, delta, exponent); });
+  return TOKENDRAW_ORIGINAL(llama_sampler_init_temp_ext)(t, delta, exponent);
+}
+
+TOKENDRAW_STAND_IN llama_sampler* llama_sampler_init_xtc(float p, float t, std::size_t min_keep,
+                                                         std::uint32_t seed) {
+  TOKENDRAW_SERVE("xtc", [=] {
+    const auto set = [=](Settings& settings) {
+      settings.xtc_probability = std::clamp(p, 0.0F, 1.0F);
+      settings.xtc_threshold = std::clamp(t, 0.0F, 1.0F);
+    };
+    return Step{.stage = Stage::xtc, .set = set, .min_keep = count_of(min_keep), .seed = seed};
+  });
+  return TOKENDRAW_ORIGINAL(llama_sampler_init_xtc)(p, t, min_keep, seed);
+}
+
+TOKENDRAW_STAND_IN llama_sampler* llama_sampler_init_mirostat(std::int32_t n_vocab,
+                                                              std::uint32_t seed, float tau,
+                                                              float eta, std::int32_t m) {
+  TOKENDRAW_SERVE("mirostat", [=] {
+    if (m != kMirostatSampleSize) throw Error("tokendraw estimates from 100 tokens");
+    Step step = mirostat_step(1, seed, tau, eta);
+    step.n_vocab = n_vocab;
+    return step;
+  });
+  return TOKENDRAW_ORIGINAL(llama_sampler_init_mirostat)(n_vocab, seed, tau, eta, m);
+}
+
+TOKENDRAW_STAND_IN llama_sampler* llama_sampler_init_mirostat_v2(std::uint32_t seed, float tau,
+                                                                 float eta) {
+  TOKENDRAW_SERVE("mirostat-v2", [=] { return mirostat_step(2, seed, tau, eta); });
+  return TOKENDRAW_ORIGINAL(llama_sampler_init_mirostat_v2)(seed, tau, eta);
+}
+
+TOKENDRAW_STAND_IN llama_sampler* llama_sampler_init_adaptive_p(float target, float decay,
+                                                                std::uint32_t seed) {
+  TOKENDRAW_SERVE("adaptive-p", [=] {
+    const auto set = [=](Settings& settings) {
+      settings.adaptive_target = target;
+      settings.adaptive_decay = std::clamp(decay, 0.0F, 0.99F);
+    };
+    return Step{.stage = Stage::adaptive_p, .set = set, .seed = seed, .selects = true};
+  });
+  return TOKENDRAW_ORIGINAL(llama_sampler_init_adaptive_p)(target, decay, seed);
+}
+
+TOKENDRAW_STAND_IN llama_sampler* llama_sampler_init_logit_bias(
+    std::int32_t n_vocab, std::int32_t n_logit_bias, const llama_logit_bias* logit_bias) {
+  TOKENDRAW_SERVE("logit-bias", [=] {
+    std::vector<LogitBias> biases;
+    for (const auto [token, bias] : std::span(logit_bias, std::max(n_logit_bias, 0))) {
+      if (token >= 0) biases.push_back({token, bias});
+    }
+    return Step{.stage = Stage::logit_bias,
+                .set = [biases](Settings& settings) { settings.logit_bias = biases; },
+                .n_vocab = n_vocab};
+  });
+  return TOKENDRAW_ORIGINAL(llama_sampler_init_logit_bias)(n_vocab, n_logit_bias, logit_bias);
+}
+
+TOKENDRAW_STAND_IN llama_sampler* llama_sampler_init_penalties(
+    TOKENDRAW_IF_PENALTIES_TAKE_VOCAB_SIZE(std::int32_t n_vocab) std::int32_t penalty_last_n,
+    float penalty_repeat, float penalty_freq, float penalty_present) {
+  TOKENDRAW_SERVE("penalties", [=] {
+    return Step{.stage = Stage::penalties, .set = [=](Settings& settings) {
+                  settings.repeat_last_n = std::max(penalty_last_n, 0);
+                  settings.repeat_penalty = penalty_repeat;
+                  settings.frequency_penalty = penalty_freq;
+                  settings.presence_penalty = penalty_present;
+                }};
+  });
+  return TOKENDRAW_ORIGINAL(llama_sampler_init_penalties)(
+      TOKENDRAW_IF_PENALTIES_TAKE_VOCAB_SIZE(n_vocab) penalty_last_n, penalty_repeat, penalty_freq,
+      penalty_present);
+}
+
+TOKENDRAW_STAND_IN llama_sampler* llama_sampler_init_dry(
+    const llama_vocab* vocab,
+    TOKENDRAW_IF_DRY_TAKES_CONTEXT_SIZE(std::int32_t n_ctx_train) float dry_multiplier,
+    float dry_base, std::int32_t dry_allowed_length, std::int32_t dry_penalty_last_n,
+    const char** seq_breakers, std::size_t num_breakers) {
+  TOKENDRAW_SERVE("dry", [=] {
+    const std::int32_t window =
+        llama::dry_window(TOKENDRAW_IF_DRY_TAKES_CONTEXT_SIZE(n_ctx_train) dry_penalty_last_n);
+    if (dry_multiplier == 0 || window == 0) return Step{};
+    std::vector<std::string> breakers;
+    for (const char* text : std::span(seq_breakers, seq_breakers != nullptr ? num_breakers : 0)) {
+      if (text != nullptr) breakers.emplace_back(std::string_view(text).substr(0, kLongestBreaker));
+    }
+    Step step{.stage = Stage::dry, .set = [=](Settings& settings) {
+                settings.dry_multiplier = dry_multiplier;
+                settings.dry_base = dry_base;
+                settings.dry_allowed_length = dry_allowed_length;
+                settings.dry_penalty_last_n = window;
+                settings.dry_sequence_breakers = breakers;
+              }};
+    if (!breakers.empty()) {
+      step.vocabulary = shared_vocabulary(vocab);
+      step.n_vocab = step.vocabulary->size();
+    }
+    return step;
+  });
+  return TOKENDRAW_ORIGINAL(llama_sampler_init_dry)(
+      vocab, TOKENDRAW_IF_DRY_TAKES_CONTEXT_SIZE(n_ctx_train) dry_multiplier, dry_base,
+      dry_allowed_length, dry_penalty_last_n, seq_breakers, num_breakers);
+}
+
+}  // namespace tokendraw::dropin

@@ -1,0 +1,87 @@
+#include "dropin/member.h"
+
+#include <algorithm>
+#include <random>
+
+#include "adapter/host.h"
+#include "dropin/models.h"
+
+namespace tokendraw::dropin {
+namespace {
+
+std::uint32_t random_seed() {
+  thread_local std::mt19937 generator{std::random_device()()};
+  return generator() % LLAMA_DEFAULT_SEED;
+}
+
+}  // namespace
+
+Member::Member(std::shared_ptr<const Step> step)
+    : step_(std::move(step)), run_(step_), state_{random_seed()} {}
+
+std::uint32_t Member::seed() const {
+  const std::uint32_t given = run_.seed();
+  return given == LLAMA_DEFAULT_SEED ? state_.random_seed : given;
+}
+
+void Member::join(Run run, Place place) {
+  run_ = std::move(run);
+  place_ = place;
+}
+
+void Member::accept(llama_token token) {
+  if (token < 0 || token >= kMaxVocabulary) return;
+  state_.history.push_back(token);
+  state_.id_limit = std::max(state_.id_limit, token + 1);
+}
+
+llama::Track& Member::current_track() {
+  std::optional<llama::Track>& track = state_.track;
+  if (!track || state_.tracked != run_ || track->request().n_vocab() < state_.id_limit) {
+    const std::int32_t told = run_.n_vocab() > 0 ? run_.n_vocab() : largest_vocabulary();
+    track.emplace(Sequence(run_.request(std::max({told, state_.id_limit, 1}), seed())));
+    state_.tracked = run_;
+  }
+  const std::size_t known = track->sequence().history().size();
+  for (const Token token : std::span(state_.history).subspan(known)) track->accept(token);
+  return *track;
+}
+
+void Member::apply(llama_token_data_array& candidates) {
+  if (!place_.ends_run || run_.is_off()) return;
+  if (run_.selects() && candidates.size > 0) candidates.selected = 0;
+  llama::Host& host = llama::Host::of_this_thread();
+  host.read(candidates);
+  state_.id_limit = std::max(state_.id_limit, host.id_limit());
+  host.apply(current_track(), candidates, run_.selects());
+}
+
+void Member::reset() { state_ = {random_seed()}; }
+
+std::unique_ptr<llama::Part> Member::clone() const {
+  auto copy = std::make_unique<Member>(step_);
+  copy->state_ = state_;
+  return copy;
+}
+
+void Member::copy_state(const Part& source) { state_ = static_cast<const Member&>(source).state_; }
+
+bool Member::attach(ggml_backend_buffer_type_t buffer_type, int outputs) {
+  // A chain does not apply a member that is in its graph. So one that is alone in its run goes in
+  // only if the graph does all of its work.
+  const bool alone = place_.ends_run;
+  if (!place_.starts_chain || largest_vocabulary() == 0) return false;
+  if (alone && (run_.selects() || step_->stage == Stage::temperature)) return false;
+  graph_ = std::make_unique<llama::Graph>(
+      current_track().request(), buffer_type,
+      llama::GraphOptions{.outputs = outputs, .host_follows = !alone});
+  return !graph_->stages().empty();
+}
+
+void Member::build(ggml_context* context, ggml_cgraph* graph, llama_sampler_data& row) {
+  graph_->build(context, graph, row);
+}
+
+void Member::set_input() { graph_->set_input(current_track().sequence()); }
+
+}  // namespace tokendraw::dropin

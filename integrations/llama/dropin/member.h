@@ -1,0 +1,64 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "adapter/part.h"
+#include "adapter/track.h"
+#include "dropin/run.h"
+#include "graph/graph.h"
+
+namespace tokendraw::dropin {
+
+// What a program gets from one of llama.cpp's constructors. Alone, it runs its own step. In a
+// chain, the last member of a run does the work of them all, and the first builds their graph.
+class Member final : public llama::Part {
+ public:
+  struct Place {
+    bool starts_chain = false;
+    bool ends_run = true;
+  };
+
+  explicit Member(std::shared_ptr<const Step> step);
+
+  [[nodiscard]] const std::shared_ptr<const Step>& step() const { return step_; }
+  [[nodiscard]] const Run& run() const { return run_; }
+  [[nodiscard]] Place place() const { return place_; }
+  [[nodiscard]] std::uint32_t seed() const;
+
+  void join(Run run, Place place);
+  void leave() { join(Run(step_), {}); }
+
+  [[nodiscard]] const char* name() const override { return step_->name.c_str(); }
+  void accept(llama_token token) override;
+  void apply(llama_token_data_array& candidates) override;
+  void reset() override;
+  [[nodiscard]] std::unique_ptr<Part> clone() const override;
+  void copy_state(const Part& source) override;
+
+  bool attach(ggml_backend_buffer_type_t buffer_type, int outputs) override;
+  void build(ggml_context* context, ggml_cgraph* graph, llama_sampler_data& row) override;
+  void set_input() override;
+
+ private:
+  // All that a clone takes over. A chain can change after it has accepted tokens, so every member
+  // keeps them, and the track is made from them when a row arrives.
+  struct State {
+    std::uint32_t random_seed;
+    std::vector<Token> history;
+    Token id_limit = 0;  // above every id that was seen
+    Run tracked;
+    std::optional<llama::Track> track;
+  };
+
+  llama::Track& current_track();
+
+  std::shared_ptr<const Step> step_;
+  Run run_;
+  Place place_;
+  State state_;
+  std::unique_ptr<llama::Graph> graph_;
+};
+
+}  // namespace tokendraw::dropin

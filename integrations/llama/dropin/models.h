@@ -1,0 +1,16 @@
+// What the drop-in knows of the program's models. Any thread may ask.
+#pragma once
+
+#include <llama.h>
+
+#include "tokendraw/vocabulary.h"
+
+namespace tokendraw::dropin {
+
+// Most constructors are not told the vocabulary's size. 0 until the program has looked at a model.
+std::int32_t largest_vocabulary();
+
+// Made once a model, so that requests share their resolved DRY breakers.
+Vocabulary shared_vocabulary(const llama_vocab* vocab);
+
+}  // namespace tokendraw::dropin

@@ -1,0 +1,48 @@
+#include "dropin/run.h"
+
+#include <algorithm>
+
+namespace tokendraw::dropin {
+
+bool Run::can_take(const Step& step) const {
+  if (selects()) return false;
+  if (!step.stage) return true;
+  // A request has each stage once, its bias first, and one min_keep.
+  return std::ranges::none_of(steps_, [&](const auto& earlier) {
+    return earlier->stage &&
+           (earlier->stage == step.stage || step.stage == Stage::logit_bias ||
+            (earlier->min_keep && step.min_keep && earlier->min_keep != step.min_keep));
+  });
+}
+
+bool Run::is_off() const {
+  return std::ranges::none_of(steps_,
+                              [](const auto& step) { return step->stage || step->selects; });
+}
+
+std::uint32_t Run::seed() const {
+  std::uint32_t seed = LLAMA_DEFAULT_SEED;
+  for (const auto& step : steps_) seed = step->seed.value_or(seed);
+  return seed;
+}
+
+std::int32_t Run::n_vocab() const {
+  std::int32_t n_vocab = 0;
+  for (const auto& step : steps_) n_vocab = std::max(n_vocab, step->n_vocab);
+  return n_vocab;
+}
+
+Request Run::request(std::int32_t n_vocab, std::uint32_t seed) const {
+  Settings settings{.samplers = std::vector<Stage>(), .seed = seed};
+  const Vocabulary* vocabulary = nullptr;
+  for (const auto& step : steps_) {
+    if (!step->stage) continue;
+    step->set(settings);
+    settings.min_keep = step->min_keep.value_or(settings.min_keep);
+    if (step->stage != Stage::logit_bias) settings.samplers->push_back(*step->stage);
+    if (step->vocabulary) vocabulary = &*step->vocabulary;
+  }
+  return {std::move(settings), n_vocab, vocabulary};
+}
+
+}  // namespace tokendraw::dropin

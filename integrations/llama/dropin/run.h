@@ -1,0 +1,53 @@
+// What a program asked of llama.cpp's constructors, and how neighbours in a chain become a request.
+#pragma once
+
+#include <llama.h>
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tokendraw/request.h"
+
+namespace tokendraw::dropin {
+
+// One constructor's arguments.
+struct Step {
+  std::string name;
+  std::optional<Stage> stage;  // none for a plain draw, or where the arguments turn it off
+  std::function<void(Settings&)> set = [](Settings&) {};
+  std::optional<std::int32_t> min_keep;
+  std::optional<std::uint32_t> seed;
+  bool selects = false;
+  std::int32_t n_vocab = 0;  // 0: the constructor was not told
+  std::optional<Vocabulary> vocabulary;
+};
+
+// Neighbouring steps that one request can express. They read the row once between them.
+class Run {
+ public:
+  Run() = default;
+  explicit Run(std::shared_ptr<const Step> step) : steps_{std::move(step)} {}
+
+  [[nodiscard]] bool can_take(const Step& step) const;
+  void add(std::shared_ptr<const Step> step) { steps_.push_back(std::move(step)); }
+
+  [[nodiscard]] bool is_off() const;
+  [[nodiscard]] bool selects() const { return !steps_.empty() && steps_.back()->selects; }
+  // LLAMA_DEFAULT_SEED where no step fixes it.
+  [[nodiscard]] std::uint32_t seed() const;
+  // 0 where no step knows it.
+  [[nodiscard]] std::int32_t n_vocab() const;
+
+  // Throws Error for a value that tokendraw refuses.
+  [[nodiscard]] Request request(std::int32_t n_vocab, std::uint32_t seed) const;
+
+  bool operator==(const Run&) const = default;
+
+ private:
+  std::vector<std::shared_ptr<const Step>> steps_;
+};
+
+}  // namespace tokendraw::dropin

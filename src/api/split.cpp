@@ -1,0 +1,76 @@
+#include "api/split.h"
+
+#include <algorithm>
+
+#include "api/sampler_impl.h"
+#include "numeric/team.h"
+
+namespace tokendraw::split {
+namespace {
+
+using SparseStages = StageList<Bias, BadWords, NoRepeatNgram, MinTokens, Penalties, Dry>;
+
+class RecordingRow {
+ public:
+  explicit RecordingRow(std::vector<TokenEdit>& edits) : edits_(&edits) {}
+
+  SoloTeam& team() { return team_; }
+  void edit(Token token, Edit change) { edits_->push_back({token, change.repeat, change.add}); }
+
+ private:
+  SoloTeam team_;
+  std::vector<TokenEdit>* edits_;
+};
+
+i32 most_of(const Bias& stage) { return stage.pairs.size / 2; }
+i32 most_of(const BadWords& stage) { return stage.bounds.size - 1; }
+i32 most_of(const MinTokens& stage) { return stage.stops.size; }
+i32 most_of(const auto& windowed) { return windowed.window.size; }
+
+}  // namespace
+
+Draw draw_without(StageSet skipped, Sampler& sampler, Sequence& sequence, const Logits& logits,
+                  const DrawOptions& options) {
+  if (skipped == 0) return sampler.draw(sequence, logits, options);
+  Sampler::Impl& impl = sampler.impl();
+  if (impl.device) throw Error("backend: only the CPU can finish what a graph began");
+  impl.check(sequence, logits, options);
+
+  const Program& whole = sequence.impl().program();
+  Program rest = whole;
+  rest.size = rest.edits_end = 0;
+  rest.learns = false;
+  for (i32 i = 0; i < whole.size; ++i) {
+    if ((skipped & set_of(sequence.request().stages()[i])) != 0) continue;
+    rest.stages[rest.size++] = whole.stages[i];
+    if (whole.stages[i].edits()) rest.edits_end = rest.size;
+    rest.learns = whole.learns && i + 1 == whole.size;
+  }
+  const u32* mask = options.mask.empty() ? nullptr : options.mask.data();
+  return impl.kernel.run(impl.scratch[0],
+                         {logits, mask, rest, sequence.impl().state, task_of(options)});
+}
+
+std::int32_t most_edits(const Request& request, std::size_t stage) {
+  i32 most = -1;
+  request.impl().program.stages[stage].visit<SparseStages>(
+      [&](const auto& sparse) { most = lesser(most_of(sparse), request.n_vocab()); });
+  return most;
+}
+
+void list_edits(Sequence& sequence, std::size_t stage, std::vector<TokenEdit>& edits) {
+  const Program& program = sequence.impl().program();
+  Step step{.sequence = sequence.impl().state,
+            .n_vocab = program.n_vocab,
+            .pool = program.pool,
+            .breakers = program.breakers};
+  edits.clear();
+  RecordingRow row(edits);
+  program.stages[stage].visit<SparseStages>([&](const auto& sparse) { sparse.apply(row, step); });
+  // Only bans are ever made twice.
+  std::ranges::sort(edits, {}, &TokenEdit::token);
+  const auto repeated = std::ranges::unique(edits, {}, &TokenEdit::token);
+  edits.erase(repeated.begin(), repeated.end());
+}
+
+}  // namespace tokendraw::split
