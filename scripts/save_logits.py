@@ -2,7 +2,7 @@
 
 xlm-roberta.npy   16 rows of 250,002 f32 logits, each for the word after a passage of text.txt
 history.json      the first 131,072 tokens of text.txt in that model's vocabulary
-text.txt          English prose: Python's language reference and module summaries
+text.txt          English prose: Python's language reference and docstrings
 vocab-262k.gguf   Gemma's vocabulary of 262,144 tokens, for DRY's string breakers
 """
 
@@ -24,15 +24,18 @@ MODEL = "FacebookAI/xlm-roberta-base"
 ROWS = 16
 PASSAGE = 96
 HISTORY = 1 << 17
+CHARACTERS = 720_000
 
 
 def prose() -> str:
     texts = list(topics.values())
     for module in sorted(Path(ast.__file__).parent.glob("*.py")):
-        texts.append(ast.get_docstring(ast.parse(module.read_bytes())) or "")
+        for node in ast.walk(ast.parse(module.read_bytes())):
+            if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
+                texts.append(ast.get_docstring(node) or "")
     paragraphs = (" ".join(part.split()) for text in texts for part in re.split(r"\n\s*\n", text))
     # Topics quote each other, so each paragraph is kept once.
-    return "\n".join(dict.fromkeys(paragraphs))
+    return "\n".join(dict.fromkeys(paragraphs))[:CHARACTERS]
 
 
 def main() -> None:

@@ -1,0 +1,33 @@
+// The rows, histories and vocabulary that the benchmarks run on. `make bench` saves the real ones.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "io/rows.h"
+#include "model/model.h"
+
+namespace tokendraw::bench {
+
+using tools::Rows;
+
+inline constexpr std::int32_t kWide = 262144;
+
+// llama.cpp's defaults, as the fields of a JSON object.
+inline const std::string kDefaultChain =
+    R"("top_k": 40, "top_p": 0.95, "min_p": 0.05, "temperature": 0.8)";
+
+// real:   XLM-RoBERTa's, cut short or padded by repeating its last, rarest tokens
+// peaked: a normal bulk under a power-law head, which lies on `head` tokens where those are given
+// flat:   standard normal
+// and the hostile constant, ascending, ties (four values) and masked (all but 16 at -infinity).
+Rows make_rows(const std::string& shape, std::int32_t width, std::span<const Token> head = {});
+
+// The vocabulary of kWide tokens.
+const tools::Model& wide_model();
+
+// text: English prose; period3: three of its tokens, over and over.
+std::vector<Token> make_tokens(const std::string& kind, std::size_t count);
+
+}  // namespace tokendraw::bench

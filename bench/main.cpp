@@ -1,0 +1,34 @@
+#include <CLI/CLI.hpp>
+#include <iostream>
+
+#include "suites.h"
+
+int main(int argc, char** argv) {
+  using namespace tokendraw::bench;
+  CLI::App app("Times tokendraw beside llama.cpp, and prints each goal beside its measurement.");
+  ReportOptions options;
+  std::string docs;
+  app.add_option("filter", options.filter,
+                 "A regular expression for the cases to run, such as chains/top_p/flat/262k");
+  app.add_flag("--list", options.list_only, "Print the names of the cases");
+  app.add_option("--seconds", options.seconds, "The time to spend on a case");
+  app.add_option("--write", docs, "Update benchmarks.md and benchmarks.svg in this folder")
+      ->check(CLI::ExistingDirectory)
+      ->excludes("filter", "--list");
+  CLI11_PARSE(app, argc, argv);
+
+  try {
+    Report report(options);
+    run_chains(report);
+    run_history(report);
+    run_dry(report);
+    run_logprobs(report);
+    run_start_up(report);
+    run_hostile_rows(report);
+    report.finish();
+    if (!docs.empty()) report.write(docs);
+  } catch (const std::exception& error) {
+    std::cerr << "tokendraw-bench: " << error.what() << '\n';
+    return 2;
+  }
+}

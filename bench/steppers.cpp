@@ -1,0 +1,61 @@
+#include "steppers.h"
+
+#include <algorithm>
+
+namespace tokendraw::bench {
+namespace {
+
+Request request_of(const std::string& fields, std::int32_t n_vocab, const tools::Model* model) {
+  return Request::from_json(R"({"seed": 1, )" + fields + "}", n_vocab,
+                            model != nullptr ? &model->vocabulary() : nullptr);
+}
+
+}  // namespace
+
+Workload::Workload(const std::string& fields, std::int32_t n_vocab)
+    : request(request_of(fields, n_vocab, nullptr)) {}
+
+Workload::Workload(const std::string& fields, const std::string& kind, std::int32_t length)
+    : model(&wide_model()),
+      request(request_of(fields, kWide, model)),
+      tokens(make_tokens(kind, length + tools::kMostSteps)),
+      length(length) {}
+
+Tokendraw::Tokendraw(const Workload& workload, const Rows& rows, const std::string& simd)
+    : workload(workload),
+      rows(rows),
+      sampler(workload.request.n_vocab(), {.simd = simd}),
+      sequence(workload.request, {.capacity = workload.length + tools::kMostSteps}) {
+  sequence.accept_prompt(workload.prompt());
+}
+
+Draw Tokendraw::draw(std::size_t row, const DrawOptions& options) {
+  const Draw result = sampler.draw(sequence, rows[row], options);
+  if (result.status != Status::ok)
+    throw Error("a row failed: " + std::string(name_of(result.status)));
+  return result;
+}
+
+tools::Contender Tokendraw::contender(const DrawOptions& options) {
+  return {[this, options](std::size_t row) {
+    sequence.accept(workload.accepted(sequence.history().size(), draw(row, options).token));
+  }};
+}
+
+LlamaCpp::LlamaCpp(const Workload& workload, const Rows& rows)
+    : workload(workload),
+      rows(rows),
+      chain(
+          tools::LlamaCppChain::make(workload.request, std::max(workload.length, 1),
+                                     workload.model != nullptr ? workload.model->vocab() : nullptr)
+              .value()) {
+  chain.restart(workload.prompt());
+}
+
+tools::Contender LlamaCpp::contender() {
+  return {[this, position = workload.prompt().size()](std::size_t row) mutable {
+    chain.accept(workload.accepted(position++, chain.draw(rows.data<float>(row))));
+  }};
+}
+
+}  // namespace tokendraw::bench

@@ -1,0 +1,15 @@
+// A suite is one file in this folder, one line here and one call in main.cpp.
+#pragma once
+
+#include "report.h"
+
+namespace tokendraw::bench {
+
+void run_chains(Report& report);
+void run_hostile_rows(Report& report);
+void run_history(Report& report);
+void run_dry(Report& report);
+void run_logprobs(Report& report);
+void run_start_up(Report& report);
+
+}  // namespace tokendraw::bench

@@ -1,0 +1,89 @@
+#include <iostream>
+#include <memory>
+
+#include "commands/commands.h"
+#include "io/text.h"
+#include "options/case_options.h"
+#include "options/engine_options.h"
+#include "timing/llama_cpp.h"
+#include "timing/one_read.h"
+
+namespace tokendraw::tools {
+namespace {
+
+struct BenchOptions {
+  CaseOptions inputs;
+  SamplerOptions engine;
+  double seconds = 1;
+  bool json = false;
+};
+
+// The time of a failed row means nothing, and llama.cpp may abort on it.
+bool all_rows_sample(Sampler& sampler, Sequence& sequence, const Rows& rows) {
+  for (std::size_t row = 0; row < rows.count(); ++row) {
+    const Status status = sampler.draw(sequence, rows[row]).status;
+    if (status == Status::ok) continue;
+    std::cerr << "tokendraw: row " << row << " failed: " << name_of(status) << '\n';
+    return false;
+  }
+  return true;
+}
+
+void print(const std::vector<double>& times, const Sampler& sampler, bool json) {
+  const bool has_rival = times.size() > 2;
+  if (json) {
+    std::cout << format(R"({"tokendraw_us": %.3f, "llama_cpp_us": %s, "one_read_us": %.3f})",
+                        times[0], has_rival ? format("%.3f", times[2]).c_str() : "null", times[1])
+              << '\n';
+    return;
+  }
+  std::cout << format("tokendraw  %10.2f µs  ", times[0]) << sampler.simd() << '\n'
+            << (has_rival ? format("llama.cpp  %10.2f µs  %.1f times as long\n", times[2],
+                                   times[2] / times[0])
+                          : "llama.cpp  lacks a stage of this request\n")
+            << format("one read   %10.2f µs\n", times[1]);
+}
+
+int bench(const BenchOptions& options) {
+  Case inputs = options.inputs.load();
+  const Request& request = inputs.request();
+  Sampler sampler(request.n_vocab(), options.engine);
+  if (!all_rows_sample(sampler, inputs.start, inputs.rows)) return kExitFailed;
+
+  Sequence sequence = inputs.start;
+  std::uint64_t seed = sequence.seed();
+  std::vector<Contender> contenders{
+      {.step = [&](std::size_t row) { sampler.sample(sequence, inputs.rows[row]); },
+       .before_step =
+           [&] {
+             sequence = inputs.start;
+             sequence.set_seed(seed++);
+           }},
+      one_read(inputs.rows, request.n_vocab())};
+
+  const Rows wide = inputs.rows.to_f32();
+  auto rival = LlamaCppChain::make(request, inputs.start.capacity(),
+                                   inputs.model ? inputs.model->vocab() : nullptr);
+  if (rival) {
+    contenders.push_back(
+        {.step = [&](std::size_t row) { rival->accept(rival->draw(wide.data<float>(row))); },
+         .before_step = [&] { rival->restart(inputs.start.history()); }});
+  }
+  print(race(contenders, {.rows = inputs.rows.count(), .seconds = options.seconds}), sampler,
+        options.json);
+  return kExitOk;
+}
+
+}  // namespace
+
+Run define_bench(CLI::App& command) {
+  const auto options = std::make_shared<BenchOptions>();
+  options->inputs.add_to(command);
+  add_simd_option(command, options->engine);
+  command.add_option("--seconds", options->seconds, "How long to measure; default 1")
+      ->check(CLI::Range(0.0, 3600.0));
+  command.add_flag("--json", options->json, "Print one line of JSON");
+  return [options] { return bench(*options); };
+}
+
+}  // namespace tokendraw::tools

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdio>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "tokendraw/types.h"
+
+namespace tokendraw::tools {
+
+// A file or pipe. Every failure throws an Error that starts with its path.
+class File {
+ public:
+  explicit File(std::string path, const char* mode = "rb");
+
+  // Returns fewer bytes only where the file ends.
+  std::size_t read(void* data, std::size_t size);
+  std::string read(std::size_t size);
+  // Refuses a file that is longer than the limit, without reading the rest.
+  std::string read_all(std::size_t limit_mib);
+
+  void write(std::string_view bytes);
+  void seek(int origin);
+
+  [[noreturn]] void refuse(const std::string& reason) const;
+
+ private:
+  struct Close {
+    void operator()(std::FILE* file) const { std::fclose(file); }
+  };
+
+  std::string path_;
+  std::unique_ptr<std::FILE, Close> file_;
+};
+
+// Runs `work`, and names `source` in any Error that it throws.
+template <class Work>
+auto blaming(const std::string& source, Work work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    throw Error(source + ": " + error.what());
+  }
+}
+
+}  // namespace tokendraw::tools

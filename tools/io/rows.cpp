@@ -1,0 +1,34 @@
+#include "io/rows.h"
+
+#include <ggml.h>
+
+#include <algorithm>
+#include <new>
+
+namespace tokendraw::tools {
+
+Rows::Rows(std::size_t count, std::size_t width, DType type)
+    : count_(count),
+      width_(width),
+      type_(type),
+      bytes_(hwy::AllocateAligned<std::uint8_t>(count * width * size_of(type))) {
+  if (!bytes_) throw std::bad_alloc();
+}
+
+Rows Rows::to_f32() const {
+  Rows wide(count_, width_);
+  const auto size = static_cast<std::int64_t>(count_ * width_);
+  if (type_ == DType::f32) std::copy_n(data<float>(), size, wide.data<float>());
+  if (type_ == DType::f16) ggml_fp16_to_fp32_row(data<ggml_fp16_t>(), wide.data<float>(), size);
+  if (type_ == DType::bf16) ggml_bf16_to_fp32_row(data<ggml_bf16_t>(), wide.data<float>(), size);
+  return wide;
+}
+
+Rows Rows::to_bf16() const {
+  Rows narrow(count_, width_, DType::bf16);
+  ggml_fp32_to_bf16_row_ref(data<float>(), narrow.data<ggml_bf16_t>(),
+                            static_cast<std::int64_t>(count_ * width_));
+  return narrow;
+}
+
+}  // namespace tokendraw::tools

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <hwy/aligned_allocator.h>
+
+#include <cstdint>
+
+#include "tokendraw/sampler.h"
+
+namespace tokendraw::tools {
+
+// Rows of logits, back to back in one buffer that is aligned as an engine's would be.
+class Rows {
+ public:
+  // The contents start undefined.
+  Rows(std::size_t count, std::size_t width, DType type = DType::f32);
+
+  [[nodiscard]] std::size_t count() const { return count_; }
+  [[nodiscard]] std::size_t width() const { return width_; }
+  [[nodiscard]] DType type() const { return type_; }
+
+  template <class Element>
+  [[nodiscard]] Element* data(std::size_t row = 0) const {
+    return reinterpret_cast<Element*>(bytes_.get() + row * width_ * size_of(type_));
+  }
+  Logits operator[](std::size_t row) const { return {data<std::uint8_t>(row), width_, type_}; }
+
+  [[nodiscard]] Rows to_f32() const;
+  // Rounds f32 rows to nearest.
+  [[nodiscard]] Rows to_bf16() const;
+
+ private:
+  std::size_t count_;
+  std::size_t width_;
+  DType type_;
+  hwy::AlignedFreeUniquePtr<std::uint8_t[]> bytes_;
+};
+
+}  // namespace tokendraw::tools

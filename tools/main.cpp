@@ -1,0 +1,58 @@
+#include <iostream>
+#include <map>
+#include <new>
+
+#include "commands/commands.h"
+#include "io/text.h"
+
+namespace tokendraw::tools {
+namespace {
+
+struct Command {
+  const char* name;
+  const char* summary;
+  Run (*define)(CLI::App&);
+};
+
+constexpr Command kCommands[] = {
+    {"generate", "Stream text from a model", define_generate},
+    {"sample", "Draw a token from each row of saved logits", define_sample},
+    {"explain", "Show what each stage keeps and removes", define_explain},
+    {"bench", "Time a request on saved logits, beside llama.cpp", define_bench},
+};
+
+int run(int argc, char** argv) {
+  CLI::App app("Exact, fast token sampling for language models.", "tokendraw");
+  app.set_version_flag("--version", "tokendraw " TOKENDRAW_VERSION);
+  app.require_subcommand(0, 1);
+  std::map<const CLI::App*, Run> runs;
+  for (const Command& command : kCommands) {
+    CLI::App* subcommand = app.add_subcommand(command.name, command.summary);
+    subcommand->allow_non_standard_option_names();  // llama.cpp's -hf
+    runs[subcommand] = command.define(*subcommand);
+  }
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request_for_help) {
+    return app.exit(request_for_help);
+  }
+  if (app.get_subcommands().empty()) throw std::runtime_error("name a command; --help lists them");
+  const int status = runs.at(app.get_subcommands().front())();
+  if (!std::cout.flush()) throw std::runtime_error("cannot write to standard output");
+  return status;
+}
+
+}  // namespace
+}  // namespace tokendraw::tools
+
+int main(int argc, char** argv) {
+  using namespace tokendraw::tools;
+  try {
+    return run(argc, argv);
+  } catch (const std::bad_alloc&) {
+    std::cerr << "tokendraw: out of memory\n";
+  } catch (const std::exception& error) {
+    std::cerr << "tokendraw: " << escaped(error.what()) << '\n';
+  }
+  return kExitBadInput;
+}

@@ -1,0 +1,129 @@
+#include "model/model.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <mutex>
+#include <utility>
+
+#include "io/file.h"
+#include "tokendraw/llama.hpp"
+
+namespace tokendraw::tools {
+namespace {
+
+// libllama reports why a call failed only in its log. The first error is the cause.
+std::mutex log_mutex;
+std::string first_error;
+
+void keep_first_error(ggml_log_level level, const char* text, void* /*user*/) {
+  const std::scoped_lock lock(log_mutex);
+  if (level == GGML_LOG_LEVEL_ERROR && first_error.empty()) first_error = text;
+}
+
+[[noreturn]] void fail(const std::string& what) {
+  const std::scoped_lock lock(log_mutex);
+  const std::string cause = std::exchange(first_error, {});
+  throw Error(what + (cause.empty() ? "" : ": ") + cause.substr(0, cause.find('\n')));
+}
+
+llama_model* load_model(const std::string& path, Model::Load load) {
+  if (File file(path); file.read(4) != "GGUF") file.refuse("not a GGUF model");
+  llama_log_set(keep_first_error, nullptr);
+  llama_backend_init();
+  llama_model_params params = llama_model_default_params();
+  params.vocab_only = load == Model::Load::vocabulary;
+  llama_model* model = llama_model_load_from_file(path.c_str(), params);
+  if (model == nullptr) fail(path + ": llama.cpp cannot load this model");
+  return model;
+}
+
+const llama_vocab* with_tokenizer(const llama_vocab* vocab, const std::string& path) {
+  if (llama_vocab_type(vocab) == LLAMA_VOCAB_TYPE_NONE) fail(path + ": the model has no tokenizer");
+  return vocab;
+}
+
+std::vector<Token> tokenize(const llama_vocab* vocab, std::string_view text, bool starts_document,
+                            bool parse_special) {
+  const auto fill = [&](Token* tokens, std::int32_t capacity) {
+    return llama_tokenize(vocab, text.data(), static_cast<std::int32_t>(text.size()), tokens,
+                          capacity, starts_document, parse_special);
+  };
+  const std::int32_t count = -fill(nullptr, 0);
+  std::vector<Token> tokens(count);
+  fill(tokens.data(), count);
+  return tokens;
+}
+
+std::string chat_text(const char* chat_template, const std::string& message) {
+  const llama_chat_message turn{"user", message.c_str()};
+  const std::int32_t size = llama_chat_apply_template(chat_template, &turn, 1, true, nullptr, 0);
+  if (size < 0) throw Error("llama.cpp does not know this model's chat template; add --no-chat");
+  std::string text(size, '\0');
+  llama_chat_apply_template(chat_template, &turn, 1, true, text.data(), size + 1);
+  return text;
+}
+
+std::vector<Token> chat_tokens(const llama_vocab* vocab, const char* chat_template,
+                               const std::string& message) {
+  const std::vector<Token> plain = tokenize(vocab, message, false, false);
+  if (plain == tokenize(vocab, message, false, true)) {
+    return tokenize(vocab, chat_text(chat_template, message), true, true);
+  }
+  // The message spells a control token. It stays text, so it is split apart from the template.
+  const std::string frame = chat_text(chat_template, "\x01");
+  const std::size_t gap = frame.find('\x01');
+  std::vector<Token> tokens = tokenize(vocab, frame.substr(0, gap), true, true);
+  const std::vector<Token> end = tokenize(vocab, frame.substr(gap + 1), false, true);
+  tokens.insert(tokens.end(), plain.begin(), plain.end());
+  tokens.insert(tokens.end(), end.begin(), end.end());
+  return tokens;
+}
+
+}  // namespace
+
+Model::Model(const std::string& path, Load load)
+    : model_(load_model(path, load)),
+      vocabulary_(llama::make_vocabulary(with_tokenizer(vocab(), path))) {}
+
+std::vector<Token> Model::prompt_tokens(const std::string& text, bool chat) const {
+  const char* chat_template = chat ? llama_model_chat_template(get(), nullptr) : nullptr;
+  if (chat_template != nullptr) return chat_tokens(vocab(), chat_template, text);
+  std::vector<Token> tokens = tokenize(vocab(), text, true, true);
+  if (!tokens.empty()) return tokens;
+  if (llama_vocab_bos(vocab()) == LLAMA_TOKEN_NULL) throw Error("this model needs a prompt");
+  return {llama_vocab_bos(vocab())};
+}
+
+std::string Model::piece(Token token, bool special) const {
+  if (token >= vocabulary_.size()) return {};
+  const std::int32_t size = -llama_token_to_piece(vocab(), token, nullptr, 0, 0, special);
+  std::string bytes(size, '\0');
+  if (size > 0) llama_token_to_piece(vocab(), token, bytes.data(), size, 0, special);
+  return bytes;
+}
+
+Context::Context(const Model& model, std::int32_t capacity, std::int32_t threads)
+    : n_vocab_(model.vocabulary().size()) {
+  if (llama_model_has_encoder(model.get())) throw Error("only decoder-only models can generate");
+  llama_context_params params = llama_context_default_params();
+  params.n_ctx = capacity;
+  params.n_threads = params.n_threads_batch = threads;
+  context_.reset(llama_init_from_model(model.get(), params));
+  if (!context_) fail("llama.cpp cannot make a context for this model");
+}
+
+std::span<const float> Context::read(std::span<const Token> tokens) {
+  while (!tokens.empty()) {
+    const auto count = std::min<std::size_t>(tokens.size(), llama_n_batch(get()));
+    // llama_decode only reads the tokens.
+    const llama_batch batch =
+        llama_batch_get_one(const_cast<Token*>(tokens.data()), static_cast<std::int32_t>(count));
+    if (llama_decode(get(), batch) != 0) fail("llama.cpp cannot run this model");
+    tokens = tokens.subspan(count);
+  }
+  const float* logits = llama_get_logits_ith(get(), -1);
+  if (logits == nullptr) fail("this model gives no logits");
+  return {logits, n_vocab_};
+}
+
+}  // namespace tokendraw::tools

@@ -1,0 +1,25 @@
+#include "options/engine_options.h"
+
+#include <map>
+
+namespace tokendraw::tools {
+
+void add_simd_option(CLI::App& command, SamplerOptions& options) {
+  command.add_option("--simd", options.simd, "Force a vector target, such as avx2 or portable")
+      ->type_name("NAME");
+}
+
+void add_engine_options(CLI::App& command, SamplerOptions& options) {
+  static const std::map<std::string, Backend> backends{
+      {"cpu", Backend::cpu}, {"cuda", Backend::cuda}, {"cuda-emulated", Backend::cuda_emulated}};
+  add_simd_option(command, options);
+  command
+      .add_option_function<std::string>(
+          "--backend", [&options](const std::string& name) { options.backend = backends.at(name); },
+          "Where the stages run")
+      ->check(CLI::IsMember(backends, CLI::ignore_case));
+  command.add_option("--threads", options.threads, "Threads that share the rows")
+      ->check(CLI::Range(1, kMostThreads));
+}
+
+}  // namespace tokendraw::tools
