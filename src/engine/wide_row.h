@@ -219,7 +219,9 @@ class WideRow : public Scale {
   // Writes the keys of the best, in rank order, as many as fit. Returns how many.
   TD_FN i32 rank_into(Key* ranked, i32 capacity) {
     return outlined(*this, [=](WideRow& row) {
-      const i32 count = gather(row.passes_, row.key_at(capacity), ranked, capacity);
+      const bool all_fit = capacity >= row.passes_.source().n_vocab;
+      const Key floor = all_fit ? row.settled_floor() : row.key_at(capacity);
+      const i32 count = gather(row.passes_, floor, ranked, capacity);
       row.team().sort(ranked, count);
       return count;
     });
@@ -286,7 +288,7 @@ class WideRow : public Scale {
 
   TD_FN Key key_within(Key floor, i32 rank) {
     return outlined(*this, [=](WideRow& row) {
-      if (rank >= row.passes_.source().n_vocab && rank > kShortLimit) return floor;
+      if (rank > row.passes_.source().n_vocab && rank > kShortLimit) return floor;
       if (rank > kShortLimit) return row.select_rank(floor, rank);
       const Key key = row.passes_.source().list[row.list_best(floor, rank) - 1];
       row.team().sync();

@@ -45,7 +45,7 @@ struct Dry {
     Token last_token = kNoToken;
     i32 last_length = 0;
     step.sequence.dry_repeats.find(
-        team, text, begin, end, allowed,
+        team, text, begin, end, greater(allowed, rule == DryRule::mlxcel ? 1 : 0),
         [=, &team, &table, most = longest](i32 lag, i32 length) mutable {
           const Token token = text[end - lag];
           length = lesser(length, most);

@@ -29,7 +29,7 @@ struct MinTokens {
   [[nodiscard]] TD_FN bool only_stops_allowed(Team& team, const Step& step) const {
     const auto* listed =
         allowed.size > 0 ? reinterpret_cast<const u32*>(step.words(allowed)) : nullptr;
-    if (step.mask == nullptr && listed == nullptr) return false;
+    if (step.mask == nullptr && listed == nullptr) return stops.size == step.n_vocab;
     const auto bits = [listed, mask = step.mask, n = step.n_vocab](i32 group) {
       return allowed_in(mask, n, group) & allowed_in(listed, n, group);
     };
