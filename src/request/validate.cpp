@@ -81,7 +81,6 @@ class FieldCheck {
       if (stage < Stage::penalties) {
         refuse(name_, name_of(stage), " always runs first, so the list cannot place it");
       }
-      if (std::ranges::count(stages, stage) > 1) refuse(name_, "names ", name_of(stage), " twice");
     }
   }
 
