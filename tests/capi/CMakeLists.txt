@@ -1,0 +1,17 @@
+add_executable(test-capi capi_test.c)
+set_target_properties(test-capi PROPERTIES C_STANDARD 11 C_EXTENSIONS OFF)
+target_compile_options(test-capi PRIVATE -Wpedantic)
+target_link_libraries(test-capi PRIVATE tokendraw m)
+add_test(NAME capi COMMAND test-capi)
+
+# The programs in docs/api.md are compiled and run.
+set(manual ${PROJECT_SOURCE_DIR}/docs/api.md)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${manual})
+file(READ ${manual} text)
+foreach(language IN ITEMS c cpp)
+  string(REGEX MATCH "```${language}\n([^`]*)```" block "${text}")
+  file(CONFIGURE OUTPUT manual.${language} CONTENT "${CMAKE_MATCH_1}" @ONLY)
+  add_executable(test-manual-${language} ${CMAKE_CURRENT_BINARY_DIR}/manual.${language})
+  target_link_libraries(test-manual-${language} PRIVATE tokendraw)
+  add_test(NAME manual-${language} COMMAND test-manual-${language})
+endforeach()

@@ -1,0 +1,12 @@
+if(TARGET tokendraw-llama)
+  tokendraw_test(peer-llama-cpp llama_cpp_test.cpp LINK tokendraw-llama tokendraw-llama-stock)
+  target_compile_definitions(test-peer-llama-cpp PRIVATE
+    TOKENDRAW_MODEL="${TOKENDRAW_CACHE_DIR}/models/HuggingFaceTB--SmolLM2-135M-Instruct.gguf")
+endif()
+
+if(TOKENDRAW_TOOLS)
+  add_test(NAME peer-transformers
+    COMMAND pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/test_transformers.py)
+  set_tests_properties(peer-transformers PROPERTIES
+    ENVIRONMENT TOKENDRAW=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/tokendraw)
+endif()

@@ -1,0 +1,50 @@
+// The properties that every back end has. A test program links tokendraw-backend-suite and says:
+//
+//   INSTANTIATE_TEST_SUITE_P(Name, BackendSuite, testing::Values(Target{...}), name_of_target);
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include "support/observation.h"
+
+namespace tokendraw::test {
+
+struct Target {
+  std::string name;  // letters, digits and underscores
+  SamplerOptions options;
+  double effort = 1;  // scales the number of cases
+};
+
+inline std::string name_of_target(const testing::TestParamInfo<Target>& info) {
+  return info.param.name;
+}
+
+inline void PrintTo(const Target& target, std::ostream* out) { *out << target.name; }
+
+class BackendSuite : public testing::TestWithParam<Target> {
+ protected:
+  static Sampler sampler_for(std::int32_t n_vocab) { return Sampler(n_vocab, GetParam().options); }
+
+  // What every target must equal, bit for bit.
+  static Sampler baseline_for(std::int32_t n_vocab) { return Sampler(n_vocab); }
+
+  // TOKENDRAW_EFFORT scales it further, for a long hunt.
+  static int cases(int usual) {
+    const char* effort = std::getenv("TOKENDRAW_EFFORT");
+    return static_cast<int>(std::ceil(usual * GetParam().effort *
+                                      (effort != nullptr ? std::strtod(effort, nullptr) : 1)));
+  }
+
+  // Fails for each seed that `fault` gives a message for, and stops at the tenth.
+  template <class Fault>
+  static void expect_no_fault(int count, const Fault& fault) {
+    for (int seed = 0, failures = 0; seed < count && failures < 10; ++seed) {
+      const std::string message = fault(seed);
+      if (message.empty()) continue;
+      ADD_FAILURE() << message;
+      ++failures;
+    }
+  }
+};
+
+}  // namespace tokendraw::test
