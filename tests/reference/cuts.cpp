@@ -45,7 +45,7 @@ class Cutter {
       case Stage::mirostat_2:
         return best(at_least(std::exp2(-state_.mu)));
       case Stage::temperature:
-        return best(temperature_for(s_, survivors_) > 0 ? n_ : 1);
+        return best(is_greedy() ? 1 : n_);
       default:
         return best(n_);
     }
@@ -73,6 +73,13 @@ class Cutter {
     return count;
   }
 
+  // A dynamic temperature may follow an entropy that is too small to tell from 0.
+  [[nodiscard]] bool is_greedy() const {
+    const bool may_be_zero = s_.dynatemp_range > 0 && s_.temperature <= s_.dynatemp_range;
+    return temperature_for(s_, survivors_) <= 0 ||
+           (may_be_zero && n_ > 1 && survivors_.entropy() + 1e-4 * lean_.entropy < 0);
+  }
+
   [[nodiscard]] double eta_threshold() const {
     const double cutoff = s_.eta_cutoff;
     return std::min(cutoff, std::sqrt(cutoff) * std::exp(-survivors_.entropy()));
@@ -93,7 +100,7 @@ class Cutter {
   [[nodiscard]] int within_entropy() const {
     Survivors head = survivors_;
     head.ranked.resize(std::min(n_, 100));
-    const double budget = s_.top_h * head.entropy() / lean_.threshold;
+    const double budget = s_.top_h * head.entropy() / lean_.threshold + 1e-4 * lean_.entropy;
     double sum = 0;
     int count = 0;
     for (const double p : head.probabilities()) {
@@ -121,10 +128,11 @@ class Cutter {
     const double centre = survivors_.entropy() + lean_.entropy;
     std::vector<int> order(n_);
     std::iota(order.begin(), order.end(), 0);
-    // Equal logits are in id order already. Tokens that are infinitely far are equally far.
-    std::ranges::stable_sort(order, {}, [&](int i) {
+    // Equal logits are in id order already.
+    std::ranges::stable_sort(order, {}, [&](int i) -> std::pair<double, Token> {
       const double distance = std::abs(-logprobs[i] - centre);
-      return std::pair(distance, std::isinf(distance) ? survivors_.ranked[i].id : 0);
+      if (!lean_.coarse) return {distance, 0};
+      return {saturated(distance * survivors_.temperature), survivors_.ranked[i].id};
     });
     Values in_order(n_);
     std::ranges::transform(order, in_order.begin(), [&](int i) { return p_[i]; });

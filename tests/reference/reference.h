@@ -63,7 +63,8 @@ float saturated(double value);
 // Rounding may settle a token on the very edge of a cut either way. A lean says which way.
 struct Lean {
   double threshold = 1;  // scales what has to be reached
-  double entropy = 0;    // shifts typical_p's centre
+  double entropy = 0;    // shifts typical_p's centre, and other entropies 10,000 times less
+  bool coarse = false;   // typical_p's distances tie where they are equal as f32
   bool heads = true;     // XTC's coin, where it is not certain
 };
 

@@ -130,7 +130,9 @@ class StepCheck {
     // An exact hit must count as reached, so the strict lean stays below 1 where it can.
     const double strict = edge == kEdge ? 1 - 1e-9 : 1 + edge;
     std::vector<reference::Lean> leans{{1 - edge, edge}, {strict, -edge}};
-    if (stage == Stage::typical_p) leans.insert(leans.end(), {{1 - edge, -edge}, {strict, edge}});
+    if (stage == Stage::typical_p) {
+      leans.insert(leans.end(), {{1 - edge, -edge}, {strict, edge}, {strict}, {strict, 0, true}});
+    }
     if (stage == Stage::xtc) leans.push_back({.heads = false});
 
     std::vector<bool> is_kept(state_.n_vocab);
