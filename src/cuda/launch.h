@@ -28,7 +28,7 @@ struct alignas(Arena::kAlignment) Shared {
   Draw result;
   u32 counter;
   u32 n_open;
-  u16 open[kOpenCapacity];
+  alignas(16) u16 open[kOpenCapacity];
 };
 
 struct GroupArrays {

@@ -1,0 +1,12 @@
+add_library(tokendraw-device-suite OBJECT device_test.cpp)
+target_link_libraries(tokendraw-device-suite PUBLIC tokendraw-gtest)
+
+tokendraw_test(cuda-emulated emulated.cpp LINK tokendraw-device-suite tokendraw-backend-suite)
+
+# Built, so that it stays compilable, but run only by scripts/check-gpu.sh.
+if(TOKENDRAW_CUDA)
+  find_package(CUDAToolkit REQUIRED)
+  add_executable(test-cuda-gpu gpu.cpp)
+  target_link_libraries(test-cuda-gpu
+    PRIVATE tokendraw-device-suite tokendraw-backend-suite CUDA::cudart_static)
+endif()

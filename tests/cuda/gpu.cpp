@@ -1,0 +1,107 @@
+// The GPU's side of the tests, and what only a GPU can show.
+#include <cuda_runtime.h>
+#include <gtest/gtest.h>
+
+#include "cuda/backend.h"
+#include "support/random.h"
+
+namespace tokendraw::test {
+namespace {
+
+void check(cudaError_t error) {
+  if (error != cudaSuccess) throw Error(cudaGetErrorString(error));
+}
+
+}  // namespace
+
+const Backend kBackend = Backend::cuda;
+const double kEffort = 1;
+
+void* device_allocate(std::size_t bytes) {
+  void* memory = nullptr;
+  check(cudaMalloc(&memory, bytes));
+  return memory;
+}
+
+void device_free(void* memory) { cudaFree(memory); }
+
+void device_copy(void* to, const void* from, std::size_t bytes) {
+  check(cudaDeviceSynchronize());
+  check(cudaMemcpy(to, from, bytes, cudaMemcpyDefault));
+  check(cudaDeviceSynchronize());
+}
+
+namespace {
+
+TEST(Graph, OneCapturedStepServesSequencesThatJoinLeaveAndRollBack) {
+  constexpr int kVocab = 50'257;
+  constexpr int kRows = 3;
+  Random random(1);
+  std::vector<float> logits(std::size_t{kVocab} * kRows);
+  for (float& logit : logits) logit = static_cast<float>(4 * random.normal());
+  const Request first({.seed = 1, .top_k = 5, .repeat_penalty = 1.5F, .dry_multiplier = 1}, kVocab);
+  const Request later({.seed = 2, .top_p = 0.9F, .mirostat = 2}, kVocab);
+
+  cudaStream_t stream = nullptr;
+  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+  DeviceSampler device(kVocab, kRows);
+  const DeviceArray<float> rows(logits);
+  const DeviceArray<Token> tokens(kRows);
+  const DeviceArray<std::byte> scratch(device.scratch_bytes(kRows));
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t replay = nullptr;
+  check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+  device.step({.logits = rows.data(), .n_rows = kRows, .tokens = tokens.data(), .scratch = scratch.data(), .scratch_bytes = scratch.size(), .stream = stream});
+  check(cudaStreamEndCapture(stream, &graph));
+  std::size_t n_nodes = 0;
+  check(cudaGraphGetNodes(graph, nullptr, &n_nodes));
+  EXPECT_EQ(n_nodes, 1U);
+  check(cudaGraphInstantiate(&replay, graph));
+
+  Sampler cpu(kVocab);
+  std::vector<Sequence> expected(kRows, Sequence(first));
+  for (int row = 0; row < kRows; ++row) device.join(row, expected[row], stream);
+  for (int step = 0; step < 60; ++step) {
+    if (step == 20) {
+      device.leave(1, stream);
+      expected[1] = Sequence(later);
+      device.join(1, expected[1], stream);
+    }
+    if (step == 40) {
+      for (int row = 0; row < kRows; ++row) {
+        device.roll_back(row, 7, stream);
+        expected[row].roll_back(7);
+      }
+    }
+    check(cudaGraphLaunch(replay, stream));
+    for (int row = 0; row < kRows; ++row) {
+      cpu.sample(expected[row], std::span<const float>(logits).subspan(std::size_t{kVocab} * row, kVocab));
+    }
+  }
+  for (int row = 0; row < kRows; ++row) {
+    EXPECT_TRUE(std::ranges::equal(device.read(row, stream).history(), expected[row].history()));
+  }
+  check(cudaGraphExecDestroy(replay));
+  check(cudaGraphDestroy(graph));
+  check(cudaStreamDestroy(stream));
+}
+
+TEST(Offsets, TheLastRowMayStartPastTwoToThe31) {
+  constexpr int kVocab = 1000;
+  constexpr std::int64_t kStride = (std::int64_t{1} << 31) + 8;
+  const DeviceArray<std::uint16_t> rows(kStride + kVocab);
+  std::vector<std::uint16_t> row(kVocab);
+  row[17] = 0x4000;
+  device_copy(rows.data(), row.data(), 2 * row.size());
+  row[912] = 0x4100;
+  device_copy(rows.data() + kStride, row.data(), 2 * row.size());
+  DeviceSampler device(kVocab, 2);
+  for (const int slot : {0, 1}) device.join(slot, Sequence(Request({.temperature = 0}, kVocab)));
+  const DeviceArray<Token> tokens(2);
+  const DeviceArray<std::byte> scratch(device.scratch_bytes(2));
+  device.step({.logits = rows.data(), .type = DType::bf16, .n_rows = 2, .row_stride = kStride, .tokens = tokens.data(), .scratch = scratch.data(), .scratch_bytes = scratch.size()});
+  EXPECT_EQ(tokens.read(), (std::vector<Token>{17, 912}));
+}
+
+}  // namespace
+}  // namespace tokendraw::test
