@@ -12,6 +12,8 @@ namespace {
 
 // llama.cpp sums in f32, which moves its cuts.
 constexpr double kTolerance = 0.01;
+// On an exact hit, such as top_p 0.95 of 40 equal tokens, it may keep one more.
+constexpr double kToleranceAtEdge = 0.03;
 
 std::vector<double> softmax_by_id(std::span<const llama_token_data> tokens, std::size_t n_vocab) {
   const double top = std::ranges::max(tokens, {}, &llama_token_data::logit).logit;
@@ -54,7 +56,8 @@ void check_against(Tokendraw& ours, LlamaCpp& theirs) {
     const auto survivors = theirs.chain.survivors();
     const double apart =
         distance(std::span(kept).first(draw.n_kept), softmax_by_id(survivors, kept.size()), logits);
-    if (!(apart <= kTolerance)) {
+    const bool one_apart = std::abs(draw.n_kept - std::ssize(survivors)) == 1;
+    if (!(apart <= (one_apart ? kToleranceAtEdge : kTolerance))) {
       throw Error(tools::format("row %zu is %g from llama.cpp's: %d tokens kept, against %zu", row,
                                 apart, draw.n_kept, survivors.size()));
     }

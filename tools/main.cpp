@@ -1,6 +1,8 @@
 #include <iostream>
 #include <map>
 #include <new>
+#include <span>
+#include <vector>
 
 #include "commands/commands.h"
 #include "io/text.h"
@@ -21,6 +23,17 @@ constexpr Command kCommands[] = {
     {"bench", "Time a request on saved logits, beside llama.cpp", define_bench},
 };
 
+// llama.cpp's -hf and -no-cnv would read as -h and -n with more letters after them.
+void spell_out_long_options(std::span<const char*> arguments) {
+  for (std::size_t i = 1; i < arguments.size(); ++i) {
+    const std::string_view argument = arguments[i];
+    if (argument == "--") return;
+    if (argument == "-p" || argument == "--prompt") ++i;
+    if (argument == "-hf") arguments[i] = "--hf-repo";
+    if (argument == "-no-cnv") arguments[i] = "--no-chat";
+  }
+}
+
 int run(int argc, char** argv) {
   CLI::App app("Exact, fast token sampling for language models.", "tokendraw");
   app.set_version_flag("--version", "tokendraw " TOKENDRAW_VERSION);
@@ -28,11 +41,12 @@ int run(int argc, char** argv) {
   std::map<const CLI::App*, Run> runs;
   for (const Command& command : kCommands) {
     CLI::App* subcommand = app.add_subcommand(command.name, command.summary);
-    subcommand->allow_non_standard_option_names();  // llama.cpp's -hf
     runs[subcommand] = command.define(*subcommand);
   }
+  std::vector<const char*> arguments(argv, argv + argc);
+  spell_out_long_options(arguments);
   try {
-    app.parse(argc, argv);
+    app.parse(argc, arguments.data());
   } catch (const CLI::Success& request_for_help) {
     return app.exit(request_for_help);
   }

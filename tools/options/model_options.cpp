@@ -28,7 +28,7 @@ std::string read_prompt(const std::string& path) {
 
 void ModelChoice::add_to(CLI::App& command, const std::string& purpose) {
   CLI::Option* path = command.add_option("-m,--model", path_, purpose)->type_name("FILE.gguf");
-  command.add_option("-hf,--hf-repo", name_, "The same, from huggingface.co")
+  command.add_option("--hf-repo", name_, "The same, from huggingface.co; also -hf")
       ->type_name("OWNER/NAME[:QUANT]")
       ->excludes(path);
 }
@@ -42,7 +42,7 @@ void PromptOptions::add_to(CLI::App& command) {
   command.add_option("-f,--file", path_, "A file that holds the prompt")
       ->type_name("FILE")
       ->excludes(text);
-  command.add_flag("--no-chat,-no-cnv", plain_, "Continue the prompt, without the chat template");
+  command.add_flag("--no-chat", plain_, "Continue the prompt, without the chat template");
 }
 
 std::vector<Token> PromptOptions::tokens(const Model& model) const {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <ctime>
 
 namespace tokendraw::tools {
 namespace {
@@ -16,14 +17,24 @@ double microseconds_since(Clock::time_point start) {
   return std::chrono::duration<double, std::micro>(Clock::now() - start).count();
 }
 
+// Too slow to read to time a short step, but it leaves out other programs' turns on the core,
+// which would fall mostly on the slower contender.
+double processor_microseconds() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return static_cast<double>(time.tv_sec) * 1e6 + static_cast<double>(time.tv_nsec) / 1e3;
+}
+
 // The first step brings back what a rival pushed out of the caches, so it counts only when it is
 // too long for that to matter.
 double take_turn(const Contender& contender, std::size_t row) {
   const auto timed_step = [&] {
     contender.before_step();
+    const double processor_start = processor_microseconds();
     const auto start = Clock::now();
     contender.step(row);
-    return microseconds_since(start);
+    const double elapsed = microseconds_since(start);
+    return std::min(elapsed, processor_microseconds() - processor_start);
   };
   const double first = timed_step();
   if (first > 4 * kTurnMicroseconds) return first;
