@@ -151,7 +151,8 @@ class WideRow : public Scale {
   // prefix, so the two can be applied in either order.
   TD_FN void keep_from(float logit, i32 min_keep) {
     Key cut = floor_at(logit);
-    if (min_keep > 1 || logit > top_) cut = lesser(cut, key_within(floor_, greater(min_keep, 1)));
+    if (min_keep > 1 || !(logit <= top_))
+      cut = lesser(cut, key_within(floor_, greater(min_keep, 1)));
     floor_ = greater(floor_, cut);
   }
 

@@ -71,9 +71,13 @@ TD_FN float round_up(double x) {
   return nearest < x ? from_ordered(ordered(nearest) + 1) : nearest;
 }
 
+// A threshold that ranks above +inf, and that no logit reaches.
+inline constexpr float kUnreachable = std::numeric_limits<float>::quiet_NaN();
+
 // The least logit whose weight reaches 2^log2_weight.
 template <class Row>
 TD_FN float logit_reaching(const Row& row, double log2_weight) {
+  if (log2_weight * kLn2 > kSlack) return kUnreachable;
   if (row.top() == kInfinity) return kInfinity;
   return round_up(row.top() + (log2_weight * kLn2 - kSlack) * row.temperature().value());
 }

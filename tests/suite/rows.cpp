@@ -34,6 +34,24 @@ TEST_P(BackendSuite, GivesTheBaselinesBitsWhateverIsAsked) {
   }
 }
 
+// Corners that random cases seldom reach.
+TEST_P(BackendSuite, FollowsTheReferenceWhereAllOrNoneReachAThreshold) {
+  Sampler sampler = sampler_for(5000);
+  for (const int n_vocab : {5, 5000}) {
+    std::vector<Row> rows;
+    for (const float top : {0.F, 3e38F, kInf}) {
+      std::vector<float> values(n_vocab);
+      std::fill_n(values.begin(), 3, top);
+      rows.emplace_back(values);
+    }
+    for (const Settings& settings :
+         {Settings{.epsilon_cutoff = 0.4F}, Settings{.xtc_probability = 1, .xtc_threshold = 0.4F},
+          Settings{.xtc_probability = 1, .xtc_threshold = 1e-5F}}) {
+      EXPECT_EQ(departure_from_reference({0, n_vocab, settings, {}, {}, rows}, sampler), "");
+    }
+  }
+}
+
 // A plain draw may settle top_p from bounds, which only draws near the cut put to the test.
 TEST_P(BackendSuite, ShortcutsGiveTheFullComputationsToken) {
   constexpr std::int32_t kVocab = 9001;

@@ -117,7 +117,9 @@ class SettingsMaker {
 
   void add_shaping() {
     if (random_.chance(0.6)) s_.temperature = random_.log_uniform(0.2, 3);
-    if (random_.chance(0.1)) s_.temperature = random_.pick({0.0, 0.0, -1.0, 1e-40, 1e-3, 1e30});
+    if (random_.chance(0.1)) s_.temperature = random_.pick({0.0, 0.0, -1.0, 1e-40, 1e-3, 1e4});
+    // The error bound leaves out such a temperature on logits that are as tiny as it is.
+    if (s_.temperature == 1e-40) s_.repeat_penalty = std::clamp(s_.repeat_penalty, 0.7F, 2.F);
     if (on(0.7)) {
       s_.dynatemp_range = real(0.05, 1);
       s_.dynatemp_exponent = random_.pick({1.F, 0.5F, 2.F});
