@@ -27,5 +27,6 @@ dependencies:
   # Tests and lint
   - pytest
   - clang-tools=22.1
+  - clang-22  # the compiler's own headers, which clang-tidy reads
   - ruff=0.16
   - mypy=1.20
