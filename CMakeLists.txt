@@ -2,10 +2,11 @@ cmake_minimum_required(VERSION 3.24)
 project(tokendraw VERSION 0.1.0 LANGUAGES C CXX
   DESCRIPTION "Exact, fast token sampling for language models")
 
-option(TOKENDRAW_ALL "The default of the next five options" OFF)
+option(TOKENDRAW_ALL "The default of the next six options" OFF)
 option(TOKENDRAW_LLAMA "Build the llama.cpp integration" ${TOKENDRAW_ALL})
 option(TOKENDRAW_TOOLS "Build the tokendraw command; needs TOKENDRAW_LLAMA" ${TOKENDRAW_ALL})
 option(TOKENDRAW_BENCH "Build the benchmarks; needs TOKENDRAW_TOOLS" ${TOKENDRAW_ALL})
+option(TOKENDRAW_PYTHON "Build the Python package; needs nanobind" ${TOKENDRAW_ALL})
 option(TOKENDRAW_EXAMPLES "Build the examples" ${TOKENDRAW_ALL})
 option(TOKENDRAW_TESTS "Build the tests" ${TOKENDRAW_ALL})
 option(TOKENDRAW_BENCH_CUDA "Build the GPU benchmark; needs CUDA 13 with CUPTI" OFF)

@@ -1,0 +1,22 @@
+#include "module.h"
+
+namespace nb = nanobind;
+using namespace tokendraw;
+
+NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
+  // Cached vocabularies live until the interpreter ends.
+  nb::set_leak_warnings(false);
+  const nb::exception<Error> error(module, "Error", PyExc_ValueError);
+  error.attr("__module__") = "tokendraw";
+  error.attr("__doc__") = "A bad setting or argument. The message names it.";
+
+  module.attr("VERSION") = TOKENDRAW_VERSION_TEXT;
+  module.attr("HAS_CUDA") = static_cast<bool>(TOKENDRAW_HAS_CUDA);
+  module.attr("MAX_VOCABULARY") = kMaxVocabulary;
+
+  python::bind_request(module);
+  python::bind_sequence(module);
+  python::bind_step(module);
+  python::bind_host(module);
+  python::bind_device(module);
+}

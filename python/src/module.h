@@ -1,0 +1,16 @@
+// tokendraw._core, a file a topic. Its callers in the package lock what they share between threads.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include "tokendraw/sampler.h"
+
+namespace tokendraw::python {
+
+void bind_request(nanobind::module_& module);
+void bind_sequence(nanobind::module_& module);
+void bind_step(nanobind::module_& module);
+void bind_host(nanobind::module_& module);
+void bind_device(nanobind::module_& module);
+
+}  // namespace tokendraw::python

@@ -1,0 +1,70 @@
+#include <nanobind/stl/function.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "module.h"
+#include "request/fields.h"
+
+namespace tokendraw::python {
+namespace {
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+nb::bytes bytes_of(std::string_view text) { return nb::bytes(text.data(), text.size()); }
+
+void make_vocabulary(Vocabulary* self, const std::vector<nb::bytes>& texts,
+                     const std::function<std::vector<Token>(nb::bytes)>& tokenize,
+                     std::vector<Token> end_tokens) {
+  std::vector<std::string> strings;
+  strings.reserve(texts.size());
+  for (const nb::bytes& text : texts) strings.emplace_back(text.c_str(), text.size());
+  // Requests are parsed with the GIL held, and nothing else tokenizes.
+  new (self) Vocabulary(
+      std::move(strings), [tokenize](std::string_view text) { return tokenize(bytes_of(text)); },
+      std::move(end_tokens));
+}
+
+nb::dict setting_names() {
+  nb::dict names;
+  for (const Field& field : kFields) {
+    names[nb::cast(field.name)] = field.name;
+    for (const std::string_view alias : field.aliases) {
+      if (!alias.empty()) names[nb::cast(alias)] = field.name;
+    }
+  }
+  return names;
+}
+
+std::vector<std::string_view> stage_names(const Request& request) {
+  std::vector<std::string_view> names;
+  for (const Stage stage : request.stages()) names.push_back(name_of(stage));
+  return names;
+}
+
+}  // namespace
+
+void bind_request(nb::module_& module) {
+  module.attr("SETTING_NAMES") = setting_names();
+
+  nb::class_<Vocabulary>(module, "Vocabulary")
+      .def("__init__", make_vocabulary)
+      .def("__len__", &Vocabulary::size)
+      .def("text", [](const Vocabulary& self, Token token) { return bytes_of(self.text(token)); });
+
+  nb::class_<Request>(module, "Request")
+      .def(
+          "__init__",
+          [](Request* self, std::string_view json, std::int32_t n_vocab, const Vocabulary* texts) {
+            new (self) Request(Request::from_json(json, n_vocab, texts));
+          },
+          "json"_a, "n_vocab"_a, "vocabulary"_a.none())
+      .def_prop_ro("n_vocab", &Request::n_vocab)
+      .def_prop_ro("stages", stage_names)
+      .def_prop_ro("n_probs", [](const Request& self) { return self.settings().n_probs; })
+      .def_prop_ro("post_sampling_probs",
+                   [](const Request& self) { return self.settings().post_sampling_probs; });
+}
+
+}  // namespace tokendraw::python

@@ -1,0 +1,44 @@
+#include <algorithm>
+
+#include "arrays.h"
+#include "module.h"
+
+namespace tokendraw::python {
+namespace {
+
+nb::list history_of(const Sequence& sequence) {
+  nb::list tokens;
+  for (const Token token : sequence.history()) tokens.append(token);
+  return tokens;
+}
+
+// Makes the history equal to `tokens`, keeping what was learnt from the part that they share.
+void follow(Sequence& sequence, const HostTokens& array) {
+  const std::span<const Token> history = sequence.history();
+  const std::span<const Token> tokens = span_of(array);
+  const auto [ours, theirs] = std::ranges::mismatch(history, tokens);
+  sequence.roll_back(static_cast<std::int32_t>(history.end() - ours));
+  sequence.accept(std::span(theirs, tokens.end()));
+}
+
+}  // namespace
+
+void bind_sequence(nb::module_& module) {
+  nb::class_<Sequence>(module, "Sequence")
+      .def("__init__",
+           [](Sequence* self, const Request& request, std::int32_t capacity, std::uint32_t stream) {
+             new (self) Sequence(request, {.capacity = capacity, .stream = stream});
+           })
+      .def("accept_prompt",
+           [](Sequence& self, const HostTokens& tokens) { self.accept_prompt(span_of(tokens)); })
+      .def("accept", [](Sequence& self, const HostTokens& tokens) { self.accept(span_of(tokens)); })
+      .def("follow", follow)
+      .def("roll_back", &Sequence::roll_back)
+      .def("set_seed", &Sequence::set_seed)
+      .def_prop_ro("request", [](const Sequence& self) { return self.request(); })
+      .def_prop_ro("seed", &Sequence::seed)
+      .def_prop_ro("prompt_size", &Sequence::prompt_size)
+      .def_prop_ro("history", history_of);
+}
+
+}  // namespace tokendraw::python

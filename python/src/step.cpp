@@ -1,0 +1,89 @@
+#include "step.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string_view.h>
+
+#include <string>
+
+#include "module.h"
+
+namespace tokendraw::python {
+namespace {
+
+using namespace nb::literals;
+
+// The package reads these records as arrays of 32-bit words.
+static_assert(sizeof(Draw) == 5 * sizeof(Token) && sizeof(Candidate) == 4 * sizeof(Token));
+
+void make_step(Step* self, std::int32_t n_vocab, bool on_gpu, const Input& logits,
+               const Input& masks, const Dense<const std::int32_t>& slots, bool accept,
+               std::uint32_t attempt) {
+  const Memory memory = on_gpu ? Memory::cuda : Memory::host;
+  const Rows rows = rows_of("logits", logits, memory);
+  if (std::cmp_less(rows.width, n_vocab)) {
+    throw Error("logits: a row has " + std::to_string(rows.width) + " elements, and needs " +
+                std::to_string(n_vocab));
+  }
+  if (slots.is_valid() && std::cmp_not_equal(slots.size(), rows.count)) {
+    throw Error("slots: " + std::to_string(slots.size()) + " are given for " +
+                std::to_string(rows.count) + " rows");
+  }
+  const Rows words = mask_rows(masks, rows.count, n_vocab, memory);
+  new (self) Step{{.logits = rows.data,
+                   .type = logits_type(logits),
+                   .n_rows = rows.count,
+                   .row_stride = rows.stride,
+                   .slots = slots.data(),
+                   .masks = static_cast<const std::uint32_t*>(words.data),
+                   .mask_stride = words.stride,
+                   .accept = accept,
+                   .attempt = attempt},
+                  n_vocab,
+                  {logits, masks, Input(slots)}};
+}
+
+LogProbs logprobs_named(std::optional<std::string_view> name) {
+  if (!name) return LogProbs::none;
+  if (name == "raw") return LogProbs::raw;
+  if (name == "final") return LogProbs::final;
+  throw Error("logprobs: \"" + std::string(*name) + "\" is neither \"raw\" nor \"final\"");
+}
+
+template <class Record, class Element>
+Record* output(Step& step, const Dense<Element>& array) {
+  step.arrays.emplace_back(array);
+  return reinterpret_cast<Record*>(array.data());
+}
+
+void want_details(Step& step, const Dense<Token>& draws, std::optional<std::string_view> logprobs,
+                  const Dense<Token>& top, const Dense<Token>& kept,
+                  const Dense<float>& processed) {
+  DeviceStep& out = step.arguments;
+  out.draws = output<Draw>(step, draws);
+  out.logprobs = logprobs_named(logprobs);
+  out.top = output<Candidate>(step, top);
+  out.top_size = top.is_valid() ? static_cast<std::int32_t>(top.shape(1)) : 0;
+  out.kept = output<Candidate>(step, kept);
+  out.kept_size = kept.is_valid() ? static_cast<std::int32_t>(kept.shape(1)) : 0;
+  out.processed = output<float>(step, processed);
+}
+
+}  // namespace
+
+void bind_step(nb::module_& module) {
+  nb::class_<Step>(module, "Step")
+      .def("__init__", make_step, "n_vocab"_a, "on_gpu"_a, "logits"_a.noconvert(),
+           "masks"_a.noconvert().none(), "slots"_a.noconvert().none(), "accept"_a, "attempt"_a)
+      .def_prop_ro("n_rows", [](const Step& self) { return self.arguments.n_rows; })
+      .def(
+          "want_tokens",
+          [](Step& self, const Dense<Token>& tokens) {
+            self.arguments.tokens = output<Token>(self, tokens);
+          },
+          "tokens"_a.noconvert())
+      .def("want_details", want_details, "draws"_a.noconvert(), "logprobs"_a.none(),
+           "top"_a.noconvert().none(), "kept"_a.noconvert().none(),
+           "processed"_a.noconvert().none());
+}
+
+}  // namespace tokendraw::python

@@ -1,0 +1,25 @@
+"""Exact, fast token sampling for language models.
+
+The adapters are modules of their own, so that importing this one needs only NumPy:
+`tokendraw.transformers`, `tokendraw.llama_cpp` and `tokendraw.vllm`.
+"""
+
+from tokendraw._batch import Batch
+from tokendraw._core import VERSION as __version__
+from tokendraw._core import Error
+from tokendraw._results import Candidates, Draw, Draws, RowError, Status
+from tokendraw._sampler import Sampler
+from tokendraw._vocabulary import Vocabulary
+
+__all__ = [
+    "Batch",
+    "Candidates",
+    "Draw",
+    "Draws",
+    "Error",
+    "RowError",
+    "Sampler",
+    "Status",
+    "Vocabulary",
+    "__version__",
+]

@@ -1,0 +1,83 @@
+"""Arrays of NumPy, PyTorch and other DLPack frameworks, made ready for the extension."""
+
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokendraw._core import Error
+
+# A NumPy array, a PyTorch tensor, or anything else that has `__dlpack__`.
+Array: TypeAlias = Any
+# A token id, or a list or array of them.
+Tokens: TypeAlias = Any
+
+_DLPACK_CUDA = 2
+_modules = sys.modules
+
+
+def is_tensor(value: object) -> bool:
+    """Whether it is PyTorch's, without importing PyTorch."""
+    torch = _modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def export(array: Array) -> object:
+    """A tensor's own `__dlpack__` costs more than a short row's draw, and orders streams."""
+    return _modules["torch"].utils.dlpack.to_dlpack(array) if is_tensor(array) else array
+
+
+def as_logits(logits: Array) -> Array:
+    """The array itself, unless it is a list, float64, or strided within a row."""
+    if isinstance(logits, np.ndarray):
+        if logits.dtype.kind == "f" and (logits.itemsize > 4 or not logits.dtype.isnative):
+            return logits.astype(np.float32, order="C")
+        if logits.ndim > 0 and logits.strides[-1] != logits.itemsize:
+            return np.ascontiguousarray(logits)
+        return logits
+    if is_tensor(logits):
+        if logits.dtype is _modules["torch"].float64:
+            logits = logits.float()
+        return _separate_rows(logits)
+    if isinstance(logits, list | tuple):
+        return np.array(logits, dtype=np.float32)
+    if not hasattr(logits, "__dlpack__"):
+        raise TypeError(f"logits: {type(logits).__name__} is not an array")
+    if logits.__dlpack_device__()[0] == _DLPACK_CUDA:
+        # PyTorch lends the stream and the memory for results. This makes no copy.
+        import torch
+
+        return as_logits(torch.from_dlpack(logits))
+    return logits
+
+
+def as_mask(mask: Array | None) -> Array | None:
+    if mask is not None and not hasattr(mask, "__dlpack__"):
+        if isinstance(mask, bytes | bytearray):
+            return np.frombuffer(mask, dtype=np.int32)
+        raise TypeError(f"mask: {type(mask).__name__} is not an array of 32-bit words")
+    return _separate_rows(mask) if is_tensor(mask) else mask
+
+
+def _separate_rows(tensor: Array) -> Array:
+    if tensor.is_contiguous() or (tensor.stride(-1) == 1 and tensor.stride(0) >= tensor.shape[-1]):
+        return tensor
+    return tensor.contiguous()
+
+
+def host_ints(name: str, values: Tokens) -> NDArray[np.int32]:
+    """One number, one row of them or one column, as a dense row."""
+    given = np.asarray(values.cpu() if is_tensor(values) else values)
+    check_ints(name, given.shape, given.size == 0 or given.dtype.kind in "iu", given.dtype)
+    narrow = given.astype(np.int32).reshape(-1)
+    if given.itemsize > 2 and (wrapped := given.reshape(-1)[narrow != given.reshape(-1)]).size:
+        raise Error(f"{name}: {wrapped[0]} does not fit 32 bits")
+    return narrow
+
+
+def check_ints(name: str, shape: tuple[int, ...], whole: bool, dtype: object) -> None:
+    if not whole:
+        raise TypeError(f"{name}: the type must be an integer, not {dtype}")
+    if sum(size > 1 for size in shape) > 1:
+        raise Error(f"{name}: the shape {tuple(shape)} is not one row")

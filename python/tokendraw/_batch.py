@@ -1,0 +1,116 @@
+import operator
+from collections.abc import Iterable
+
+from tokendraw import _core
+from tokendraw._arrays import Array, Tokens
+from tokendraw._place import Backend
+from tokendraw._results import Draws
+from tokendraw._sampler import Sampler
+from tokendraw._slots import Details, LogProbs, Slots
+
+_MOST_SLOTS = 1 << 20
+
+
+class Batch:
+    """Sequences in numbered slots, each with its own request, that draw in one call.
+
+    It holds copies: `batch[slot] = sampler` copies one in and `batch[slot]` copies one out. Row i of
+    the logits belongs to slot i unless a call gives `slots`; no two rows may share one. With logits
+    on a GPU the sequences move there, and calls are queued on PyTorch's current stream.
+    """
+
+    def __init__(
+        self, samplers: Iterable[Sampler], *, threads: int = 1, backend: Backend = "auto"
+    ) -> None:
+        members = list(samplers)
+        if not members:
+            raise _core.Error("samplers: there are none; Batch.empty makes empty slots")
+        self._slots = Slots(members[0].n_vocab, len(members), threads, backend)
+        for slot, sampler in enumerate(members):
+            self[slot] = sampler
+
+    @classmethod
+    def empty(
+        cls, n_vocab: int, n_slots: int, *, threads: int = 1, backend: Backend = "auto"
+    ) -> "Batch":
+        for name, value, most in (
+            ("n_vocab", n_vocab, _core.MAX_VOCABULARY),
+            ("n_slots", n_slots, _MOST_SLOTS),
+        ):
+            if not 1 <= value <= most:
+                raise _core.Error(f"{name}: {value} is outside 1 to {most}")
+        batch = cls.__new__(cls)
+        batch._slots = Slots(n_vocab, n_slots, threads, backend)
+        return batch
+
+    def sample(
+        self, logits: Array, masks: Array | None = None, *, slots: Tokens | None = None
+    ) -> Array:
+        """Draws and accepts a token for each row. A row that fails gets -1, and accepts nothing."""
+        return self._slots.step(logits, masks, slots, accept=True)
+
+    def draw(
+        self,
+        logits: Array,
+        masks: Array | None = None,
+        *,
+        slots: Tokens | None = None,
+        accept: bool = False,
+        attempt: int = 0,
+        logprobs: LogProbs | None = None,
+        top: int = 0,
+        kept: bool | int = False,
+        processed: bool = False,
+    ) -> Draws:
+        """As `Sampler.draw`, with a status for each row. The details are the same for all rows."""
+        details = Details(logprobs, top, kept, processed)
+        draws: Draws = self._slots.step(
+            logits, masks, slots, accept=accept, attempt=attempt, details=details
+        )
+        return draws
+
+    def accept(self, tokens: Tokens, *, slots: Tokens | None = None) -> None:
+        """Adds one token to each row's sequence. One outside the vocabulary, like -1, is skipped."""
+        self._slots.accept(tokens, slots)
+
+    def roll_back(self, slot: int, count: int) -> None:
+        """Forgets a sequence's newest tokens, or all where it has fewer."""
+        with self._slots.using() as store:
+            store.roll_back(self._occupied(slot), count)
+
+    def __len__(self) -> int:
+        return self._slots.n_slots
+
+    def __contains__(self, slot: int) -> bool:
+        return slot in self._slots.occupied
+
+    def __getitem__(self, slot: int) -> Sampler:
+        with self._slots.using() as store:
+            return Sampler._of(store.read(self._occupied(slot)), self._slots.backend)
+
+    def __setitem__(self, slot: int, sampler: Sampler) -> None:
+        if sampler.n_vocab != self._slots.n_vocab:
+            raise _core.Error(
+                f"n_vocab: the sampler has {sampler.n_vocab} and the batch {self._slots.n_vocab}"
+            )
+        slot = self._index(slot)
+        with sampler._sequence() as sequence, self._slots.using() as store:
+            store.join(slot, sequence)
+            self._slots.occupied.add(slot)
+
+    def __delitem__(self, slot: int) -> None:
+        slot = self._index(slot)
+        with self._slots.using() as store:
+            store.leave(slot)
+            self._slots.occupied.discard(slot)
+
+    def _index(self, slot: int) -> int:
+        if not 0 <= slot < len(self):
+            raise IndexError(f"slot: {slot} is outside 0 to {len(self) - 1}")
+        return operator.index(slot)
+
+    def _occupied(self, slot: int) -> int:
+        slot = self._index(slot)
+        if slot not in self:
+            raise _core.Error(f"slot: {slot} holds no sequence")
+        return slot

@@ -1,0 +1,148 @@
+"""Sequences in numbered slots, which follow the logits between the host and a GPU."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from tokendraw import _core
+from tokendraw._arrays import Array, Tokens, as_logits, as_mask, export
+from tokendraw._place import Backend, Place, check_backend
+from tokendraw._results import Draws
+
+LogProbs: TypeAlias = Literal["raw", "final"]
+Store: TypeAlias = _core.HostSlots | _core.DeviceSlots
+
+
+class Details(NamedTuple):
+    logprobs: LogProbs | None
+    top: int
+    kept: bool | int
+    processed: bool
+
+
+class Slots:
+    """The extension releases the GIL, so every use of `store` holds `lock`."""
+
+    def __init__(self, n_vocab: int, n_slots: int, threads: int, backend: Backend) -> None:
+        self.n_vocab = n_vocab
+        self.n_slots = n_slots
+        self.backend = check_backend(backend)
+        self.lock = threading.Lock()
+        self.occupied: set[int] = set()
+        self.host = _core.HostSlots(n_vocab, n_slots, threads)
+        self.store: Store = self.host
+        self.gpu: Any = None
+
+    @contextlib.contextmanager
+    def using(self) -> Iterator[Store]:
+        with self.lock, _on_current_stream(self.store, self.gpu):
+            yield self.store
+
+    def move_to_host(self) -> None:
+        if self.store is self.host:
+            return
+        with _on_current_stream(self.store, self.gpu):
+            for slot in self.occupied:
+                self.host.join(slot, self.store.read(slot))
+            self.store, self.gpu = self.host, None
+
+    def _move(self, gpu: Any) -> None:
+        emulated = self.backend == "cuda-emulated"
+        if gpu == self.gpu and not (emulated and self.store is self.host):
+            return
+        self.move_to_host()
+        if gpu is None and not emulated:
+            return
+        with _on_current_stream(None, gpu):
+            device = _core.DeviceSlots(self.n_vocab, self.n_slots, emulated)
+        with _on_current_stream(device, gpu):
+            for slot in self.occupied:
+                device.join(slot, self.host.borrow(slot))
+        for slot in self.occupied:
+            self.host.leave(slot)
+        self.store, self.gpu = device, gpu
+
+    def accept(self, tokens: Tokens, slots: Tokens | None) -> None:
+        with self.using() as store:
+            place = Place(self.gpu)
+            ids = place.ints("tokens", tokens)
+            chosen = place.slots(slots)
+            if chosen is None:
+                self._check_rows(len(ids))
+            elif len(chosen) != len(ids):
+                raise _core.Error(f"slots: {len(chosen)} are given for {len(ids)} tokens")
+            store.accept(export(ids), export(chosen))
+
+    def step(
+        self,
+        logits: Array,
+        masks: Array | None,
+        slots: Tokens | None,
+        *,
+        accept: bool,
+        attempt: int = 0,
+        details: Details | None = None,
+    ) -> Any:
+        """Returns the tokens, or Draws where details are wanted."""
+        logits = as_logits(logits)
+        place = Place.of(logits, self.backend)
+        step = _core.Step(
+            self.n_vocab,
+            place.gpu is not None,
+            export(place.bring(logits)),
+            export(place.bring(as_mask(masks))),
+            export(place.slots(slots)),
+            accept,
+            attempt,
+        )
+        n_rows = step.n_rows
+        if slots is None:
+            self._check_rows(n_rows)
+        if details is None:
+            tokens = place.empty((n_rows,))
+            step.want_tokens(export(tokens))
+            self._run(step, place)
+            return place.give(tokens)
+
+        draws = place.empty((n_rows, 5))
+        top = self._candidates(place, n_rows, "top", details.top)
+        kept = self._candidates(place, n_rows, "kept", details.kept)
+        rows = place.empty((n_rows, self.n_vocab), "float32") if details.processed else None
+        logprobs = details.logprobs or (None if top is None else "raw")
+        step.want_details(export(draws), logprobs, export(top), export(kept), export(rows))
+        self._run(step, place)
+        return Draws._of(place.give(draws), bool(logprobs), *map(place.give, (top, kept, rows)))
+
+    def _run(self, step: _core.Step, place: Place) -> None:
+        with self.lock:
+            self._move(place.gpu)
+            if isinstance(self.store, _core.HostSlots):
+                self.store.step(step)
+                return
+            with _on_current_stream(self.store, self.gpu):
+                scratch = place.empty((self.store.scratch_bytes(step.n_rows),), "uint8")
+                self.store.step(step, export(scratch))
+
+    def _candidates(self, place: Place, n_rows: int, name: str, count: bool | int) -> Array | None:
+        if count < 0:
+            raise _core.Error(f"{name}: {count} is negative")
+        size = self.n_vocab if count is True else min(count, self.n_vocab)
+        return place.empty((n_rows, size, 4)) if size else None
+
+    def _check_rows(self, n_rows: int) -> None:
+        if n_rows > self.n_slots:
+            raise _core.Error(f"{n_rows} rows need as many sequences, not {self.n_slots}")
+
+
+@contextlib.contextmanager
+def _on_current_stream(store: Store | None, gpu: Any) -> Iterator[None]:
+    if gpu is None:
+        yield
+        return
+    import torch
+
+    with torch.cuda.device(gpu):
+        if isinstance(store, _core.DeviceSlots):
+            store.use_stream(torch.cuda.current_stream().cuda_stream)
+        yield

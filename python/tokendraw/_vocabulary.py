@@ -1,0 +1,63 @@
+import functools
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from tokendraw import _core
+
+
+class Vocabulary(_core.Vocabulary):
+    """A model's token texts, for settings that are given as text, such as DRY's breakers.
+
+    `tokenize` splits text into tokens and adds no special ones. `end_tokens` end generation.
+    """
+
+    def __init__(
+        self,
+        texts: Iterable[str | bytes],
+        tokenize: Callable[[str], Sequence[int]],
+        end_tokens: Iterable[int] = (),
+    ) -> None:
+        super().__init__(
+            [text.encode() if isinstance(text, str) else text for text in texts],
+            # A breaker's tail can start inside a character.
+            lambda text: list(tokenize(text.decode(errors="replace"))),
+            list(end_tokens),
+        )
+
+    @staticmethod
+    def from_tokenizer(tokenizer: Any) -> "Vocabulary":
+        """From a tokenizer of transformers. The last few are remembered."""
+        return _from_tokenizer(tokenizer, len(tokenizer))
+
+
+@functools.lru_cache(maxsize=4)
+def _from_tokenizer(tokenizer: Any, size: int) -> Vocabulary:
+    def tokenize(text: str) -> list[int]:
+        return list(tokenizer.encode(text, add_special_tokens=False))
+
+    def decode(tokens: list[int]) -> str:
+        return str(tokenizer.decode(tokens, clean_up_tokenization_spaces=False))
+
+    # Decoders drop the space at the start of a text, so each token follows another.
+    lead = tokenize("a")
+    skipped = len(decode(lead))
+    texts: list[str | bytes] = []
+    for token in range(size):
+        text = decode([*lead, token])[skipped:]
+        partial = _bytes_of(tokenizer.convert_ids_to_tokens(token)) if "\ufffd" in text else None
+        texts.append(partial or text)
+    end = tokenizer.eos_token_id
+    return Vocabulary(texts, tokenize, [] if end is None else [end])
+
+
+# Byte-level BPE spells printable bytes as themselves, and the rest as characters from U+0100 on.
+_UNPRINTABLE = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
+_BYTE_OF_LETTER = {0x100 + rank: byte for rank, byte in enumerate(_UNPRINTABLE)}
+
+
+def _bytes_of(piece: str) -> bytes:
+    """The bytes of a token that holds part of a character, or none where it has no such form."""
+    if single := re.fullmatch("<0x([0-9A-F]{2})>", piece):
+        return bytes.fromhex(single[1])
+    return piece.translate(_BYTE_OF_LETTER).encode("latin-1", errors="ignore")
