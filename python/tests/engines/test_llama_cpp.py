@@ -10,7 +10,7 @@ from tokendraw import Error, Sampler
 from tokendraw.llama_cpp import install, uninstall, vocabulary_of
 
 MODEL = Path(__file__).parents[3] / ".cache/models/HuggingFaceTB--SmolLM2-135M-Instruct.gguf"
-PROMPT = "one two three, one two three, one two"
+PROMPT = "red fox, blue owl, red fox, blue owl, red fox, blue owl, red"
 
 
 def load(**options):
@@ -96,12 +96,12 @@ def test_logit_bias(llm):
 
 def test_drafts_are_no_part_of_the_history():
     llm = load(draft_model=LlamaPromptLookupDecoding(num_pred_tokens=3))
-    install(llm, no_repeat_ngram_size=8)
+    install(llm, no_repeat_ngram_size=14)
     prompt = llm.tokenize(PROMPT.encode())
     rows = []
     record = [lambda _, row: rows.append(np.array(row)) or row]
     text = complete(llm, temperature=0, max_tokens=16, logits_processor=record)
-    sampler = Sampler(llm.n_vocab(), temperature=0, no_repeat_ngram_size=8, prompt=prompt)
+    sampler = Sampler(llm.n_vocab(), temperature=0, no_repeat_ngram_size=14, prompt=prompt)
     tokens = [sampler.sample(row) for row in rows]
     assert text == llm.detokenize(tokens).decode()
     assert tokens != [row.argmax() for row in rows]

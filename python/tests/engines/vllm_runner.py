@@ -12,11 +12,15 @@ import numpy as np
 import torch
 import vllm.v1.worker.cpu.shm  # noqa: F401 (adapts the runner's buffers to the CPU)
 from vllm.config import ModelConfig, SpeculativeConfig, VllmConfig
+from vllm.v1.sample.ops import topk_topp_sampler
 from vllm.v1.worker.gpu.input_batch import InputBatch, InputBuffers
 from vllm.v1.worker.gpu.sample.logits_processor import build_custom_logits_processors
 from vllm.v1.worker.gpu.sample.sampler import Sampler
 from vllm.v1.worker.gpu.spec_decode.rejection_sampler import RejectionSampler
 from vllm.v1.worker.gpu.states import RequestState
+
+# vLLM's wheel has no compiled CPU operators, so its plain PyTorch version stands in.
+topk_topp_sampler.apply_top_k_top_p_cpu = topk_topp_sampler.apply_top_k_top_p_pytorch
 
 PLUG_IN = "tokendraw.vllm:LogitsProcessor"
 MODEL = "distilbert/distilgpt2"
