@@ -64,6 +64,7 @@ test-install: env
 bench: configure .cache/logits/history.json
 	$(CMAKE) --build $(BUILD) --target tokendraw-bench
 	$(BUILD)/bin/tokendraw-bench $(ARGS)
+	$(if $(ARGS),,$(MAKE) bench-python)
 
 .cache/flashinfer/flashinfer: | $(ENV_STAMP)
 	$(PYTHON) -m pip install --no-deps --no-compile --target $(@D) flashinfer-python==0.6.18
@@ -73,6 +74,8 @@ bench-cuda: .cache/flashinfer/flashinfer .cache/logits/history.json
 	$(MAKE) build BUILD=$(BUILD)-gpu TARGET=tokendraw-bench-cuda \
 	  CMAKE_ARGS='-DTOKENDRAW_BENCH_CUDA=ON -DTOKENDRAW_FLASHINFER="$(CACHE)/flashinfer" $(CMAKE_ARGS)'
 	$(BUILD)-gpu/bin/tokendraw-bench-cuda $(ARGS)
+
+include python/python.mk
 
 lint: configure
 	scripts/lint.sh $(BUILD) $(FILES)

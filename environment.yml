@@ -24,6 +24,12 @@ dependencies:
   - sentencepiece
   - protobuf
   - numpy
+  # The Python package and its tests
+  - nanobind=2.12
+  - scikit-build-core
+  - python-build
+  - llguidance
+  - diskcache
   # Tests and lint
   - pytest
   - clang-tools=22.1

@@ -7,7 +7,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/tokendraw)
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
-nanobind_add_module(tokendraw_python STABLE_ABI NB_SUPPRESS_WARNINGS ${sources})
+nanobind_add_module(tokendraw_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 set_target_properties(tokendraw_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
 target_link_libraries(tokendraw_python PRIVATE tokendraw)
 target_include_directories(tokendraw_python PRIVATE ${PROJECT_SOURCE_DIR}/src)

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
-from timing import INPUTS, N_VOCAB, heading, race, real_rows, row, verdict
 
 import tokendraw
 import tokendraw.transformers
+from timing import INPUTS, N_VOCAB, heading, race, real_rows, row, verdict
 
 MOST_OVERHEAD_US = 2
 LEAST_SPEED_UP = 30
@@ -53,12 +53,10 @@ def time_step(settings: dict[str, Any], n_rows: int, history: torch.Tensor) -> l
         PROCESSORS[name](value) for name, value in settings.items()
     )
     start = tokendraw.Batch(
-        tokendraw.Sampler(
-            N_VOCAB, settings, dialect="transformers", prompt=history, seed=seed
-        )
+        tokendraw.Sampler(N_VOCAB, settings, dialect="transformers", prompt=history, seed=seed)
         for seed in range(n_rows)
     )
-    ours = start.draw(batches[0], processed=True).processed.softmax(1)
+    ours = torch.softmax(start.draw(batches[0], processed=True).processed, 1)
     distance = (processors(input_ids, batches[0]).softmax(1) - ours).abs().sum(1).max() / 2
     if distance > 1e-3:
         raise SystemExit(f"{settings}: the distributions are {distance} apart")
@@ -66,7 +64,9 @@ def time_step(settings: dict[str, Any], n_rows: int, history: torch.Tensor) -> l
     sample = start[0].sample if n_rows == 1 else start.sample
     times = race(
         lambda: [sample(logits) for logits in batches],
-        lambda: [torch.multinomial(processors(input_ids, logits).softmax(1), 1) for logits in batches],
+        lambda: [
+            torch.multinomial(processors(input_ids, logits).softmax(1), 1) for logits in batches
+        ],
         rounds=3,
     )
     return [time / len(batches) for time in times]
@@ -75,7 +75,14 @@ def time_step(settings: dict[str, Any], n_rows: int, history: torch.Tensor) -> l
 def steps() -> None:
     heading(
         f"A step on {N_VOCAB:,} real logits in a CPU tensor",
-        *("Chain", "Batch", "tokendraw, µs", "transformers, µs", "Speed-up", f"Goal, {LEAST_SPEED_UP}"),
+        *(
+            "Chain",
+            "Batch",
+            "tokendraw, µs",
+            "transformers, µs",
+            "Speed-up",
+            f"Goal, {LEAST_SPEED_UP}",
+        ),
     )
     tokens = json.loads((INPUTS / "history.json").read_text())["prompt"]
     history = torch.tensor(tokens[:HISTORY]) % N_VOCAB
@@ -87,7 +94,12 @@ def steps() -> None:
 
 def generate() -> None:
     name, length = "distilbert/distilgpt2", 32
-    heading(f"generate with {name}, top_k 50, top_p 0.9", "Batch", "tokendraw, tokens/s", "transformers, tokens/s")
+    heading(
+        f"generate with {name}, top_k 50, top_p 0.9",
+        "Batch",
+        "tokendraw, tokens/s",
+        "transformers, tokens/s",
+    )
     model = transformers.AutoModelForCausalLM.from_pretrained(name)
     options = {"do_sample": True, "max_new_tokens": length, "eos_token_id": None} | USUAL
 

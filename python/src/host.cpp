@@ -121,7 +121,8 @@ void bind_host(nb::module_& module) {
       .def("borrow", &HostSlots::at, nb::rv_policy::reference_internal)
       .def("roll_back", &HostSlots::roll_back)
       .def("accept", &HostSlots::accept, "tokens"_a.noconvert(), "slots"_a.noconvert().none())
-      .def("sample", &HostSlots::sample, "slot"_a, "logits"_a.noconvert(), "mask"_a.noconvert().none())
+      .def("sample", &HostSlots::sample, "slot"_a, "logits"_a.noconvert(),
+           "mask"_a.noconvert().none())
       .def("step", &HostSlots::step, nb::call_guard<nb::gil_scoped_release>());
 }
 

@@ -102,7 +102,10 @@ def test_llguidance_masks_make_noise_into_json(tokenizer, framework):
         as_bytes = sampler.draw(logits, matcher.compute_bitmask()).token
         assert sampler.sample(logits, mask) == in_batch[0] == as_bytes
         assert matcher.consume_token(as_bytes)
-    assert list(json.loads(tokenizer.decode(sampler.history, skip_special_tokens=True))) == ["n", "ok"]
+    assert list(json.loads(tokenizer.decode(sampler.history, skip_special_tokens=True))) == [
+        "n",
+        "ok",
+    ]
 
 
 def test_a_tokenizers_texts_spell_the_input(tokenizer):

@@ -61,7 +61,9 @@ def test_strided_rows(backend):
 
 def test_masks_and_details(backend):
     logits = logits_for(backend)
-    masks = torch.randint(-(2**31), 2**31, (4, 33), generator=torch.Generator().manual_seed(0)).int()
+    masks = torch.randint(
+        -(2**31), 2**31, (4, 33), generator=torch.Generator().manual_seed(0)
+    ).int()
     asked = {"logprobs": "final", "top": 3, "kept": 5, "processed": True}
     for given in (masks, masks.numpy(), masks.to(logits.device)):
         draws = Batch(samplers(), backend=backend).draw(logits, given, **asked)
@@ -70,7 +72,9 @@ def test_masks_and_details(backend):
             assert masks[row, draw.token // 32] >> draw.token % 32 & 1
             assert (draws.tokens[row], draws.logprobs[row]) == (draw.token, draw.logprob)
             assert draws.n_kept[row] == draw.n_kept
-            assert draws.top.logprobs[row, : draws.n_top[row]].tolist() == draw.top.logprobs.tolist()
+            assert (
+                draws.top.logprobs[row, : draws.n_top[row]].tolist() == draw.top.logprobs.tolist()
+            )
             assert draws.kept.ids[row, : draw.n_kept].tolist() == draw.kept.ids.tolist()
             assert torch.equal(draws.processed[row].cpu(), draw.processed)
 
@@ -82,7 +86,12 @@ def test_a_bad_row_fails_alone(backend):
     batch = Batch(samplers(), backend=backend)
     del batch[2]
     draws = batch.draw(logits, accept=True)
-    assert draws.statuses.tolist() == [Status.nan, Status.no_candidate, Status.no_sequence, Status.ok]
+    assert draws.statuses.tolist() == [
+        Status.nan,
+        Status.no_candidate,
+        Status.no_sequence,
+        Status.ok,
+    ]
     assert draws.tokens.tolist() == [-1, -1, -1, expected[3]]
     assert [len(batch[slot].history) for slot in (0, 1, 3)] == [5, 5, 6]
 

@@ -16,7 +16,9 @@ QUARTERS = np.log(np.array([0.1, 0.4, 0.2, 0.3], dtype=np.float32))
 
 
 def test_import_needs_no_framework():
-    code = "import sys, tokendraw; print(*{'torch', 'llama_cpp', 'transformers'} & set(sys.modules))"
+    code = (
+        "import sys, tokendraw; print(*{'torch', 'llama_cpp', 'transformers'} & set(sys.modules))"
+    )
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b""
 
 
@@ -123,7 +125,7 @@ def test_text_settings_use_the_vocabulary():
         (lambda: Sampler(4).roll_back(1), Error, "roll_back"),
         (lambda: Sampler(5).sample(QUARTERS), Error, "logits"),
         (lambda: Sampler(5).draw(QUARTERS), Error, "logits"),
-        (lambda: Sampler(2).sample(QUARTERS.reshape(2, 2)), Error, "one row"),
+        (lambda: Sampler(2).sample(QUARTERS.reshape(2, 2)), Error, "2 rows"),
         (lambda: Sampler(2).draw(QUARTERS.reshape(2, 2)), Error, "2 rows"),
         (lambda: Sampler(4).draw(np.zeros((0, 4), np.float32)), Error, "one row"),
         (lambda: Sampler(4).sample(QUARTERS[None, None]), Error, r"\(1, 1, 4\)"),
@@ -141,7 +143,9 @@ def test_refusals_name_the_cause(call, kind, cause):
 
 
 @pytest.mark.parametrize("method", [Sampler.sample, Sampler.draw])
-@pytest.mark.parametrize(("value", "status"), [(np.nan, Status.nan), (-np.inf, Status.no_candidate)])
+@pytest.mark.parametrize(
+    ("value", "status"), [(np.nan, Status.nan), (-np.inf, Status.no_candidate)]
+)
 def test_a_bad_row_raises_and_changes_nothing(method, value, status):
     sampler = Sampler(4)
     with pytest.raises(RowError, match=status.name) as raised:

@@ -25,7 +25,8 @@ def is_tensor(value: object) -> bool:
 
 def export(array: Array) -> object:
     """A tensor's own `__dlpack__` costs more than a short row's draw, and orders streams."""
-    return _modules["torch"].utils.dlpack.to_dlpack(array) if is_tensor(array) else array
+    torch = _modules.get("torch")
+    return torch.to_dlpack(array) if torch and isinstance(array, torch.Tensor) else array
 
 
 def as_logits(logits: Array) -> Array:

@@ -14,9 +14,9 @@ _MOST_SLOTS = 1 << 20
 class Batch:
     """Sequences in numbered slots, each with its own request, that draw in one call.
 
-    It holds copies: `batch[slot] = sampler` copies one in and `batch[slot]` copies one out. Row i of
-    the logits belongs to slot i unless a call gives `slots`; no two rows may share one. With logits
-    on a GPU the sequences move there, and calls are queued on PyTorch's current stream.
+    It holds copies: `batch[slot] = sampler` copies one in and `batch[slot]` copies one out. Row i
+    of the logits belongs to slot i unless a call gives `slots`; no two rows may share one. With
+    logits on a GPU the sequences move there, and calls are queued on PyTorch's current stream.
     """
 
     def __init__(
@@ -70,7 +70,7 @@ class Batch:
         return draws
 
     def accept(self, tokens: Tokens, *, slots: Tokens | None = None) -> None:
-        """Adds one token to each row's sequence. One outside the vocabulary, like -1, is skipped."""
+        """Adds a token to each row's sequence. One outside the vocabulary, like -1, is skipped."""
         self._slots.accept(tokens, slots)
 
     def roll_back(self, slot: int, count: int) -> None:

@@ -1,4 +1,5 @@
-from collections.abc import Callable, Sequence as Items
+from collections.abc import Callable
+from collections.abc import Sequence as Items
 
 import numpy as np
 from numpy.typing import NDArray

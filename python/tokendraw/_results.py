@@ -98,7 +98,9 @@ class Draws(NamedTuple):
             raise _core.Error("logits: a Sampler takes one row, not 0")
         if status := int(self.statuses[0]):
             raise RowError(status)
-        n_top, n_kept = (0 if count is None else int(count[0]) for count in (self.n_top, self.n_kept))
+        n_top, n_kept = (
+            0 if count is None else int(count[0]) for count in (self.n_top, self.n_kept)
+        )
         return Draw(
             token=int(self.tokens[0]),
             logprob=None if self.logprobs is None else float(self.logprobs[0]),

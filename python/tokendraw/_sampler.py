@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tokendraw import _core
-from tokendraw._arrays import Array, Tokens, as_logits, as_mask, export, host_ints
+from tokendraw._arrays import Array, Tokens, export, host_ints
 from tokendraw._place import Backend
 from tokendraw._results import Draw, Draws, RowError
 from tokendraw._settings import Request, as_json
@@ -14,9 +14,9 @@ from tokendraw._vocabulary import Vocabulary
 class Sampler:
     """One text being generated: its settings, its history, and what the stages have learnt.
 
-    Settings come as keywords, as a `request` (a mapping or JSON), or both; keywords win. Logits from
-    `n_vocab` on are padding. `capacity` is the history to reserve at first, and `seed_stream` tells
-    apart siblings that share a seed.
+    Settings come as keywords, as a `request` (a mapping or JSON), or both; keywords win. Logits
+    from `n_vocab` on are padding. `capacity` is the history to reserve at first, and `seed_stream`
+    tells apart siblings that share a seed.
     """
 
     def __init__(
@@ -58,20 +58,21 @@ class Sampler:
 
         `mask` holds a bit for each token in 32-bit words, set where the token is allowed.
         """
-        logits = as_logits(logits)
         slots = self._slots
-        if (
-            slots.backend in ("auto", "cpu")
-            and getattr(logits, "is_cpu", True)
-            and getattr(mask, "is_cpu", True)
-        ):
-            words = None if mask is None else export(as_mask(mask))
-            with slots.lock:
-                slots.move_to_host()
-                token = slots.host.sample(0, export(logits), words)
-            if token < 0:
-                raise RowError(-token)
-            return token
+        if slots.may_use_host and getattr(logits, "is_cpu", True):
+            try:
+                with slots.lock:
+                    if slots.store is not slots.host:
+                        slots.move_to_host()
+                    token = slots.host.sample(
+                        0, export(logits), mask if mask is None else export(mask)
+                    )
+            except (TypeError, _core.Error):
+                pass  # The general route converts the arrays, or says what is wrong with them.
+            else:
+                if token < 0:
+                    raise RowError(-token)
+                return token
         return self._draw(logits, mask, True, 0, Details(None, 0, False, False)).token
 
     def draw(

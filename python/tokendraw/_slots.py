@@ -28,6 +28,7 @@ class Slots:
         self.n_vocab = n_vocab
         self.n_slots = n_slots
         self.backend = check_backend(backend)
+        self.may_use_host = backend in ("auto", "cpu")
         self.lock = threading.Lock()
         self.occupied: set[int] = set()
         self.host = _core.HostSlots(n_vocab, n_slots, threads)

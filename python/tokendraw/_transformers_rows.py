@@ -50,7 +50,7 @@ class Rows:
     def continues(self, input_ids: torch.Tensor) -> bool:
         """Whether this can be a later step of the same generation."""
         width = self.prompts.shape[1]
-        return (
+        return bool(
             input_ids.shape[1] <= self._seen.shape[1] + 1
             and input_ids.device == self.prompts.device
             and torch.equal(input_ids[:, :width], self.prompts)

@@ -34,7 +34,9 @@ class LogitsProcessor(interface.LogitsProcessor):  # type: ignore[misc]
         speculation = vllm_config.speculative_config
         method = getattr(speculation, "rejection_sample_method", None)
         if method in ("synthetic", "fly"):
-            raise ValueError(f"rejection_sample_method: {method} accepts tokens that were not drawn")
+            raise ValueError(
+                f"rejection_sample_method: {method} accepts tokens that were not drawn"
+            )
         self._config = vllm_config
         self._states = req_states
         self._most_drafts = 0 if speculation is None else speculation.num_speculative_tokens
@@ -42,7 +44,10 @@ class LogitsProcessor(interface.LogitsProcessor):  # type: ignore[misc]
         self._admitted: dict[int, Any] = {}
         # The same on every rank that shares a batch.
         self._seeds = np.random.default_rng(
-            [(vllm_config.model_config.seed or 0) % 2**64, vllm_config.parallel_config.data_parallel_index]
+            [
+                (vllm_config.model_config.seed or 0) % 2**64,
+                vllm_config.parallel_config.data_parallel_index,
+            ]
         )
         # By slot: the token that ends the request, should one of its rows fail.
         self._end_tokens = np.full(req_states.max_num_reqs, _NOT_OURS)
@@ -100,7 +105,9 @@ class LogitsProcessor(interface.LogitsProcessor):  # type: ignore[misc]
             vocabulary=self._vocabulary,
             # The placeholders of images can lie past the logits.
             prompt=prompt[(prompt >= 0) & (prompt < states.vocab_size)],
-            capacity=min(longest, prompt_size + (params.max_tokens or longest)) + self._most_drafts + 1,
+            capacity=min(longest, prompt_size + (params.max_tokens or longest))
+            + self._most_drafts
+            + 1,
         )
         sampler.accept(tokens[prompt_size:])  # a request that resumes has output already
         seed = int(self._seeds.integers(2**63)) if params.seed is None else params.seed % 2**64

@@ -50,7 +50,12 @@ def test_a_completion_draws_as_a_sampler_does(llm, call):
 
     prompt = llm.tokenize(PROMPT.encode())
     sampler = Sampler(
-        llm.n_vocab(), ours | call, vocabulary=vocabulary_of(llm), prompt=prompt, seed=4, penalize_prompt=False
+        llm.n_vocab(),
+        ours | call,
+        vocabulary=vocabulary_of(llm),
+        prompt=prompt,
+        seed=4,
+        penalize_prompt=False,
     )
     assert text == llm.detokenize([sampler.sample(row) for row in rows]).decode()
 
@@ -108,7 +113,7 @@ def test_drafts_are_no_part_of_the_history():
 
 
 def test_refusals(llm):
-    with pytest.raises(Error, match="temperature.*completion call"):
+    with pytest.raises(Error, match=r"temperature.*completion call"):
         install(llm, temperature=1)
     with pytest.raises(Error, match="xtc_probability"):
         install(llm, xtc_probability=7)

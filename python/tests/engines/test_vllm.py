@@ -4,6 +4,7 @@ import random
 
 import pytest
 import torch
+
 from vllm_runner import PLUG_IN, Runner, make_config
 
 # isort: split
@@ -88,7 +89,9 @@ def test_speculation_leaves_the_text_alone(config, backend, method):
             ]
             for name, text in texts.items()
         }
-        counts.update(runner.step(model, chooser.sample(list(texts), 4), drafts).num_sampled.tolist())
+        counts.update(
+            runner.step(model, chooser.sample(list(texts), 4), drafts).num_sampled.tolist()
+        )
     assert counts == {1, 2, 3, 4}
     for name, text in texts.items():
         assert runner.tokens[name] == text[: len(runner.tokens[name])]
@@ -140,14 +143,21 @@ def test_ranks_agree(config, seed):
 
 def test_forms_of_extra_args_and_text_settings(config):
     settings = {"bad_words": ["a"], "logit_bias": {64: 100, 65: 50}}  # GPT-2's "a" and "b"
-    for extra_args in (settings, {"tokendraw": settings, "x": 1}, {"tokendraw": json.dumps(settings)}):
+    for extra_args in (
+        settings,
+        {"tokendraw": settings, "x": 1},
+        {"tokendraw": json.dumps(settings)},
+    ):
         runner = Runner(config, N_VOCAB)
         runner.add("a", params(extra_args), PROMPT)
         runner.step(model, ["a"])
         assert runner.tokens["a"][-1] == 65
 
 
-@pytest.mark.parametrize("settings", [{"logit_bias": {N_VOCAB: 1}}, {"logit_bias": {1: "-inf"}, "allowed_token_ids": [1]}])
+@pytest.mark.parametrize(
+    "settings",
+    [{"logit_bias": {N_VOCAB: 1}}, {"logit_bias": {1: "-inf"}, "allowed_token_ids": [1]}],
+)
 def test_a_request_that_cannot_draw_ends_alone(config, settings):
     runner = Runner(config, N_VOCAB)
     runner.add("bad", params(settings), PROMPT)
@@ -170,6 +180,8 @@ def test_a_request_that_cannot_draw_ends_alone(config, settings):
 def test_bad_requests_are_refused_on_admission(extra_args, options, cause):
     validate = build_custom_logits_processors_params_validator([PLUG_IN])
     validate(params({"of_another_plug_in": 1}))
-    validate(params({"dry_multiplier": 1, "dry_sequence_breakers": ["\n"], "kv_transfer_params": {}}))
+    validate(
+        params({"dry_multiplier": 1, "dry_sequence_breakers": ["\n"], "kv_transfer_params": {}})
+    )
     with pytest.raises(VLLMValidationError, match=cause):
         validate(params(extra_args, **options))

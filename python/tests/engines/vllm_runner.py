@@ -69,7 +69,9 @@ class Runner:
             for name, slot, draft, length in zip(names, slots, drafts, seen, strict=True)
             for depth, token in enumerate([self.tokens[name][length - 1], *draft])
         ]
-        row_slots, depths, input_ids, positions = torch.tensor(rows, dtype=torch.int32).T.contiguous()
+        row_slots, depths, input_ids, positions = torch.tensor(
+            rows, dtype=torch.int32
+        ).T.contiguous()
         starts = np.cumsum([0, *(1 + len(draft) for draft in drafts)], dtype=np.int32)
         lengths = (positions[starts[1:] - 1] + 1).contiguous()
         return dataclasses.replace(
@@ -100,6 +102,8 @@ class Runner:
             ]
         )
         output = (self.verifier if len(logits) > len(names) else self.sampler)(logits, batch)
-        for name, row, count in zip(names, output.sampled_token_ids, output.num_sampled, strict=True):
+        for name, row, count in zip(
+            names, output.sampled_token_ids, output.num_sampled, strict=True
+        ):
             self.tokens[name] += row[:count].tolist()
         return output

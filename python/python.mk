@@ -1,0 +1,34 @@
+# The Python package's targets. docs/python.md describes them.
+
+IMPORTS := PYTHONPATH="$(abspath $(BUILD))/python"
+LLAMA_CPP_PYTHON := .cache/llama-cpp-python-0.3.38
+
+.PHONY: python test-wheel test-vllm test-llama-cpp-python bench-python bench-vllm
+
+python: configure
+	$(CMAKE) --build $(BUILD) --target tokendraw_python
+
+test-wheel: env
+	CCACHE_DIR="$(CACHE)/ccache" python/tests/wheel.sh $(BUILD)-install/wheel
+
+.cache/vllm/ready: | $(ENV_STAMP)
+	python/scripts/vllm-env.sh $(@D)
+
+test-vllm: python .cache/vllm/ready
+	$(IMPORTS) .cache/vllm/bin/python -m pytest python/tests/engines/test_vllm.py $(ARGS)
+
+# The package's Python half, over the llama.cpp that is built from the same source.
+$(LLAMA_CPP_PYTHON): | $(ENV_STAMP)
+	integrations/llama/build-recent.sh "$(CACHE)/llama-recent"
+	$(PYTHON) -m pip install --no-deps --no-build-isolation --target $@ \
+	  -Ccmake.define.LLAMA_BUILD=OFF -Ccmake.define.LLAVA_BUILD=OFF llama-cpp-python==0.3.38
+
+test-llama-cpp-python: python models $(LLAMA_CPP_PYTHON)
+	$(IMPORTS):$(LLAMA_CPP_PYTHON) LLAMA_CPP_LIB_PATH="$(CACHE)/llama-recent/lib" \
+	  $(PYTHON) -m pytest python/tests/engines/test_llama_cpp.py $(ARGS)
+
+bench-python: python .cache/logits/history.json
+	$(IMPORTS) $(PYTHON) python/bench/bench_python.py $(ARGS)
+
+bench-vllm: python .cache/logits/history.json .cache/vllm/ready
+	$(IMPORTS):python/tests/engines .cache/vllm/bin/python python/bench/bench_vllm.py
