@@ -47,7 +47,7 @@ struct Mirostat1 : Mirostat {
 
   template <class Row>
   TD_FN static double zipf_exponent(Row& row) {
-    constexpr double kSteepest = 1024;  // a drop that is steeper leaves one token all the same
+    constexpr double kSteepest = 1024;  // a term that is larger leaves one token all the same
     const auto [keys, size] = row.head(kFitted);
     if (size == 1) return 1;
     const auto run = [](i32 i) { return log2_f64((i + 2.0) / (i + 1)) * kLn2; };
@@ -56,7 +56,7 @@ struct Mirostat1 : Mirostat {
           const float high = logit_of(keys[i]);
           const float low = logit_of(keys[i + 1]);
           return to_mass(
-              run(i) * lesser(high == low ? 0 : (double{high} - low) * inverse, double{kSteepest}));
+              lesser(high == low ? 0 : run(i) * (double{high} - low) * inverse, double{kSteepest}));
         });
     const Mass runs =
         sum_over(row.team(), size - 1, [=](i32 i) { return to_mass(run(i) * run(i)); });
