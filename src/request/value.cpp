@@ -119,9 +119,14 @@ void Value::read(DryRule& out) const {
 void Value::read(std::vector<Token>& out) const {
   if (json_->is_array()) {
     for (const Json& item : *json_) part(item).read(out);
-  } else if (json_->is_string()) {
+    return;
+  }
+  // "2" is an id in a field that is named for ids, and text in any other.
+  const bool is_id = json_->is_number() ||
+                     (field_.find("_id") != std::string_view::npos && unquoted().is_number());
+  if (!is_id && json_->is_string()) {
     for (const Token token : tokenize(text())) out.push_back(token);
-  } else if (json_->is_number() && std::abs(whole_number()) <= kMaxVocabulary) {
+  } else if (is_id && std::abs(whole_number()) <= kMaxVocabulary) {
     out.push_back(as<Token>());
   } else {
     refuse("a token id or text");
