@@ -7,10 +7,13 @@ mkdir -p "$1"
 cd "$1"
 rm -rf prefix outside
 
-cmake -G Ninja -S "$root" -B library -DCMAKE_IGNORE_PREFIX_PATH="$root/.env" \
-  -DCMAKE_FIND_USE_SYSTEM_ENVIRONMENT_PATH=OFF -DCMAKE_MAKE_PROGRAM="$(command -v ninja)" \
-  -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_INSTALL_LIBDIR=lib -DTOKENDRAW_CUDA=OFF
-grep '^hwy_DIR' library/CMakeCache.txt
+cmake --fresh -G Ninja -S "$root" -B library -DTOKENDRAW_CUDA=OFF -DCMAKE_INSTALL_LIBDIR=lib \
+  -DCMAKE_IGNORE_PREFIX_PATH="$root/.env;$(cd "$root/.env" && pwd -P)" \
+  -DCMAKE_CXX_COMPILER_LAUNCHER=ccache
+if grep '^hwy_DIR.*/\.env/' library/CMakeCache.txt; then
+  echo "CMake took Highway from .env, not from the system." >&2
+  exit 1
+fi
 cmake --build library
 cmake --install library --prefix "$PWD/prefix"
 
