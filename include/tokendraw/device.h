@@ -46,7 +46,7 @@ struct DeviceStep {
 
 struct DeviceOptions {
   Backend backend = Backend::cuda;  // with cuda_emulated, device memory is host memory
-  std::int32_t blocks_per_row = 0;  // 1, 2, 4 or 8 forces a split; 0 fits it to the batch
+  std::int32_t blocks_per_row = 0;  // forces a split over up to 16 blocks; 0 fits it to the batch
 };
 
 // Sequences that live on the current CUDA device, in numbered slots, and the steps that advance
@@ -68,7 +68,7 @@ class TOKENDRAW_API DeviceSampler {
   // Waits for the stream, and returns a copy of the sequence.
   [[nodiscard]] Sequence read(std::int32_t slot, Stream stream = nullptr);
 
-  // One launch, with no allocation, upload or wait, so a CUDA graph can capture it.
+  // One launch for each 256 rows, with no allocation, upload or wait, so a graph can capture it.
   void step(const DeviceStep& step);
   [[nodiscard]] std::size_t scratch_bytes(std::int32_t n_rows) const;
 

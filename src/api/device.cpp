@@ -1,4 +1,4 @@
-#include <bit>
+
 
 #include "api/checks.h"
 #include "api/device_impl.h"
@@ -13,11 +13,7 @@ const DeviceOptions& checked(const DeviceOptions& options) {
   if (options.backend != Backend::cuda && options.backend != Backend::cuda_emulated) {
     throw Error("backend: a DeviceSampler runs on cuda or cuda-emulated");
   }
-  if (options.blocks_per_row != 0 && !std::has_single_bit(static_cast<u32>(
-                                         within("blocks_per_row", options.blocks_per_row, 0, 8)))) {
-    throw Error("blocks_per_row: " + std::to_string(options.blocks_per_row) +
-                " is not a power of two");
-  }
+  within("blocks_per_row", options.blocks_per_row, 0, cuda::Limits::kMostParts);
   return options;
 }
 
@@ -88,15 +84,14 @@ std::size_t DeviceSampler::scratch_bytes(std::int32_t n_rows) const {
 void DeviceSampler::roll_back(std::int32_t slot, std::int32_t count, Stream stream) {
   impl_->device.amend({.first_slot = occupied(impl_->device, slot),
                        .roll_back = within("roll_back", count, 0, kMaxHistory)},
-                      stream);
+                      1, stream);
 }
 
 void DeviceSampler::accept(const Token* tokens, const std::int32_t* slots, std::int32_t n_rows,
                            Stream stream) {
   if (tokens == nullptr && n_rows > 0) throw Error("accept: the tokens are null");
-  impl_->device.amend(
-      {.n_rows = within("n_rows", n_rows, 0, kMostRows), .row_slots = slots, .tokens = tokens},
-      stream);
+  impl_->device.amend({.row_slots = slots, .tokens = tokens},
+                      within("n_rows", n_rows, 0, kMostRows), stream);
 }
 
 std::int32_t DeviceSampler::n_vocab() const { return impl_->n_vocab; }

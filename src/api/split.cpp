@@ -17,6 +17,13 @@ class RecordingRow {
   SoloTeam& team() { return team_; }
   void edit(Token token, Edit change) { edits_->push_back({token, change.repeat, change.add}); }
 
+  template <class EditFor>
+  void edit_each(i32 n, EditFor edit_for) {
+    for (i32 i = 0; i < n; ++i) {
+      if (const auto [token, change] = edit_for(i); token != kNoToken) edit(token, change);
+    }
+  }
+
  private:
   SoloTeam team_;
   std::vector<TokenEdit>* edits_;
@@ -60,10 +67,7 @@ std::int32_t most_edits(const Request& request, std::size_t stage) {
 
 void list_edits(Sequence& sequence, std::size_t stage, std::vector<TokenEdit>& edits) {
   const Program& program = sequence.impl().program();
-  Step step{.sequence = sequence.impl().state,
-            .n_vocab = program.n_vocab,
-            .pool = program.pool,
-            .breakers = program.breakers};
+  Step step = step_of(program, sequence.impl().state, {}, nullptr, nullptr);
   edits.clear();
   RecordingRow row(edits);
   program.stages[stage].visit<SparseStages>([&](const auto& sparse) { sparse.apply(row, step); });

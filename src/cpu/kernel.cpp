@@ -13,7 +13,9 @@ namespace tokendraw::cpu::HWY_NAMESPACE {
 namespace {
 
 Draw run(Scratch& scratch, const Job& job) {
-  return run_step(Passes(scratch, job), job.program, job.sequence, job.task, scratch.spare);
+  Step step = step_of(job.program, job.sequence, noise_of(job.sequence, job.task.attempt), job.mask,
+                      scratch.spare);
+  return run_step(Passes(scratch, job), step, job.program, job.task);
 }
 
 }  // namespace

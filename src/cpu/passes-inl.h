@@ -23,7 +23,7 @@ class Passes {
         logits_(&job.logits),
         source_(scratch.source),
         team_{{}, &scratch.sorter} {
-    source_.data = job.logits.data;
+    source_.data = job.logits.ids == nullptr ? job.logits.data : nullptr;
     source_.type = job.logits.type;
     source_.n_vocab = job.program.n_vocab;
     source_.mask = job.mask;
@@ -32,6 +32,15 @@ class Passes {
 
   Team& team() { return team_; }
   [[nodiscard]] const Source& source() const { return source_; }
+
+  [[nodiscard]] Key* list() const { return scratch_->list; }
+  [[nodiscard]] u32* counter() const { return &scratch_->counter; }
+
+  [[nodiscard]] float largest_maximum() {
+    return from_ordered(max_over(team_, source_.n_groups(), [maxima = source_.maxima](i32 g) {
+      return ordered(maxima[g]) | (is_nan(maxima[g]) ? ~0U : 0);
+    }));
+  }
 
   void read_unmasked() {
     source_.mask = nullptr;
@@ -57,8 +66,8 @@ class Passes {
   void refresh() {
     const Source source = source_;
     HWY_ALIGN float buffer[kGroupSize];
-    // This floor admits no number, so only NaN opens a group.
-    const i32 n_open = open({source.maxima, ~Key{0}});
+
+    const i32 n_open = open({source.maxima, kOnlyUnknown});
     for (i32 i = 0; i < n_open; ++i) {
       const i32 group = scratch_->open[i];
       source.maxima[group] = maximum_of(load_group(source, group, buffer));
@@ -70,7 +79,7 @@ class Passes {
     const i32 n_groups = source_.n_groups();
     if (k > n_groups) return -kLargest;
     const i32 n_bins = lesser(ceil_div(k * 5 / 2, 32) * 32, n_groups);
-    auto* bins = reinterpret_cast<float*>(source_.list);
+    auto* bins = reinterpret_cast<float*>(scratch_->list);
     const float* maxima = source_.maxima;
     memcpy(bins, maxima, sizeof(float) * static_cast<std::size_t>(n_bins));
     for (i32 from = n_bins; from < n_groups; from += n_bins) {
@@ -166,7 +175,8 @@ class Passes {
   HWY_NOINLINE i32 open(const Groups& groups) {
     i32 count = 0;
     Team::each_where(
-        source_.n_groups(), [groups](i32 group) { return groups.opens(group); },
+        source_.n_groups(),
+        [groups](i32 group) { return groups.opens(group, groups.values[group]); },
         [&count, list = scratch_->open](i32 group) { list[count++] = group; });
     return count;
   }

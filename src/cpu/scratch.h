@@ -18,6 +18,8 @@ inline constexpr i32 kBatch = 1024;
 // The arrays that one thread works in.
 struct Arrays {
   Source source;
+  Key* list = nullptr;
+  u32 counter = 0;
   u32* spare = nullptr;
   i32* touched = nullptr;  // the groups with edited bits, so that clearing them is as sparse
   i32* open = nullptr;     // the groups of the current pass
@@ -30,8 +32,8 @@ struct Arrays {
     source.marks = arena.take<float>(padded);
     source.edited = arena.take<u64>(groups);
     source.overlay = arena.take<float>(i64{groups} * kGroupSize);
-    source.list = arena.take<Key>(kListCapacity);
-    source.counter = arena.take<u32>(1);
+    list = arena.take<Key>(kListCapacity);
+
     spare = arena.take<u32>(i64{groups} * kGroupSize);
     touched = arena.take<i32>(groups + 1);
     open = arena.take<i32>(padded);

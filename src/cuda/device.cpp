@@ -3,8 +3,6 @@
 namespace tokendraw::cuda {
 namespace {
 
-constexpr i32 kMostParts = 8;  // the largest cluster that every GPU with clusters runs
-
 struct Table {
   Slot* slots;
   u32* arrivals;
@@ -25,7 +23,11 @@ SlotArrays::SlotArrays(Arena& arena, SequenceState& state, const Request::Impl& 
   spare = arena.take<u32>(request.needs_spare ? padded_vocabulary : 0);
 }
 
-std::size_t Device::table_bytes(i32 n_slots) { return bytes_of<Table>(n_slots); }
+std::size_t Device::table_bytes(i32 n_slots) {
+  Arena measure;
+  [[maybe_unused]] const Table table(measure, n_slots);
+  return measure.size();
+}
 
 std::size_t Device::sequence_bytes(const Request& request, i32 capacity) {
   Arena measure;
@@ -36,7 +38,8 @@ std::size_t Device::sequence_bytes(const Request& request, i32 capacity) {
 }
 
 std::size_t Device::scratch_bytes(i32 n_vocab, i32 n_rows) {
-  return bytes_of<RowScratch>(n_vocab) * static_cast<std::size_t>(lesser(n_rows, kMostRowsAtOnce));
+  return RowLayout::of(n_vocab).row_bytes *
+         static_cast<std::size_t>(lesser(n_rows, kMostRowsAtOnce));
 }
 
 Device::Device(i32 n_slots, const DeviceOptions& options)
@@ -112,43 +115,50 @@ void Device::read(i32 slot, Sequence& sequence, Stream stream) {
 Shape Device::shape_for(i32 n_vocab, i32 n_rows) const {
   const Limits limits = runtime_->limits();
   Shape shape;
-  while (shape.parts < kMostParts && i64{n_rows} * shape.parts * 2 <= limits.processors &&
-         n_vocab / (shape.parts * 2) >= limits.least_share) {
-    shape.parts *= 2;
+  for (i32 parts = 2; parts <= Limits::kMostParts && n_vocab / parts >= limits.least_share;
+       ++parts) {
+    if (n_rows <= limits.rows_at_once[static_cast<std::size_t>(parts)]) shape.parts = parts;
   }
   if (forced_parts_ > 0) shape.parts = forced_parts_;
-  // A block that goes on to another row cannot share one.
-  if (n_rows > kMostRowsAtOnce) shape.parts = 1;
-  shape.clustered = limits.has_clusters && shape.parts > 1;
-  const std::size_t with_groups = sizeof(Shared) + bytes_of<GroupArrays>(n_vocab);
+  shape.share = ceil_div(ceil_div(n_vocab, kGroupSize), 4 * shape.parts) * 4;
+  const u32 with_groups = shape.shared_bytes + RowLayout::of(n_vocab).overlay;
   shape.groups_in_shared = with_groups <= limits.shared_bytes;
-  shape.shared_bytes = shape.groups_in_shared ? with_groups : sizeof(Shared);
+  if (shape.groups_in_shared) shape.shared_bytes = with_groups;
+  shape.clustered = limits.has_clusters && shape.parts > 1 && shape.groups_in_shared;
   return shape;
 }
 
+template <class Launch>
+void Device::launch_rows(Launch launch, i32 n_rows, Stream stream) {
+  for (launch.first_row = 0; launch.first_row < n_rows; launch.first_row += kMostRowsAtOnce) {
+    runtime_->launch(launch, lesser(n_rows - launch.first_row, kMostRowsAtOnce), stream);
+  }
+}
+
 StepLaunch Device::launch_of(const DeviceStep& step, i32 n_vocab) const {
-  StepLaunch launch{step,
-                    slots_,
-                    arrivals_,
-                    n_vocab,
-                    bytes_of<RowScratch>(n_vocab),
-                    shape_for(n_vocab, step.n_rows)};
+  StepLaunch launch{.step = step,
+                    .slots = slots_,
+                    .arrivals = arrivals_,
+                    .n_vocab = n_vocab,
+                    .layout = RowLayout::of(n_vocab),
+                    .shape = shape_for(n_vocab, step.n_rows)};
   DeviceStep& filled = launch.step;
   if (filled.row_stride == 0) filled.row_stride = n_vocab;
   if (filled.mask_stride == 0) filled.mask_stride = ceil_div(n_vocab, 32);
   if (filled.processed_stride == 0) filled.processed_stride = n_vocab;
   if (filled.top == nullptr) filled.top_size = 0;
   if (filled.kept == nullptr) filled.kept_size = 0;
+  launch.row_bytes = filled.row_stride * static_cast<i64>(size_of(step.type));
   return launch;
 }
 
 void Device::step(const DeviceStep& step, i32 n_vocab) {
-  if (step.n_rows > 0) runtime_->launch(launch_of(step, n_vocab), step.stream);
+  launch_rows(launch_of(step, n_vocab), step.n_rows, step.stream);
 }
 
-void Device::amend(AmendLaunch launch, Stream stream) {
+void Device::amend(AmendLaunch launch, i32 n_rows, Stream stream) {
   launch.slots = slots_;
-  if (launch.n_rows > 0) runtime_->launch(launch, stream);
+  launch_rows(launch, n_rows, stream);
 }
 
 }  // namespace tokendraw::cuda

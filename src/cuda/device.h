@@ -37,7 +37,7 @@ class Device {
   void read(i32 slot, Sequence& sequence, Stream stream);
 
   void step(const DeviceStep& step, i32 n_vocab);
-  void amend(AmendLaunch launch, Stream stream);
+  void amend(AmendLaunch launch, i32 n_rows, Stream stream);
 
   [[nodiscard]] Runtime& runtime() const { return *runtime_; }
   [[nodiscard]] i32 n_slots() const { return slots_.count; }
@@ -51,6 +51,8 @@ class Device {
 
   [[nodiscard]] Shape shape_for(i32 n_vocab, i32 n_rows) const;
   [[nodiscard]] StepLaunch launch_of(const DeviceStep& step, i32 n_vocab) const;
+  template <class Launch>
+  void launch_rows(Launch launch, i32 n_rows, Stream stream);
   std::optional<Resident>& resident(i32 slot) { return residents_[static_cast<std::size_t>(slot)]; }
 
   std::unique_ptr<Runtime> runtime_;

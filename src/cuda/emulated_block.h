@@ -31,17 +31,19 @@ struct EmulatedRow {
   Fibers& fibers;
   i32 index = 0;
   std::vector<Block> blocks;
-  Fibers::Barrier cluster;
+  Fibers::Barrier cluster{};
+  Fibers::Barrier inbox{};
+  int n_quads = 0;
 };
 
 class EmulatedBlock {
  public:
   static constexpr i32 kThreads = EmulatedRow::kThreads;
-  static inline thread_local EmulatedRow* row = nullptr;
+  static inline thread_local EmulatedRow* running = nullptr;
 
-  static i32 thread() { return row->fibers.current() % kThreads; }
-  static i32 part() { return row->fibers.current() / kThreads; }
-  static i32 first_row() { return row->index; }
+  static i32 thread() { return running->fibers.current() % kThreads; }
+  static i32 part() { return running->fibers.current() / kThreads; }
+  static i32 row() { return running->index; }
   static Shared& shared() { return *reinterpret_cast<Shared*>(block().shared.data()); }
 
   static void barrier() { meet(block().barrier, kThreads); }
@@ -82,29 +84,35 @@ class EmulatedBlock {
   }
   static u32 arrive(u32* at) { return fetch_add(at, 1); }
 
-  static void prefetch(const void* /*global*/) {}
-
-  static void cluster_started() { cluster_arrive(); }
-  static void cluster_arrive() {
-    cluster_round() = Fibers::arrive(row->cluster, static_cast<int>(row->blocks.size()) * kThreads);
+  static void open_inbox(u32 n_quads) {
+    if (part() == 0 && thread() == 0) running->n_quads = static_cast<int>(n_quads);
+    cluster_round() =
+        Fibers::arrive(running->cluster, static_cast<int>(running->blocks.size()) * kThreads);
   }
-  static void cluster_wait() { row->fibers.wait(row->cluster, cluster_round()); }
 
-  static float* in_first_block(float* own) {
+  static void await_inboxes() { running->fibers.wait(running->cluster, cluster_round()); }
+
+  static void send_to_first_block(Quad* own) {
+    running->fibers.maybe_yield();
     const auto offset = reinterpret_cast<std::byte*>(own) - block().shared.data();
-    return reinterpret_cast<float*>(row->blocks.front().shared.data() + offset);
+    memcpy(running->blocks.front().shared.data() + offset, own, sizeof(Quad));
+    Fibers::arrive(running->inbox, running->n_quads);
+  }
+
+  static void await_mail() {
+    if (running->n_quads > 0) running->fibers.wait(running->inbox, 0);
   }
 
  private:
   static std::size_t lane() { return static_cast<std::size_t>(thread() % kWarpSize); }
-  static EmulatedRow::Block& block() { return row->blocks[static_cast<std::size_t>(part())]; }
+  static EmulatedRow::Block& block() { return running->blocks[static_cast<std::size_t>(part())]; }
   static EmulatedRow::Warp& warp() {
     return block().warps[static_cast<std::size_t>(thread() / kWarpSize)];
   }
   static u64& cluster_round() { return block().cluster_round[static_cast<std::size_t>(thread())]; }
 
   static void meet(Fibers::Barrier& barrier, int members) {
-    row->fibers.wait(barrier, Fibers::arrive(barrier, members));
+    running->fibers.wait(barrier, Fibers::arrive(barrier, members));
   }
 
   // Every lane's value.
@@ -117,7 +125,7 @@ class EmulatedBlock {
 
   template <class Change>
   static u32 update(u32* at, Change change) {
-    row->fibers.maybe_yield();
+    running->fibers.maybe_yield();
     return std::exchange(*at, change(*at));
   }
 };

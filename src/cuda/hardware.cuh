@@ -6,22 +6,25 @@
 
 #include <cub/warp/warp_scan.cuh>
 #include <cuda/atomic>
+#include <cuda/ptx>
 
 #include "cuda/launch.h"
 
 namespace tokendraw::cuda {
 
+namespace ptx = ::cuda::ptx;
+
 struct Hardware {
-  static constexpr i32 kThreads = 512;
+  static constexpr i32 kThreads = 256;
   static constexpr u32 kWholeWarp = ~0U;
 
   __device__ static i32 thread() { return static_cast<i32>(threadIdx.x); }
   __device__ static i32 part() { return static_cast<i32>(blockIdx.x); }
-  __device__ static i32 first_row() { return static_cast<i32>(blockIdx.y); }
+  __device__ static i32 row() { return static_cast<i32>(blockIdx.y); }
 
   __device__ static Shared& shared() {
-    extern __shared__ Shared memory[];
-    return memory[0];
+    extern __shared__ __align__(Arena::kAlignment) std::byte memory[];
+    return *reinterpret_cast<Shared*>(memory);
   }
 
   __device__ static void barrier() { __syncthreads(); }
@@ -55,35 +58,43 @@ struct Hardware {
         1, ::cuda::memory_order_acq_rel);
   }
 
-  __device__ static void prefetch(const void* global) {
-    asm volatile("prefetch.global.L2 [%0];" : : "l"(__cvta_generic_to_global(global)));
-  }
-
-  // Clusters exist from sm_90 on, and a launch asks for them only there.
-  __device__ static void cluster_started() {
+  // The first block of a cluster gathers what the others send. Every thread of the cluster calls
+  // open_inbox and later await_inboxes; then the others send, and the first awaits its mail. A full
+  // cluster barrier would do, but its fence takes 0.6 microseconds. Clusters exist from sm_90 on.
+  __device__ static void open_inbox([[maybe_unused]] u32 n_quads) {
 #if __CUDA_ARCH__ >= 900
+    if (part() == 0 && thread() == 0) {
+      ptx::mbarrier_init(&shared().inbox, 1);
+      ptx::mbarrier_arrive_expect_tx(ptx::sem_release, ptx::scope_cta, ptx::space_shared,
+                                     &shared().inbox, n_quads * sizeof(Quad));
+      ptx::fence_mbarrier_init(ptx::sem_release, ptx::scope_cluster);
+    }
+    __syncwarp();
     __cluster_barrier_arrive_relaxed();
 #endif
   }
 
-  __device__ static void cluster_arrive() {
+  __device__ static void await_inboxes() {
 #if __CUDA_ARCH__ >= 900
-    cooperative_groups::cluster_group::barrier_arrive();
+    __cluster_barrier_wait();
 #endif
   }
 
-  __device__ static void cluster_wait() {
+  // To the same place in the first block's shared memory.
+  __device__ static void send_to_first_block([[maybe_unused]] Quad* own) {
 #if __CUDA_ARCH__ >= 900
-    cooperative_groups::cluster_group::barrier_wait();
+    using Cluster = cooperative_groups::cluster_group;
+    const Quad quad = *own;
+    ptx::st_async(Cluster::map_shared_rank(own->words, 0), quad.words,
+                  Cluster::map_shared_rank(&shared().inbox, 0));
 #endif
   }
 
-  // The same place in the shared memory of the cluster's first block.
-  __device__ static float* in_first_block(float* own) {
+  __device__ static void await_mail() {
 #if __CUDA_ARCH__ >= 900
-    return cooperative_groups::cluster_group::map_shared_rank(own, 0);
-#else
-    return own;
+    while (
+        !ptx::mbarrier_try_wait_parity(ptx::sem_acquire, ptx::scope_cluster, &shared().inbox, 0)) {
+    }
 #endif
   }
 };

@@ -6,10 +6,15 @@
 
 namespace tokendraw::cuda {
 
-// Rows past this many wait for a block that has finished, which bounds the scratch.
+// The rows of one launch, which bounds the scratch. A larger batch takes several launches.
 inline constexpr i32 kMostRowsAtOnce = 256;
 // The groups that a pass lists at a time.
 inline constexpr i32 kOpenCapacity = 4096;
+
+// What one instruction loads or stores.
+struct alignas(16) Quad {
+  u32 words[4];
+};
 
 // A sequence on the device. An empty slot is all zero bytes.
 struct alignas(16) Slot {
@@ -20,50 +25,44 @@ struct alignas(16) Slot {
   [[nodiscard]] TD_FN bool is_empty() const { return program.n_vocab == 0; }
 };
 
-// The start of a block's shared memory. GroupArrays follow where they fit.
+// The start of a block's shared memory. The group arrays follow where they fit.
 struct alignas(Arena::kAlignment) Shared {
   Key list[kListCapacity];
   Slot slot;
+  Source source;
+  Task task;
+  Step step;
   u64 partial[32];  // a warp each
+  u64 inbox;        // a barrier that counts the bytes that other blocks send
   Draw result;
   u32 counter;
   u32 n_open;
-  alignas(16) u16 open[kOpenCapacity];
+  alignas(Quad) u16 open[kOpenCapacity];
 };
 
-struct GroupArrays {
-  float* maxima;
-  float* marks;
-  u64* edited;
+// Offsets in one row's scratch. It starts with the group arrays, the maxima first. The overlay is
+// touched only where a stage changes a logit.
+struct RowLayout {
+  u32 marks = 0;
+  u32 edited = 0;
+  u32 overlay = 0;  // also the size of the group arrays
+  u32 row_bytes = 0;
 
-  TD_FN GroupArrays(Arena& arena, i32 n_vocab)
-      : maxima(arena.take<float>(ceil_div(n_vocab, kGroupSize))),
-        marks(arena.take<float>(ceil_div(n_vocab, kGroupSize))),
-        edited(arena.take<u64>(ceil_div(n_vocab, kGroupSize))) {}
+  static RowLayout of(i32 n_vocab) {
+    const i32 n_groups = ceil_div(n_vocab, kGroupSize);
+    Arena arena;
+    const auto end = [&](const void* /*array*/) { return static_cast<u32>(arena.size()); };
+    return {end(arena.take<float>(n_groups)), end(arena.take<float>(n_groups)),
+            end(arena.take<u64>(n_groups)), end(arena.take<float>(i64{n_groups} * kGroupSize))};
+  }
 };
-
-// The caller's scratch for one row. The overlay is touched only where a stage changes a logit.
-struct RowScratch {
-  GroupArrays groups;
-  float* overlay;
-
-  TD_FN RowScratch(Arena& arena, i32 n_vocab)
-      : groups(arena, n_vocab),
-        overlay(arena.take<float>(i64{ceil_div(n_vocab, kGroupSize)} * kGroupSize)) {}
-};
-
-template <class Arrays>
-std::size_t bytes_of(i32 n_vocab) {
-  Arena measure;
-  [[maybe_unused]] const Arrays arrays(measure, n_vocab);
-  return measure.size();
-}
 
 struct Shape {
   i32 parts = 1;           // the blocks that read one row
-  bool clustered = false;  // whether they are a cluster; if not, the last to arrive goes on
+  i32 share = 0;           // the groups that each reads; a multiple of 4
+  bool clustered = false;  // whether they send to the first; if not, the last to arrive goes on
   bool groups_in_shared = false;
-  std::size_t shared_bytes = 0;
+  u32 shared_bytes = sizeof(Shared);
 };
 
 struct Slots {
@@ -76,20 +75,22 @@ struct Slots {
   }
 };
 
-// The grid is shape.parts by min(n_rows, kMostRowsAtOnce).
+// The grid is shape.parts by the launch's rows, which start at first_row.
 struct StepLaunch {
   DeviceStep step;  // with its strides filled in
   Slots slots;
   u32* arrivals = nullptr;  // a row each, zero between launches
+  i64 row_bytes = 0;
   i32 n_vocab = 0;
-  std::size_t row_scratch_bytes = 0;
+  i32 first_row = 0;
+  RowLayout layout;
   Shape shape;
 };
 
 // Changes sequences between steps, a block a row: first a roll-back, then a token.
 struct AmendLaunch {
   Slots slots;
-  i32 n_rows = 1;
+  i32 first_row = 0;
   const i32* row_slots = nullptr;  // null: row i has slot first_slot + i
   i32 first_slot = 0;
   i32 roll_back = 0;

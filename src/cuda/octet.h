@@ -1,16 +1,12 @@
 // A thread reads eight adjacent logits at a time, so eight adjacent threads hold a group.
 #pragma once
 
-#include "engine/source.h"
+#include "cuda/launch.h"
 
 namespace tokendraw::cuda {
 
 inline constexpr i32 kOctet = 8;
 inline constexpr i32 kOctetsInGroup = kGroupSize / kOctet;
-
-struct alignas(16) Quad {
-  u32 words[4];
-};
 
 // An octet as it lies in memory. Loading it waits for nothing, so many can be in flight.
 struct RawOctet {
@@ -31,48 +27,66 @@ struct Octet {
   }
 };
 
-TD_FN bool is_aligned(const Source& source) {
-  return reinterpret_cast<std::uintptr_t>(source.data) % sizeof(Quad) == 0;
-}
+// The caller's row and mask, few enough fields to keep in registers.
+struct RawRow {
+  const void* data;
+  const u32* mask;
+  i32 n_vocab;
+  DType type;
 
-TD_FN u32 mask_bits(const Source& source, i32 octet) {
-  return source.mask == nullptr ? 0xFF : reinterpret_cast<const std::uint8_t*>(source.mask)[octet];
-}
+  TD_FN static RawRow of(const Source& source) {
+    return {source.data, source.mask, source.n_vocab, source.type};
+  }
 
-// For an aligned row and an octet that lies wholly in it.
-TD_FN RawOctet load_whole(const Source& source, DType type, i32 octet) {
-  const auto* quads = static_cast<const Quad*>(source.data);
-  if (type != DType::f32) return {quads[octet], {}, mask_bits(source, octet)};
-  return {quads[i64{2} * octet], quads[i64{2} * octet + 1], mask_bits(source, octet)};
-}
+  [[nodiscard]] TD_FN bool is_aligned() const {
+    return reinterpret_cast<std::uintptr_t>(data) % sizeof(Quad) == 0;
+  }
+};
 
-TD_FN RawOctet load(const Source& source, i32 octet) {
-  const i32 present = source.n_vocab - octet * kOctet;
-  if (present >= kOctet && is_aligned(source)) return load_whole(source, source.type, octet);
+// An octet that is negative or past the row allows no token.
+TD_FN RawOctet load_octet(const RawRow& row, DType type, i32 octet) {
   RawOctet raw{};
-  if (present <= 0) return raw;
+  const i32 present = row.n_vocab - octet * kOctet;
+  if (octet < 0 || present <= 0) return raw;
+  const auto index = static_cast<u32>(octet);
+  raw.allowed = row.mask == nullptr ? 0xFF : reinterpret_cast<const std::uint8_t*>(row.mask)[index];
+  if (present >= kOctet && row.is_aligned()) {
+    const Quad* quads =
+        static_cast<const Quad*>(row.data) + (type == DType::f32 ? 2 * index : index);
+    raw.low = quads[0];
+    if (type == DType::f32) raw.high = quads[1];
+    return raw;
+  }
   TD_UNROLL
   for (i32 i = 0; i < kOctet; ++i) {
     const i32 id = octet * kOctet + lesser(i, present - 1);
-    if (source.type == DType::f32) {
-      (i < 4 ? raw.low : raw.high).words[i % 4] = static_cast<const u32*>(source.data)[id];
+    if (type == DType::f32) {
+      (i < 4 ? raw.low : raw.high).words[i % 4] = static_cast<const u32*>(row.data)[id];
     } else {
-      raw.low.words[i / 2] |= u32{static_cast<const u16*>(source.data)[id]} << (i % 2 * 16);
+      raw.low.words[i / 2] |= u32{static_cast<const u16*>(row.data)[id]} << (i % 2 * 16);
     }
   }
-  raw.allowed = mask_bits(source, octet) & ((1U << lesser(present, i32{kOctet})) - 1);
+  raw.allowed &= (1U << lesser(present, i32{kOctet})) - 1;
   return raw;
 }
 
-TD_FN Octet widened(const RawOctet& raw, DType type) {
+template <DType kType>
+TD_FN Octet widened(const RawOctet& raw) {
   Octet octet;
   TD_UNROLL
   for (i32 i = 0; i < kOctet; ++i) {
-    const auto half = static_cast<u16>(raw.low.words[i / 2] >> (i % 2 * 16));
-    const auto whole = bits_as<float>((i < 4 ? raw.low : raw.high).words[i % 4]);
-    octet.logits[i] = type == DType::f32 ? whole : widen(half, type);
+    if constexpr (kType == DType::f32) {
+      octet.logits[i] = bits_as<float>((i < 4 ? raw.low : raw.high).words[i % 4]);
+    } else {
+      octet.logits[i] = widen(static_cast<u16>(raw.low.words[i / 2] >> (i % 2 * 16)), kType);
+    }
   }
   return octet;
+}
+
+TD_FN Octet widened(const RawOctet& raw, DType type) {
+  if (type == DType::bf16) return widened<DType::bf16>(raw);
+  return type == DType::f32 ? widened<DType::f32>(raw) : widened<DType::f16>(raw);
 }
 
 TD_FN void apply_mask(Octet& octet, u32 allowed) {
@@ -82,19 +96,14 @@ TD_FN void apply_mask(Octet& octet, u32 allowed) {
     octet.logits[i] = ((allowed >> i) & 1) != 0 ? octet.logits[i] : -kInfinity;
 }
 
-// The logits with their edits and mask.
-TD_FN Octet decode(const Source& source, i32 index, const RawOctet& raw) {
-  Octet octet = widened(raw, source.type);
-  const u32 edited =
-      source.has_edits ? reinterpret_cast<const std::uint8_t*>(source.edited)[index] : 0;
-  if (edited != 0) {
-    TD_UNROLL
-    for (i32 i = 0; i < kOctet; ++i) {
-      if (((edited >> i) & 1) != 0) octet.logits[i] = source.overlay[index * kOctet + i];
-    }
+TD_FN void apply_edits(Octet& octet, const Source& source, i32 index) {
+  const u32 edited = reinterpret_cast<const std::uint8_t*>(source.edited)[index];
+  if (edited == 0) return;
+  const float* overlay = source.overlay + i64{index} * kOctet;
+  TD_UNROLL
+  for (i32 i = 0; i < kOctet; ++i) {
+    if (((edited >> i) & 1) != 0) octet.logits[i] = overlay[i];
   }
-  apply_mask(octet, raw.allowed);
-  return octet;
 }
 
 // The larger, or NaN where either is.
@@ -107,17 +116,10 @@ TD_FN float max_or_nan(float a, float b) {
 #endif
 }
 
-// The maximum of the group that this thread and its seven neighbours hold. The whole warp calls it.
-template <class Hw>
-TD_FN float group_maximum(const Octet& octet) {
+TD_FN float maximum_of(const Octet& octet) {
   const float* v = octet.logits;
-  float most = max_or_nan(max_or_nan(max_or_nan(v[0], v[1]), max_or_nan(v[2], v[3])),
-                          max_or_nan(max_or_nan(v[4], v[5]), max_or_nan(v[6], v[7])));
-  TD_UNROLL
-  for (i32 lanes = 1; lanes < kOctetsInGroup; lanes *= 2) {
-    most = max_or_nan(most, bits_as<float>(Hw::shuffle_xor(bits_as<u32>(most), lanes)));
-  }
-  return most;
+  return max_or_nan(max_or_nan(max_or_nan(v[0], v[1]), max_or_nan(v[2], v[3])),
+                    max_or_nan(max_or_nan(v[4], v[5]), max_or_nan(v[6], v[7])));
 }
 
 }  // namespace tokendraw::cuda

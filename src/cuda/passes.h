@@ -1,5 +1,5 @@
 // A block's passes over a row; engine/wide_row.h states their contracts. After the scan the row is
-// in L2, and a pass reads only the groups that it opens.
+// in L2, and a pass reads only the groups that it opens. The state is all in shared memory.
 #pragma once
 
 #include "cuda/scan.h"
@@ -12,91 +12,92 @@ class Passes {
  public:
   using Team = BlockTeam<Hw>;
 
-  // The maxima have been filled in.
-  TD_FN explicit Passes(const Source& source) : source_(source) {}
-
   TD_FN Team& team() { return team_; }
-
-  // The compiler can tell here that the list is in shared memory.
-  [[nodiscard]] TD_FN Source source() const {
-    Source source = source_;
-    source.list = Hw::shared().list;
-    source.counter = &Hw::shared().counter;
-    return source;
-  }
+  TD_FN static const Source& source() { return Hw::shared().source; }
+  TD_FN static Key* list() { return Hw::shared().list; }
+  TD_FN static u32* counter() { return &Hw::shared().counter; }
 
   TD_FN void read_unmasked() {
-    source_.mask = nullptr;
-    source_.has_edits = false;
-    Hw::barrier();
-    scan_any<Hw>(source_, 0, source_.n_groups(), source_.maxima);
+    once(team_, [] {
+      Hw::shared().source.mask = nullptr;
+      Hw::shared().source.has_edits = false;
+    });
+    scan_any<Hw>(RawRow::of(source()), 0, source().n_groups(), source().maxima);
   }
 
   TD_FN void start_edits() {
-    if (source_.has_edits) return;
-    Team::each(source_.n_groups(), [&](i32 group) { source_.edited[group] = 0; });
-    Hw::barrier();
-    source_.has_edits = true;
+    if (source().has_edits) return;
+    Team::each(source().n_groups(), [edited = source().edited](i32 group) { edited[group] = 0; });
+    once(team_, [] { Hw::shared().source.has_edits = true; });
   }
 
   // Only the halves that `bits` touches are reported.
-  TD_FN u64 mark_edited(i32 group, u64 bits) {
-    auto* halves = reinterpret_cast<u32*>(source_.edited + group);
+  TD_FN static u64 mark_edited(i32 group, u64 bits) {
+    auto* halves = reinterpret_cast<u32*>(source().edited + group);
     const auto low = static_cast<u32>(bits);
     const auto high = static_cast<u32>(bits >> 32);
     return (low != 0 ? Hw::fetch_or(halves, low) : 0) |
            u64{high != 0 ? Hw::fetch_or(halves + 1, high) : 0} << 32;
   }
 
-  TD_FN void refresh() {
-    each_octet({source_.maxima, ~Key{0}}, [&](i32 index, const Octet& octet) {
-      const float most = group_maximum<Hw>(octet);
-      if (index >= 0 && index % kOctetsInGroup == 0) source_.maxima[index / kOctetsInGroup] = most;
+  TD_FN static float largest_maximum() {
+    const float own = largest_of(Hw::thread(), Hw::kThreads, -kInfinity);
+    return from_ordered(Team::max(is_nan(own) ? ~0U : ordered(own)));
+  }
+
+  TD_FN static void refresh() {
+    float* maxima = source().maxima;
+    each_octet({maxima, kOnlyUnknown}, [=](i32 index, const Octet& octet) {
+      float most = maximum_of(octet);
+      TD_UNROLL
+      for (i32 lanes = 1; lanes < kOctetsInGroup; lanes *= 2) {
+        most = max_or_nan(most, bits_as<float>(Hw::shuffle_xor(bits_as<u32>(most), lanes)));
+      }
+      if (index >= 0 && (index & (kOctetsInGroup - 1)) == 0) maxima[index >> 3] = most;
     });
   }
 
   // Deals the groups into bins, a few times k of them, and takes the k-th largest bin.
-  TD_FN float bound_for(i32 k) {
-    constexpr i32 kSplit = 4;  // threads to a bin
-    constexpr i32 kBins = Hw::kThreads / kSplit;
-    const i32 n_groups = source_.n_groups();
-    if (k > n_groups) return -kLargest;
-    if (k > kBins / 2) return bound_by_sorting(source_.maxima, n_groups, k);
-    const i32 bin = Hw::thread() / kSplit;
-    const i32 share = Hw::thread() % kSplit;
-    u32 own = largest_of(source_.maxima, bin + share * kBins, n_groups, Hw::kThreads);
+  TD_FN static float bound_for(i32 k) {
+    constexpr i32 kBins = Hw::kThreads / 2;
+    if (k > kBins / 2) return bound_by_sorting(k);
+    const i32 bin = Hw::thread() >> 1;
+    const i32 share = Hw::thread() & 1;
+    u32 own = ordered(largest_of(bin + share * kBins, Hw::kThreads, -kLargest));
     own = greater(own, Hw::shuffle_xor(own, 1));
-    own = greater(own, Hw::shuffle_xor(own, 2));
-    auto* bins = reinterpret_cast<Quad*>(Hw::shared().open);
-    if (share == 0) bins[bin / 4].words[bin % 4] = own;
+    if (share == 0) reinterpret_cast<u32*>(Hw::shared().open)[bin] = own;
     Hw::barrier();
-    u32 reaching = 0;
+    const Quad* bins = reinterpret_cast<const Quad*>(Hw::shared().open) + share;
+    u32 reaching[4] = {};
     TD_UNROLL
-    for (i32 i = 0; i < kBins / 4 / kSplit; ++i) {
-      const Quad others = bins[i * kSplit + share];
+    for (i32 i = 0; i < kBins / 4; i += 2) {
+      const Quad others = bins[i];
       TD_UNROLL
-      for (const u32 other : others.words) reaching += other >= own ? 1 : 0;
+      for (i32 j = 0; j < 4; ++j) reaching[j] += others.words[j] >= own ? 1 : 0;
     }
-    reaching += Hw::shuffle_xor(reaching, 1);
-    reaching += Hw::shuffle_xor(reaching, 2);
-    return from_ordered(Team::max(reaching >= static_cast<u32>(k) ? own : 0));
+    u32 count = reaching[0] + reaching[1] + reaching[2] + reaching[3];
+    count += Hw::shuffle_xor(count, 1);
+    return from_ordered(Team::max(count >= static_cast<u32>(k) ? own : 0));
   }
 
   template <class Tally>
   TD_FN Tally sweep(Key floor, Tally tally) {
-    each_octet({source_.maxima, floor}, [&](i32 index, const Octet& octet) {
-      TD_UNROLL
-      for (i32 i = 0; i < kOctet; ++i) {
-        const float logit = octet.logits[i];
-        tally.add(admits(floor, logit, index * kOctet + i) ? logit : -kInfinity);
+    each_octet({source().maxima, floor}, [&](i32 index, Octet octet) {
+      if (floor != kAnyLive) {
+        TD_UNROLL
+        for (i32 i = 0; i < kOctet; ++i) {
+          if (!admits(floor, octet.logits[i], index * kOctet + i)) octet.logits[i] = -kInfinity;
+        }
       }
+      TD_UNROLL
+      for (const float logit : octet.logits) tally.add(logit);
     });
     tally.join(team_);
     return tally;
   }
 
   template <class Map, class Sink>
-  TD_FN void visit(const Groups& groups, const Range& range, Map map, Sink sink) {
+  TD_FN static void visit(const Groups& groups, const Range& range, Map map, Sink sink) {
     each_octet(groups, [&](i32 index, const Octet& octet) {
       u32 wanted = 0;
       TD_UNROLL
@@ -109,84 +110,110 @@ class Passes {
   }
 
   template <class Map>
-  TD_FN void store(const Groups& groups, float* out, Map map) {
-    each_octet(groups, [&](i32 index, const Octet& octet) {
+  TD_FN static void store(const Groups& groups, float* out, Map map) {
+    each_octet(groups, [&, n_vocab = source().n_vocab](i32 index, const Octet& octet) {
       if (index < 0) return;
       TD_NO_UNROLL
-      for (i32 i = 0; i < lesser(source_.n_vocab - index * kOctet, i32{kOctet}); ++i) {
+      for (i32 i = 0; i < lesser(n_vocab - index * kOctet, i32{kOctet}); ++i) {
         out[index * kOctet + i] = map(index * kOctet + i, octet.at(i));
       }
     });
   }
 
  private:
-  // ordered() of the largest of every stride-th maximum, and at least that of -kLargest.
-  TD_FN static u32 largest_of(const float* maxima, i32 first, i32 end, i32 stride) {
-    float most = -kLargest;
-    for (i32 group = first; group < end; group += stride) most = max_or_nan(most, maxima[group]);
-    return ordered(most);
+  static constexpr i32 kRun = 8;  // the groups that a thread looks at together
+
+  // The largest of `least` and every stride-th maximum.
+  TD_FN static float largest_of(i32 first, i32 stride, float least) {
+    const float* maxima = source().maxima;
+    const i32 n_groups = source().n_groups();
+    TD_NO_UNROLL
+    for (i32 base = first; base < n_groups; base += kRun * stride) {
+      TD_UNROLL
+      for (i32 j = 0; j < kRun; ++j) {
+        least = max_or_nan(least, base + j * stride < n_groups ? maxima[base + j * stride] : least);
+      }
+    }
+    return least;
   }
 
-  TD_OUTLINE static float bound_by_sorting(const float* maxima, i32 n_groups, i32 k) {
-    const i32 n_bins = lesser(1 << bit_width(static_cast<u64>(k) * 2 - 1), n_groups);
-    auto* bins = reinterpret_cast<u32*>(Hw::shared().list);
+  TD_OUTLINE static float bound_by_sorting(i32 k) {
+    const i32 n_bins = 1 << bit_width(static_cast<u64>(k) * 2 - 1);
+    auto* bins = reinterpret_cast<u32*>(list());
     Hw::barrier();
-    Team::each(n_bins, [=](i32 bin) { bins[bin] = largest_of(maxima, bin, n_groups, n_bins); });
+    Team::each(n_bins, [=](i32 bin) { bins[bin] = ordered(largest_of(bin, n_bins, -kLargest)); });
     Team::sort(bins, n_bins);
     return from_ordered(bins[k - 1]);
   }
 
   // Calls body(index, octet) for the octets of the open groups, with barriers before and after.
-  // Whole warps call it; a thread with no octet gets index -1 and logits of -inf.
+  // Whole warps call it; a thread with no octet gets a negative index and logits of -inf.
   template <class Body>
-  TD_FN void each_octet(const Groups& groups, Body body) {
+  TD_FN static void each_octet(const Groups& groups, Body body) {
+    static_assert(kOpenCapacity % (kRun * Hw::kThreads) == 0);
     Shared& shared = Hw::shared();
-    const i32 n_groups = source_.n_groups();
+    const i32 n_groups = source().n_groups();
     TD_NO_UNROLL
     for (i32 base = 0; base < n_groups; base += kOpenCapacity) {
       if (Hw::thread() == 0) shared.n_open = 0;
       Hw::barrier();
-      u32 opens = 0;
-      for (i32 j = 0; j * Hw::kThreads < lesser(n_groups - base, i32{kOpenCapacity}); ++j) {
-        const i32 group = base + j * Hw::kThreads + Hw::thread();
-        opens |= groups.opens(lesser(group, n_groups - 1)) & (group < n_groups) ? 1U << j : 0;
-      }
-      if (opens != 0) {
+      const i32 end = lesser(n_groups, base + kOpenCapacity);
+      TD_NO_UNROLL
+      for (i32 first = base + Hw::thread(); first < end; first += kRun * Hw::kThreads) {
+        u32 opens = 0;
+        TD_UNROLL
+        for (i32 j = 0; j < kRun; ++j) {
+          const i32 group = first + j * Hw::kThreads;
+          opens |=
+              groups.opens(group, group < end ? groups.values[group] : -kInfinity) ? 1U << j : 0;
+        }
+        if (opens == 0) continue;
         u32 at = Hw::fetch_add(&shared.n_open, static_cast<u32>(count_bits(opens)));
         for (; opens != 0; opens &= opens - 1) {
-          shared.open[at++] = static_cast<u16>(lowest_bit(opens) * Hw::kThreads + Hw::thread());
+          shared.open[at++] = static_cast<u16>(first + lowest_bit(opens) * Hw::kThreads);
         }
       }
       Hw::barrier();
-      read_open(base, static_cast<i32>(shared.n_open) * kOctetsInGroup, body);
+      read_open(static_cast<i32>(shared.n_open) * kOctetsInGroup, body);
       Hw::barrier();
     }
   }
 
-  // Each octet is loaded while the one before it is worked on.
+  // A thread keeps kAhead loads in flight while it works on an octet.
   template <class Body>
-  TD_FN void read_open(i32 base, i32 n_octets, Body& body) {
-    const i32 lane = Hw::thread() % kWarpSize;
-    i32 index = -1;
-    RawOctet raw{};
+  TD_FN static void read_open(i32 n_octets, Body& body) {
+    constexpr i32 kAhead = 2;
+    const RawRow row = RawRow::of(source());
+    const bool has_edits = source().has_edits;
+    const auto index_of = [=](i32 turn) {
+      return turn < n_octets
+                 ? Hw::shared().open[turn >> 3] * kOctetsInGroup + (turn & (kOctetsInGroup - 1))
+                 : -1;
+    };
+    i32 index[kAhead];
+    RawOctet raw[kAhead];
+    TD_UNROLL
+    for (i32 j = 0; j < kAhead; ++j) {
+      index[j] = index_of(Hw::thread() + j * Hw::kThreads);
+      raw[j] = load_octet(row, row.type, index[j]);
+    }
     TD_NO_UNROLL
-    for (i32 next = Hw::thread(); next - lane < n_octets + Hw::kThreads; next += Hw::kThreads) {
-      const i32 current = index;
-      const RawOctet loaded = raw;
-      index = -1;
-      raw.allowed = 0;
-      if (next < n_octets) {
-        index = (base + Hw::shared().open[next / kOctetsInGroup]) * kOctetsInGroup +
-                next % kOctetsInGroup;
-        raw = load(source_, index);
+    for (i32 turn = Hw::thread(); (turn & -kWarpSize) < n_octets; turn += Hw::kThreads) {
+      const i32 current = index[0];
+      Octet octet = widened(raw[0], row.type);
+      if (has_edits && current >= 0) apply_edits(octet, source(), current);
+      apply_mask(octet, raw[0].allowed);
+      TD_UNROLL
+      for (i32 j = 1; j < kAhead; ++j) {
+        index[j - 1] = index[j];
+        raw[j - 1] = raw[j];
       }
-      if (next >= Hw::kThreads) body(current, decode(source_, greater(current, 0), loaded));
+      index[kAhead - 1] = index_of(turn + kAhead * Hw::kThreads);
+      raw[kAhead - 1] = load_octet(row, row.type, index[kAhead - 1]);
+      body(current, octet);
     }
   }
 
-  static_assert(kOpenCapacity / Hw::kThreads <= 32, "a thread notes its open groups in one word");
-
-  Source source_;
   Team team_;
 };
 

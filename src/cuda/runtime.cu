@@ -11,7 +11,7 @@ namespace tokendraw::cuda {
 namespace {
 
 template <class Launch>
-__global__ void __launch_bounds__(Hardware::kThreads, 1)
+__global__ void __launch_bounds__(Hardware::kThreads, 2)
     kernel(const __grid_constant__ Launch launch) {
   run_block<Hardware>(launch);
 }
@@ -37,11 +37,19 @@ class HardwareRuntime final : public Runtime {
     check(cudaFuncSetAttribute(kernel<StepLaunch>, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                shared),
           "reserving shared memory");
-    limits_ = {.processors = attribute(cudaDevAttrMultiProcessorCount),
-               .least_share = 8192,
-               .shared_bytes = static_cast<std::size_t>(shared),
-               .has_clusters = compiled.ptxVersion >= 90 &&
-                               attribute(cudaDevAttrClusterLaunch) != 0 && !getenv("TD_NOCLUSTER")};
+    limits_.least_share = 4096;
+    limits_.shared_bytes = static_cast<u32>(shared);
+    limits_.has_clusters = compiled.ptxVersion >= 90 && attribute(cudaDevAttrClusterLaunch) != 0;
+    if (limits_.has_clusters) {
+      check(cudaFuncSetAttribute(kernel<StepLaunch>, cudaFuncAttributeNonPortableClusterSizeAllowed,
+                                 1),
+            "allowing large clusters");
+    }
+    const int processors = attribute(cudaDevAttrMultiProcessorCount);
+    for (i32 parts = 2; parts <= Limits::kMostParts; ++parts) {
+      const bool fits = !limits_.has_clusters || runs_clusters_of(parts);
+      limits_.rows_at_once[parts] = fits ? processors / parts : 0;
+    }
   }
 
   Limits limits() override { return limits_; }
@@ -83,12 +91,12 @@ class HardwareRuntime final : public Runtime {
     check(cudaStreamSynchronize(native(stream)), "waiting for the stream");
   }
 
-  void launch(const StepLaunch& launch, Stream stream) override {
-    start(launch, launch.step.n_rows, launch.shape, stream);
+  void launch(const StepLaunch& launch, i32 n_rows, Stream stream) override {
+    start(launch, n_rows, launch.shape, stream);
   }
 
-  void launch(const AmendLaunch& launch, Stream stream) override {
-    start(launch, launch.n_rows, {.shared_bytes = sizeof(Shared)}, stream);
+  void launch(const AmendLaunch& launch, i32 n_rows, Stream stream) override {
+    start(launch, n_rows, {}, stream);
   }
 
  private:
@@ -116,20 +124,39 @@ class HardwareRuntime final : public Runtime {
     return value;
   }
 
-  template <class Launch>
-  void start(const Launch& launch, i32 n_rows, const Shape& shape, Stream stream) const {
-    const OnDevice current(device_);
+  // Calls use(a launch's configuration).
+  template <class Use>
+  static cudaError_t configured(i32 n_rows, const Shape& shape, Stream stream, Use use) {
     cudaLaunchAttribute cluster{.id = cudaLaunchAttributeClusterDimension};
     cluster.val.clusterDim = {static_cast<unsigned>(shape.parts), 1, 1};
-    const cudaLaunchConfig_t config{
-        .gridDim = {static_cast<unsigned>(shape.parts),
-                    static_cast<unsigned>(lesser(n_rows, kMostRowsAtOnce))},
+    return use(cudaLaunchConfig_t{
+        .gridDim = {static_cast<unsigned>(shape.parts), static_cast<unsigned>(n_rows)},
         .blockDim = Hardware::kThreads,
         .dynamicSmemBytes = shape.shared_bytes,
         .stream = native(stream),
         .attrs = &cluster,
-        .numAttrs = shape.clustered ? 1U : 0U};
-    check(cudaLaunchKernelEx(&config, kernel<Launch>, launch), "launching");
+        .numAttrs = shape.clustered ? 1U : 0U});
+  }
+
+  // Even where each block takes all the shared memory that it may.
+  [[nodiscard]] bool runs_clusters_of(i32 parts) const {
+    int count = 0;
+    const Shape shape{.parts = parts, .clustered = true, .shared_bytes = limits_.shared_bytes};
+    const cudaError_t error = configured(1, shape, nullptr, [&](const cudaLaunchConfig_t& config) {
+      return cudaOccupancyMaxActiveClusters(&count, kernel<StepLaunch>, &config);
+    });
+    if (error != cudaSuccess) cudaGetLastError();
+    return error == cudaSuccess && count > 0;
+  }
+
+  template <class Launch>
+  void start(const Launch& launch, i32 n_rows, const Shape& shape, Stream stream) const {
+    const OnDevice current(device_);
+    check(configured(n_rows, shape, stream,
+                     [&](const cudaLaunchConfig_t& config) {
+                       return cudaLaunchKernelEx(&config, kernel<Launch>, launch);
+                     }),
+          "launching");
   }
 
   int device_ = 0;

@@ -1,6 +1,7 @@
 // What the host side needs of a device: memory, copies and launches. Failures throw Error.
 #pragma once
 
+#include <array>
 #include <memory>
 
 #include "cuda/launch.h"
@@ -9,9 +10,12 @@ namespace tokendraw::cuda {
 
 // What decides a launch's shape.
 struct Limits {
-  i32 processors = 0;
+  static constexpr i32 kMostParts = 16;
+
+  // By the blocks to a row: how many rows run together with a processor for each block.
+  std::array<i32, kMostParts + 1> rows_at_once{};
   i32 least_share = 0;  // tokens below which a block's share is not worth a split
-  std::size_t shared_bytes = 0;
+  u32 shared_bytes = 0;
   bool has_clusters = false;
 };
 
@@ -36,8 +40,8 @@ class Runtime {
   // Waits.
   virtual void download(void* host, const void* device, std::size_t bytes, Stream stream) = 0;
 
-  virtual void launch(const StepLaunch& launch, Stream stream) = 0;
-  virtual void launch(const AmendLaunch& launch, Stream stream) = 0;
+  virtual void launch(const StepLaunch& launch, i32 n_rows, Stream stream) = 0;
+  virtual void launch(const AmendLaunch& launch, i32 n_rows, Stream stream) = 0;
 };
 
 // Throws where the build has no CUDA or the machine no GPU.

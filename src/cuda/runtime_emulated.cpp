@@ -15,10 +15,12 @@ class EmulatedRuntime final : public Runtime {
  public:
   Limits limits() override {
     const Block128 choice = next_random();
-    return {.processors = 1 << (choice.a % 3),
-            .least_share = 1,
-            .shared_bytes = sizeof(Shared) + (choice.b % 4 != 0 ? std::size_t{1} << 17 : 0),
-            .has_clusters = choice.c % 2 == 0};
+    Limits limits{
+        .least_share = 1,
+        .shared_bytes = static_cast<u32>(sizeof(Shared)) + (choice.b % 4 != 0 ? 1U << 17 : 0),
+        .has_clusters = choice.c % 2 == 0};
+    limits.rows_at_once[1 + choice.a % 4] = 4;
+    return limits;
   }
 
   std::byte* allocate(std::size_t bytes, Stream /*stream*/) override {
@@ -44,12 +46,12 @@ class EmulatedRuntime final : public Runtime {
     upload(host, device, bytes, stream);
   }
 
-  void launch(const StepLaunch& launch, Stream /*stream*/) override {
-    start(launch, launch.step.n_rows, launch.shape);
+  void launch(const StepLaunch& launch, i32 n_rows, Stream /*stream*/) override {
+    start(launch, n_rows, launch.shape);
   }
 
-  void launch(const AmendLaunch& launch, Stream /*stream*/) override {
-    start(launch, launch.n_rows, {.shared_bytes = sizeof(Shared)});
+  void launch(const AmendLaunch& launch, i32 n_rows, Stream /*stream*/) override {
+    start(launch, n_rows, {});
   }
 
  private:
@@ -57,19 +59,17 @@ class EmulatedRuntime final : public Runtime {
 
   template <class Launch>
   void start(const Launch& launch, i32 n_rows, const Shape& shape) {
-    for (i32 index = 0; index < lesser(n_rows, kMostRowsAtOnce); ++index) {
-      EmulatedRow row{fibers_,
-                      index,
-                      std::vector<EmulatedRow::Block>(static_cast<std::size_t>(shape.parts)),
-                      {}};
+    for (i32 index = 0; index < n_rows; ++index) {
+      EmulatedRow row{fibers_, index,
+                      std::vector<EmulatedRow::Block>(static_cast<std::size_t>(shape.parts))};
       for (EmulatedRow::Block& block : row.blocks) {
         block.shared = Buffer(shape.shared_bytes);
         std::memset(block.shared.data(), kJunk, shape.shared_bytes);
       }
-      EmulatedBlock::row = &row;
+      EmulatedBlock::running = &row;
       fibers_.run(shape.parts * EmulatedBlock::kThreads, next_random().a,
                   [&] { run_block<EmulatedBlock>(launch); });
-      EmulatedBlock::row = nullptr;
+      EmulatedBlock::running = nullptr;
     }
   }
 

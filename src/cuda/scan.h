@@ -5,64 +5,139 @@
 
 namespace tokendraw::cuda {
 
-// The groups [begin, end), kDepth loads a thread at a time. `while_loading` runs once, after the
-// first loads are issued and before any maximum is written.
-template <class Hw, i32 kDepth, class Load, class WhileLoading>
-TD_FN void scan_with(Load load_octet, DType type, i32 begin, i32 end, float* maxima,
-                     WhileLoading while_loading) {
-  const i32 first = begin * kOctetsInGroup;
-  const i32 last = end * kOctetsInGroup - 1;
-  i32 base = first;
+// Eight neighbouring threads each hold a part of eight groups. Thread i gets group i's maximum.
+template <class Hw>
+TD_FN float own_maximum(float (&parts)[kOctetsInGroup]) {
+  TD_UNROLL
+  for (i32 half = kOctetsInGroup / 2; half > 0; half /= 2) {
+    const bool upper = (Hw::thread() & half) != 0;
+    TD_UNROLL
+    for (i32 i = 0; i < half; ++i) {
+      const float given = upper ? parts[i] : parts[i + half];
+      const float kept = upper ? parts[i + half] : parts[i];
+      parts[i] = max_or_nan(kept, bits_as<float>(Hw::shuffle_xor(bits_as<u32>(given), half)));
+    }
+  }
+  return parts[0];
+}
+
+// Reads the groups [begin, end) of any row, kLayers times eight loads a thread at a time.
+// `while_loading` runs once, after the first loads are issued.
+template <class Hw, i32 kLayers, class Reader, class WhileLoading>
+TD_FN void scan_with(Reader reader, i32 begin, i32 end, float* maxima, WhileLoading while_loading) {
+  constexpr i32 kAcross = Hw::kThreads / kOctetsInGroup;  // the groups that one load covers
+  const i32 lane = Hw::thread() & (kOctetsInGroup - 1);
+  const i32 column = Hw::thread() >> 3;
+  i32 base = begin;
   TD_NO_UNROLL
   do {
-    RawOctet raw[kDepth];
+    decltype(reader.load(0, 0)) raw[kLayers][kOctetsInGroup];
     TD_UNROLL
-    for (i32 j = 0; j < kDepth; ++j) {
-      const i32 index = base + j * Hw::kThreads + Hw::thread();
-      raw[j] = index <= last ? load_octet(index) : RawOctet{};
+    for (i32 layer = 0; layer < kLayers; ++layer) {
+      if (base + layer * Hw::kThreads >= end) break;
+      TD_UNROLL
+      for (i32 i = 0; i < kOctetsInGroup; ++i) {
+        raw[layer][i] =
+            reader.load(lesser(base + layer * Hw::kThreads + i * kAcross + column, end - 1), lane);
+      }
     }
-    if (base == first) while_loading();
+    if (base == begin) while_loading();
     TD_UNROLL
-    for (i32 j = 0; j < kDepth; ++j) {
-      if (base + j * Hw::kThreads > last) break;
-      const i32 index = base + j * Hw::kThreads + Hw::thread();
-      Octet octet = widened(raw[j], type);
-      apply_mask(octet, raw[j].allowed);
-      const float most = group_maximum<Hw>(octet);
-      if (index <= last && index % kOctetsInGroup == 0) maxima[index / kOctetsInGroup] = most;
+    for (i32 layer = 0; layer < kLayers; ++layer) {
+      if (base + layer * Hw::kThreads >= end) break;
+      float parts[kOctetsInGroup];
+      TD_UNROLL
+      for (i32 i = 0; i < kOctetsInGroup; ++i) parts[i] = reader.maximum(raw[layer][i]);
+      const float most = own_maximum<Hw>(parts);
+      const i32 group = base + layer * Hw::kThreads + lane * kAcross + column;
+      if (group < end) maxima[group] = most;
     }
-    base += kDepth * Hw::kThreads;
-  } while (base <= last);
+    base += kLayers * Hw::kThreads;
+  } while (base < end);
 }
 
-// For any row, a little slower.
+// Whole groups of an aligned row with no mask. A maximum does not care which logits a thread holds.
+struct FloatReader {
+  const Quad* quads;
+
+  [[nodiscard]] TD_FN RawOctet load(i32 group, i32 lane) const {
+    const Quad* at = quads + static_cast<u32>(group * 2 * kOctetsInGroup + lane);
+    return {at[0], at[kOctetsInGroup], 0};
+  }
+
+  TD_FN static float maximum(const RawOctet& raw) { return maximum_of(widened(raw, DType::f32)); }
+};
+
+template <DType kType>
+struct HalfReader {
+  const Quad* quads;
+
+  [[nodiscard]] TD_FN Quad load(i32 group, i32 lane) const {
+    return quads[static_cast<u32>(group * kOctetsInGroup + lane)];
+  }
+
+  TD_FN static float maximum(const Quad& quad) {
+    const u32 pair =
+        pairwise(pairwise(quad.words[0], quad.words[1]), pairwise(quad.words[2], quad.words[3]));
+    return max_or_nan(widen(static_cast<u16>(pair), kType),
+                      widen(static_cast<u16>(pair >> 16), kType));
+  }
+
+  // max_or_nan of both halves at once.
+  TD_FN static u32 pairwise(u32 a, u32 b) {
+#ifdef __CUDA_ARCH__
+    if (kType == DType::bf16) asm("max.NaN.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    if (kType == DType::f16) asm("max.NaN.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+    return a;
+#else
+    const auto larger = [](u16 x, u16 y) -> u32 {
+      return is_nan(widen(y, kType)) || widen(y, kType) > widen(x, kType) ? y : x;
+    };
+    return larger(static_cast<u16>(a), static_cast<u16>(b)) |
+           larger(static_cast<u16>(a >> 16), static_cast<u16>(b >> 16)) << 16;
+#endif
+  }
+};
+
+template <DType kType>
+struct AnyReader {
+  RawRow row;
+
+  [[nodiscard]] TD_FN RawOctet load(i32 group, i32 lane) const {
+    return load_octet(row, kType, group * kOctetsInGroup + lane);
+  }
+
+  TD_FN static float maximum(const RawOctet& raw) {
+    Octet octet = widened(raw, kType);
+    apply_mask(octet, raw.allowed);
+    return maximum_of(octet);
+  }
+};
+
 template <class Hw>
-TD_OUTLINE void scan_any(Source source, i32 begin, i32 end, float* maxima) {
-  scan_with<Hw, 4>([&](i32 octet) { return load(source, octet); }, source.type, begin, end, maxima,
-                   [] {});
-}
-
-template <class Hw, DType kType, class WhileLoading>
-TD_FN void scan_aligned(const Source& source, i32 begin, i32 end, float* maxima,
-                        WhileLoading while_loading) {
-  scan_with<Hw, kType == DType::f32 ? 4 : 8>(
-      [&](i32 octet) { return load_whole(source, kType, octet); }, kType, begin, end, maxima,
-      while_loading);
+TD_OUTLINE void scan_any(RawRow row, i32 begin, i32 end, float* maxima) {
+  if (row.type == DType::bf16) {
+    scan_with<Hw, 1>(AnyReader<DType::bf16>{row}, begin, end, maxima, [] {});
+  } else if (row.type == DType::f32) {
+    scan_with<Hw, 1>(AnyReader<DType::f32>{row}, begin, end, maxima, [] {});
+  } else {
+    scan_with<Hw, 1>(AnyReader<DType::f16>{row}, begin, end, maxima, [] {});
+  }
 }
 
 template <class Hw, class WhileLoading>
-TD_FN void scan(const Source& source, i32 begin, i32 end, float* maxima,
-                WhileLoading while_loading) {
-  const i32 whole_end =
-      is_aligned(source) ? clamped(source.n_vocab / kGroupSize, begin, end) : begin;
-  if (source.type == DType::bf16) {
-    scan_aligned<Hw, DType::bf16>(source, begin, whole_end, maxima, while_loading);
-  } else if (source.type == DType::f32) {
-    scan_aligned<Hw, DType::f32>(source, begin, whole_end, maxima, while_loading);
+TD_FN void scan(const RawRow& row, i32 begin, i32 end, float* maxima, WhileLoading while_loading) {
+  const auto* quads = static_cast<const Quad*>(row.data);
+  const bool plain = row.is_aligned() && row.mask == nullptr;
+  const i32 plain_end = plain ? greater(lesser(row.n_vocab >> 6, end), begin) : begin;
+  if (row.type == DType::bf16) {
+    scan_with<Hw, 2>(HalfReader<DType::bf16>{quads}, begin, plain_end, maxima, while_loading);
+  } else if (row.type == DType::f32) {
+    scan_with<Hw, 1>(FloatReader{quads}, begin, plain_end, maxima, while_loading);
   } else {
-    scan_aligned<Hw, DType::f16>(source, begin, whole_end, maxima, while_loading);
+    scan_with<Hw, 2>(HalfReader<DType::f16>{quads}, begin, plain_end, maxima, while_loading);
   }
-  if (whole_end < end) scan_any<Hw>(source, whole_end, end, maxima);
+  if (plain_end < end) scan_any<Hw>(row, plain_end, end, maxima);
 }
 
 }  // namespace tokendraw::cuda

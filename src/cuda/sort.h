@@ -30,11 +30,12 @@ TD_OUTLINE void sort_by_network(T* keys, i32 n) {
 // Each key counts those before it: quadratic, but with one barrier. kSplit threads share a key.
 template <class Team, i32 kSplit, class T>
 TD_FN void sort_by_counting(T* keys, i32 n) {
-  const i32 own = Team::rank() / kSplit;
+  const i32 own = static_cast<i32>(static_cast<u32>(Team::rank()) / kSplit);
   const T key = own < n ? keys[own] : 0;
   u32 place = 0;
   if (own < n) {
-    for (i32 i = Team::rank() % kSplit; i < n; i += kSplit) {
+    TD_UNROLL_BY_8
+    for (i32 i = (Team::rank() & (kSplit - 1)); i < n; i += kSplit) {
       // Whole keys are distinct; equal logits keep their order.
       place += keys[i] > key || (sizeof(T) < sizeof(u64) && keys[i] == key && i < own) ? 1 : 0;
     }
@@ -43,15 +44,15 @@ TD_FN void sort_by_counting(T* keys, i32 n) {
   for (i32 lanes = 1; lanes < kSplit; lanes *= 2)
     place += Team::Hardware::shuffle_xor(place, lanes);
   Team::sync();
-  if (own < n && Team::rank() % kSplit == 0) keys[place] = key;
+  if (own < n && (Team::rank() & (kSplit - 1)) == 0) keys[place] = key;
   Team::sync();
 }
 
 template <class Team, class T>
 TD_FN void sort_descending(T* keys, i32 n) {
   Team::sync();
-  if (n * 4 <= Team::size()) {
-    sort_by_counting<Team, 4>(keys, n);
+  if (n * 2 <= Team::size()) {
+    sort_by_counting<Team, 2>(keys, n);
   } else if (n <= Team::size()) {
     sort_by_counting<Team, 1>(keys, n);
   } else {

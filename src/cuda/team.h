@@ -67,6 +67,21 @@ struct Threads {
     }
   }
 
+  template <class Fetch, class Body>
+  TD_FN static void each_fetched(i32 n, Fetch fetch, Body body) {
+    constexpr i32 kRun = 4;
+    TD_NO_UNROLL
+    for (i32 base = rank(); base < n; base += kRun * kSize) {
+      decltype(fetch(0)) fetched[kRun];
+      TD_UNROLL
+      for (i32 j = 0; j < kRun; ++j) fetched[j] = fetch(lesser(base + j * kSize, n - 1));
+      TD_UNROLL
+      for (i32 j = 0; j < kRun; ++j) {
+        if (base + j * kSize < n) body(fetched[j]);
+      }
+    }
+  }
+
   template <class Accumulator, class Body>
   TD_FN static Accumulator fold(i32 n, Accumulator accumulator, Body body) {
     each(n, [&](i32 i) { body(accumulator, i); });
@@ -118,7 +133,7 @@ struct BlockTeam : Threads<Hw, Hw::kThreads> {
   TD_FN static Scanned scan(u64 value) {
     const Scanned own = Warp::scan(value);
     const u64 warp_total = by_warp(own.total);
-    const bool earlier = Hw::thread() % kWarpSize < Hw::thread() / kWarpSize;
+    const bool earlier = (Hw::thread() & (kWarpSize - 1)) < (Hw::thread() >> 5);
     return {own.upto + Warp::sum(earlier ? warp_total : 0), Warp::sum(warp_total)};
   }
 
@@ -140,8 +155,8 @@ struct BlockTeam : Threads<Hw, Hw::kThreads> {
   // Takes a value from each warp, and gives lane i of every warp the i-th of them, or 0.
   TD_FN static u64 by_warp(u64 value) {
     u64* partial = Hw::shared().partial;
-    const i32 lane = Hw::thread() % kWarpSize;
-    if (lane == 0) partial[Hw::thread() / kWarpSize] = value;
+    const i32 lane = (Hw::thread() & (kWarpSize - 1));
+    if (lane == 0) partial[(Hw::thread() >> 5)] = value;
     Hw::barrier();
     const u64 taken = lane < Hw::kThreads / kWarpSize ? partial[lane] : 0;
     Hw::barrier();

@@ -61,8 +61,8 @@ class Race {
           return admits(floor, logit, id) ? weight : 0;
         },
         [&, noise = noise_](Token id, float weight) {
-          if (id / kGroupSize != group) {
-            group = id / kGroupSize;
+          if (group_of(id) != group) {
+            group = group_of(id);
             shared = noise.group(group);
           }
           if (shared.least <= to_beat * weight * 1.0001F) {

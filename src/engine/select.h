@@ -12,7 +12,7 @@ template <class Passes, class Order>
 TD_FN i32 gather(Passes& passes, Key floor, Order order, Key low, Key high, Key* keys,
                  i32 capacity) {
   auto& team = passes.team();
-  u32* counter = passes.source().counter;
+  u32* counter = passes.counter();
   Range range = order.range(low, high);
   range.low = greater(range.low, logit_of(floor));
   // A visit syncs before it reports a token and after the last one.
@@ -48,7 +48,7 @@ TD_FN Key select(Passes& passes, Key floor, Order order, Key low, Key high, Amou
   static_assert(kBuckets <= kListCapacity);
   auto& team = passes.team();
   const Source& source = passes.source();
-  u64* list = source.list;
+  u64* list = passes.list();
   const Key never = low;
 
   i32 count = gather(passes, floor, order, low, high, list, kListCapacity);

@@ -103,8 +103,8 @@ class ShortList : public Scale {
     const Key* keys = keys_;
     const Token winner = holder_of(max_over(team_, size_, [=, weights = weigher()](i32 i) {
       const Token id = id_of(keys[i]);
-      return ticket(noise.token(id, noise.group(id / kGroupSize)),
-                    weights.weight(logit_of(keys[i])), id);
+      return ticket(noise.token(id, noise.group(group_of(id))), weights.weight(logit_of(keys[i])),
+                    id);
     }));
     return max_over(team_, size_, [=](i32 i) { return id_of(keys[i]) == winner ? keys[i] : 0; });
   }

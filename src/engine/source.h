@@ -14,10 +14,13 @@ inline constexpr i32 kShortLimit = 1024;
 // A group's maximum while it is not known, or where the group holds a live NaN.
 inline constexpr float kUnknownMaximum = std::numeric_limits<float>::quiet_NaN();
 
+// The floor that opens the groups whose maximum is unknown, and at most the first besides.
+inline constexpr Key kOnlyUnknown = 0xFF800000FFFFFFFF;
+
 // A token's logit is -inf where the mask bans it or its group's maximum is -inf; otherwise it is
 // the overlay's where its `edited` bit is set, and else the caller's.
 struct Source {
-  const void* data = nullptr;
+  const void* data = nullptr;  // null for a sparse row, which lives in the overlay
   const u32* mask = nullptr;
   i32 n_vocab = 0;
   DType type = DType::f32;
@@ -27,21 +30,22 @@ struct Source {
   float* marks = nullptr;    // a group each: the race's bounds
   u64* edited = nullptr;     // a group each
   float* overlay = nullptr;  // a token each, up to a whole group
-  Key* list = nullptr;       // kListCapacity
-  u32* counter = nullptr;
 
-  [[nodiscard]] TD_FN i32 n_groups() const { return ceil_div(n_vocab, kGroupSize); }
+  [[nodiscard]] TD_FN i32 n_groups() const { return group_of(n_vocab + kGroupSize - 1); }
   [[nodiscard]] TD_FN u64 edited_in(i32 group) const { return has_edits ? edited[group] : 0; }
 
   [[nodiscard]] TD_FN bool mask_allows(Token id) const {
     return mask == nullptr || ((mask[id >> 5] >> (id & 31)) & 1) != 0;
   }
 
+  [[nodiscard]] TD_FN float raw(Token id) const {
+    return data != nullptr ? element(data, type, id) : -kInfinity;
+  }
+
   [[nodiscard]] TD_FN float logit(Token id) const {
-    const i32 group = id / kGroupSize;
+    const i32 group = group_of(id);
     if (maxima[group] == -kInfinity || !mask_allows(id)) return -kInfinity;
-    return ((edited_in(group) >> (id % kGroupSize)) & 1) != 0 ? overlay[id]
-                                                              : element(data, type, id);
+    return ((edited_in(group) >> member_of(id)) & 1) != 0 ? overlay[id] : raw(id);
   }
 };
 
@@ -51,8 +55,11 @@ struct Groups {
   const float* values;
   Key floor;
 
-  [[nodiscard]] TD_FN bool opens(i32 group) const {
-    return admits(floor, values[group], group * kGroupSize) | is_nan(values[group]);
+  [[nodiscard]] TD_FN bool opens(i32 group, float value) const {
+    const float edge = logit_of(floor);
+    const bool below = value < edge;
+    const bool after = (value == edge) & (group > static_cast<i32>(last_id(floor) / kGroupSize));
+    return !(below | after);
   }
 };
 
@@ -64,7 +71,7 @@ struct Range {
   float hole_high = 0;
 
   [[nodiscard]] TD_FN bool holds(float logit) const {
-    return logit >= low && logit <= high && !(logit > hole_low && logit < hole_high);
+    return logit >= low && !(logit > high) && !(logit > hole_low && logit < hole_high);
   }
 };
 

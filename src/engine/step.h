@@ -24,6 +24,15 @@ struct Task {
   }
 };
 
+TD_FN Noise noise_of(const SequenceState& sequence, u32 attempt) {
+  return {sequence.seed, sequence.stream, static_cast<u32>(sequence.history.length), attempt};
+}
+
+TD_FN Step step_of(const Program& program, SequenceState& sequence, const Noise& noise,
+                   const u32* mask, u32* spare) {
+  return {sequence, noise, program.n_vocab, program.pool, program.breakers, mask, spare};
+}
+
 // Describes the best survivors in `out`. The keys are ranked in the buffer's first half, and each
 // round widens the upper half of what is left, which overwrites none that is still needed.
 template <class Row>
@@ -75,21 +84,22 @@ template <class Row>
 TD_FN Draw finish(Row& row, Step& step, const Program& program, const Task& task) {
   const Key drawn = row.draw(step.noise);
   if (!program.learns && !task.wants_final_outputs()) return {Status::ok, id_of(drawn)};
-  return outlined(
-      row, [=, &program](Row& kept) mutable { return conclude(kept, step, program, task, drawn); });
+  return outlined(row, [&step, &program, &task, drawn](Row& kept) {
+    return conclude(kept, step, program, task, drawn);
+  });
 }
 
 template <class Row>
 TD_FN void apply_cut(const Instruction& instruction, Row& row, Step& step) {
   if (instruction.visit<UsualStages>([&](const auto& stage) { stage.apply(row, step); })) return;
-  outlined(row, [step, &instruction](Row& same) mutable {
+  outlined(row, [&step, &instruction](Row& same) {
     instruction.visit<OtherCuts>([&](const auto& stage) { stage.apply(same, step); });
   });
 }
 
 template <class Row>
 TD_FN void apply_edit(const Instruction& instruction, Row& row, Step& step) {
-  outlined(row, [step, &instruction](Row& same) mutable {
+  outlined(row, [&step, &instruction](Row& same) {
     same.begin_edits();
     instruction.visit<EditStages>([&](const auto& stage) { stage.apply(same, step); });
   });
@@ -117,7 +127,7 @@ TD_FN Draw run_stages(WideRow<Passes>& row, Step& step, const Program& program, 
   }
   if (listed == 0) return finish(row, step, program, task);
   return row.team().narrowed([&](auto& few) {
-    ShortList list(few, row, row.passes().source().list, listed);
+    ShortList list(few, row, row.passes().list(), listed);
     for (i32 i = next; i < end; ++i) apply_cut(program.stages[i], list, step);
     return finish(list, step, program, task);
   });
@@ -138,22 +148,17 @@ TD_FN Draw with_raw_logprobs(Passes passes, const Task& task, Draw draw) {
 // read_unmasked(), which starts again from the caller's row, and their team has narrowed(work),
 // which returns work(a team that suits a short list).
 template <class Passes>
-TD_FN Draw run_step(const Passes& passes, const Program& program, SequenceState& sequence,
-                    const Task& task, u32* spare) {
+TD_FN Draw run_step(const Passes& passes, Step& step, const Program& program, const Task& task) {
   WideRow<Passes> row(passes);
-  const Noise noise{sequence.seed, sequence.stream, static_cast<u32>(sequence.history.length),
-                    task.attempt};
-  Step step{
-      sequence, noise, program.n_vocab, program.pool, program.breakers, row.passes().source().mask,
-      spare};
-  if (program.learns) once(row.team(), [&] { sequence.drawn = kNoToken; });
+  if (program.learns) once(row.team(), [&] { step.sequence.drawn = kNoToken; });
   if (task.processed != nullptr) {
     row.team().each(program.n_vocab, [out = task.processed](i32 i) { out[i] = -kInfinity; });
   }
   const Draw draw = run_stages(row, step, program, task);
   if (draw.status != Status::ok || task.logprobs != LogProbs::raw) return draw;
-  return outlined(
-      row, [=](WideRow<Passes>& used) { return with_raw_logprobs(used.passes(), task, draw); });
+  return outlined(row, [&task, draw](WideRow<Passes>& used) {
+    return with_raw_logprobs(used.passes(), task, draw);
+  });
 }
 
 }  // namespace tokendraw

@@ -3,6 +3,8 @@
 //
 // A back end supplies the Passes, which every member of its team calls together:
 //   team(), source()
+//   list(), counter()               kListCapacity keys and a word that the team shares
+//   largest_maximum()               NaN where any is
 //   refresh()                       recomputes the maxima that are NaN
 //   bound_for(k)                    a logit that at least k groups' maxima reach, or -kLargest
 //   sweep(floor, tally)             the joined tally of the tokens that the floor admits
@@ -44,15 +46,25 @@ class WideRow : public Scale {
   // One member calls it. Within a stage, only bans may name a token twice.
   TD_FN void edit(Token id, Edit change) {
     const Source& source = passes_.source();
-    const i32 group = id / kGroupSize;
-    const float maximum = team().load(&source.maxima[group]);
-    if (maximum == -kInfinity || !source.mask_allows(id)) return;
-    const u64 bit = u64{1} << (id % kGroupSize);
-    const bool again = (passes_.mark_edited(group, bit) & bit) != 0;
-    const float before = again ? source.overlay[id] : element(source.data, source.type, id);
-    const float after = change.applied_to(before);
-    source.overlay[id] = after;
-    if (before >= maximum || after > maximum) team().store(&source.maxima[group], kUnknownMaximum);
+    edit_in(source, {id, change}, source.raw(id));
+  }
+
+  // Applies edit_for(i), a TokenEdit, for i in [0, n), and passes over those with no token.
+  template <class EditFor>
+  TD_FN void edit_each(i32 n, EditFor edit_for) {
+    struct Fetched {
+      TokenEdit edit;
+      float raw;
+    };
+    team().each_fetched(
+        n,
+        [=, source = passes_.source()](i32 i) {
+          const TokenEdit edit = edit_for(i);
+          return Fetched{edit, source.raw(greater(edit.token, 0))};
+        },
+        [this, source = passes_.source()](const Fetched& fetched) {
+          if (fetched.edit.token != kNoToken) edit_in(source, fetched.edit, fetched.raw);
+        });
   }
 
   // Bans the tokens whose bit is clear in allowed(group).
@@ -77,11 +89,11 @@ class WideRow : public Scale {
   // Finds the top after the read or after edits. Only an ok row may be used further.
   TD_FN Status check() {
     team().sync();
-    top_ = largest_maximum();
+    top_ = passes_.largest_maximum();
     if (is_nan(top_)) {
       top_ = outlined(*this, [](WideRow& row) {
         row.passes_.refresh();
-        return row.largest_maximum();
+        return row.passes_.largest_maximum();
       });
     }
     if (is_nan(top_)) return Status::nan;
@@ -112,7 +124,7 @@ class WideRow : public Scale {
   TD_FN Head head(i32 count) {
     const i32 size =
         outlined(*this, [=](WideRow& row) { return row.list_best(row.settled_floor(), count); });
-    return {passes_.source().list, size};
+    return {passes_.list(), size};
   }
 
   // A floor that admits the best `rank`; the key of that token where there are so many.
@@ -125,7 +137,7 @@ class WideRow : public Scale {
     return outlined(*this, [=](WideRow& row) {
       const Key floor = row.settled_floor();
       auto& team = row.team();
-      u32* counter = row.passes_.source().counter;
+      u32* counter = row.passes_.counter();
       if (team.rank() == 0) *counter = 0;
       row.visit_from(floor,
                      [=, &team](Token, u32 order) { sorted[team.fetch_add(counter, 1)] = order; });
@@ -144,7 +156,7 @@ class WideRow : public Scale {
       return;
     }
     listed_ = list_best(settled_floor(), count);
-    floor_ = passes_.source().list[listed_ - 1];
+    floor_ = passes_.list()[listed_ - 1];
   }
 
   // Keeps the logits from this one up, and at least min_keep tokens. Like a waiting nucleus it is a
@@ -198,7 +210,7 @@ class WideRow : public Scale {
 
   // ---- Results.
 
-  // After a cut that left at most kShortLimit, how many; they are sorted in source().list. Else 0.
+  // After a cut that left at most kShortLimit, how many; they are sorted in list(). Else 0.
   TD_FN i32 take_listed() {
     const i32 listed = listed_;
     listed_ = 0;
@@ -241,12 +253,16 @@ class WideRow : public Scale {
   }
 
  private:
-  TD_FN float largest_maximum() {
-    const u32 largest =
-        max_over(team(), passes_.source().n_groups(), [maxima = passes_.source().maxima](i32 g) {
-          return ordered(maxima[g]) | (is_nan(maxima[g]) ? ~0U : 0);
-        });
-    return from_ordered(largest);
+  TD_FN void edit_in(const Source& source, TokenEdit edit, float raw) {
+    const Token id = edit.token;
+    const i32 group = group_of(id);
+    const float maximum = team().load(&source.maxima[group]);
+    if (maximum == -kInfinity || !source.mask_allows(id)) return;
+    const u64 bit = u64{1} << member_of(id);
+    const float before = (passes_.mark_edited(group, bit) & bit) != 0 ? source.overlay[id] : raw;
+    const float after = edit.change.applied_to(before);
+    source.overlay[id] = after;
+    if (before >= maximum || after > maximum) team().store(&source.maxima[group], kUnknownMaximum);
   }
 
   // Calls body(id, ordered(logit)) for the tokens that the floor admits.
@@ -263,7 +279,7 @@ class WideRow : public Scale {
 
   // Sorts the best `count` that the floor admits into the list, and returns how many there are.
   TD_FN i32 list_best(Key floor, i32 count) {
-    Key* list = passes_.source().list;
+    Key* list = passes_.list();
     floor = greater(floor, floor_at(count == 1 ? top_ : passes_.bound_for(count)));
     i32 size = gather(passes_, floor, list, kListCapacity);
     if (size > kListCapacity) {
@@ -291,7 +307,7 @@ class WideRow : public Scale {
     return outlined(*this, [=](WideRow& row) {
       if (rank > row.passes_.source().n_vocab && rank > kShortLimit) return floor;
       if (rank > kShortLimit) return row.select_rank(floor, rank);
-      const Key key = row.passes_.source().list[row.list_best(floor, rank) - 1];
+      const Key key = row.passes_.list()[row.list_best(floor, rank) - 1];
       row.team().sync();
       return key;
     });
@@ -307,7 +323,7 @@ class WideRow : public Scale {
     constexpr i32 kLikely = 256;  // on a peaked row the nucleus ends among this many
     const ByMass mass{nucleus_.weigher};
     const Mass target = nucleus_.target(passes_);
-    const Key* list = passes_.source().list;
+    const Key* list = passes_.list();
     const i32 size = list_best(floor_, kLikely);
     const i32 last =
         first_reaching(team(), size, target, [=](i32 i) { return mass(logit_of(list[i])); }).index;
@@ -332,7 +348,7 @@ class WideRow : public Scale {
       return admits(floor, logit, id) ? changed : -kInfinity;
     });
     team().each(source.n_groups(), [&](i32 group) {
-      if (groups.opens(group)) {
+      if (groups.opens(group, source.maxima[group])) {
         passes_.mark_edited(group, ~u64{0});
         source.maxima[group] = kUnknownMaximum;
       } else if (whole) {

@@ -13,6 +13,9 @@ namespace tokendraw {
 
 inline constexpr i32 kGroupSize = 64;
 
+TD_FN i32 group_of(Token id) { return id >> 6; }
+TD_FN i32 member_of(Token id) { return id & (kGroupSize - 1); }
+
 struct Block128 {
   u32 a, b, c, d;
 };
@@ -71,7 +74,7 @@ struct Noise {
   }
 
   [[nodiscard]] TD_FN GroupNoise group(i32 g) const {
-    const Block128 shared = leading_block(g / kGroupsPerBlock);
+    const Block128 shared = leading_block(g >> 3);
     const u32 first = (g & 2) != 0 ? shared.b : shared.a;
     const u32 second = (g & 2) != 0 ? shared.d : shared.c;
     const u32 word = (g & 4) != 0 ? second : first;
@@ -84,7 +87,7 @@ struct Noise {
   [[nodiscard]] TD_FN float token(Token id, const GroupNoise& its_group) const {
     const Block128 own = block(kToken, id);
     const float extra = exponential(own.a, own.b);
-    return its_group.least + ((id & (kGroupSize - 1)) == its_group.leader ? 0 : extra);
+    return its_group.least + (member_of(id) == its_group.leader ? 0 : extra);
   }
 
   // Uniform on [0, 1).

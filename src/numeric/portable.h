@@ -9,11 +9,13 @@
 #define TD_FN __host__ __device__ __forceinline__
 #define TD_OUTLINE __host__ __device__ __noinline__
 #define TD_UNROLL _Pragma("unroll")
+#define TD_UNROLL_BY_8 _Pragma("unroll 8")
 #define TD_NO_UNROLL _Pragma("unroll 1")
 #else
 #define TD_FN inline
 #define TD_OUTLINE __attribute__((noinline))
 #define TD_UNROLL _Pragma("GCC unroll 16")
+#define TD_UNROLL_BY_8
 #define TD_NO_UNROLL
 #endif
 
@@ -77,6 +79,14 @@ TD_FN int bit_width(u64 x) {
 }
 
 // The index of the lowest set bit of x, which is not 0.
+TD_FN int lowest_bit(u32 x) {
+#ifdef __CUDA_ARCH__
+  return __ffs(static_cast<int>(x)) - 1;
+#else
+  return __builtin_ctz(x);
+#endif
+}
+
 TD_FN int lowest_bit(u64 x) {
 #ifdef __CUDA_ARCH__
   return __ffsll(static_cast<long long>(x)) - 1;

@@ -50,6 +50,12 @@ struct SoloTeam {
     }
   }
 
+  // body(fetch(i)), where a device may fetch for several i before it acts on any.
+  template <class Fetch, class Body>
+  static void each_fetched(i32 n, Fetch fetch, Body body) {
+    for (i32 i = 0; i < n; ++i) body(fetch(i));
+  }
+
   // Returns this member's accumulator after body(accumulator, i).
   template <class Accumulator, class Body>
   static Accumulator fold(i32 n, Accumulator accumulator, Body body) {

@@ -28,8 +28,9 @@ struct Bias {
   template <class Row>
   TD_FN void apply(Row& row, Step& step) const {
     const i32* words = step.words(pairs);
-    row.team().each(pairs.size / 2,
-                    [&](i64 i) { row.edit(words[2 * i], {1, bits_as<float>(words[2 * i + 1])}); });
+    row.edit_each(pairs.size / 2, [=](i64 i) {
+      return TokenEdit{words[2 * i], {1, bits_as<float>(words[2 * i + 1])}};
+    });
   }
 };
 

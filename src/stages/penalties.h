@@ -32,9 +32,9 @@ struct Penalties {
     Counts& counts = step.sequence.counts;
     counts.cover(row.team(), history, history.begin_of(window), history.length);
     const TokenTable table = counts.table();
-    row.team().each(table.size(), [&row, table, self = *this](i32 i) {
+    row.edit_each(table.size(), [table, self = *this](i32 i) {
       const TokenTable::Entry entry = table[i];
-      if (entry.first != 0) row.edit(entry.token(), self.edit_for(entry));
+      return TokenEdit{entry.first != 0 ? entry.token() : kNoToken, self.edit_for(entry)};
     });
   }
 

@@ -90,6 +90,11 @@ struct Edit {
   }
 };
 
+struct TokenEdit {
+  Token token;
+  Edit change;
+};
+
 // One group's bits of a mask over n_vocab tokens. A null mask allows them all.
 TD_FN u64 allowed_in(const u32* mask, i32 n_vocab, i32 group) {
   const i32 present = n_vocab - group * kGroupSize;

@@ -21,7 +21,8 @@ void device_copy(void* to, const void* from, std::size_t bytes);
 template <class T>
 class DeviceArray {
  public:
-  explicit DeviceArray(std::size_t size) : data_(static_cast<T*>(device_allocate(size * sizeof(T)))), size_(size) {}
+  explicit DeviceArray(std::size_t size)
+      : data_(static_cast<T*>(device_allocate(size * sizeof(T)))), size_(size) {}
   explicit DeviceArray(const std::vector<T>& values) : DeviceArray(values.size()) { write(values); }
   DeviceArray(const DeviceArray&) = delete;
   DeviceArray& operator=(const DeviceArray&) = delete;

@@ -51,7 +51,12 @@ TEST(Graph, OneCapturedStepServesSequencesThatJoinLeaveAndRollBack) {
   cudaGraph_t graph = nullptr;
   cudaGraphExec_t replay = nullptr;
   check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
-  device.step({.logits = rows.data(), .n_rows = kRows, .tokens = tokens.data(), .scratch = scratch.data(), .scratch_bytes = scratch.size(), .stream = stream});
+  device.step({.logits = rows.data(),
+               .n_rows = kRows,
+               .tokens = tokens.data(),
+               .scratch = scratch.data(),
+               .scratch_bytes = scratch.size(),
+               .stream = stream});
   check(cudaStreamEndCapture(stream, &graph));
   std::size_t n_nodes = 0;
   check(cudaGraphGetNodes(graph, nullptr, &n_nodes));
@@ -75,7 +80,8 @@ TEST(Graph, OneCapturedStepServesSequencesThatJoinLeaveAndRollBack) {
     }
     check(cudaGraphLaunch(replay, stream));
     for (int row = 0; row < kRows; ++row) {
-      cpu.sample(expected[row], std::span<const float>(logits).subspan(std::size_t{kVocab} * row, kVocab));
+      cpu.sample(expected[row],
+                 std::span<const float>(logits).subspan(std::size_t{kVocab} * row, kVocab));
     }
   }
   for (int row = 0; row < kRows; ++row) {
@@ -99,7 +105,13 @@ TEST(Offsets, TheLastRowMayStartPastTwoToThe31) {
   for (const int slot : {0, 1}) device.join(slot, Sequence(Request({.temperature = 0}, kVocab)));
   const DeviceArray<Token> tokens(2);
   const DeviceArray<std::byte> scratch(device.scratch_bytes(2));
-  device.step({.logits = rows.data(), .type = DType::bf16, .n_rows = 2, .row_stride = kStride, .tokens = tokens.data(), .scratch = scratch.data(), .scratch_bytes = scratch.size()});
+  device.step({.logits = rows.data(),
+               .type = DType::bf16,
+               .n_rows = 2,
+               .row_stride = kStride,
+               .tokens = tokens.data(),
+               .scratch = scratch.data(),
+               .scratch_bytes = scratch.size()});
   EXPECT_EQ(tokens.read(), (std::vector<Token>{17, 912}));
 }
 
