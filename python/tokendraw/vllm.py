@@ -27,6 +27,8 @@ _logger = logging.getLogger("vllm.tokendraw")
 # The library takes this seed to mean "choose at random", which ranks would do differently.
 _RANDOM_SEED = 0xFFFFFFFF
 _NOT_OURS = -1
+# A device is asked whether a history is full once enough steps have passed, so this makes it rare.
+_SPARE_CAPACITY = 4096
 
 
 class LogitsProcessor(interface.LogitsProcessor):  # type: ignore[misc]
@@ -105,9 +107,7 @@ class LogitsProcessor(interface.LogitsProcessor):  # type: ignore[misc]
             vocabulary=self._vocabulary,
             # The placeholders of images can lie past the logits.
             prompt=prompt[(prompt >= 0) & (prompt < states.vocab_size)],
-            capacity=min(longest, prompt_size + (params.max_tokens or longest))
-            + self._most_drafts
-            + 1,
+            capacity=min(longest, prompt_size + (params.max_tokens or longest)) + _SPARE_CAPACITY,
         )
         sampler.accept(tokens[prompt_size:])  # a request that resumes has output already
         seed = int(self._seeds.integers(2**63)) if params.seed is None else params.seed % 2**64
@@ -140,7 +140,7 @@ class LogitsProcessor(interface.LogitsProcessor):  # type: ignore[misc]
         depths = ctx.expanded_local_pos
         # Each request's first row, found without waiting for the device.
         rows = torch.argsort((depths != 0).int(), stable=True)[: len(ctx.idx_mapping_np)]
-        slots = slots[rows]
+        slots = slots[rows].where(depths[rows] == 0, -1)
         # The spare element takes the writes of requests that have stopped.
         tokens = torch.full((n_rows + 1,), -1, device=logits.device)
         for depth in range(1, self._most_drafts + 2):
