@@ -54,7 +54,8 @@ class Dictionary {
 };
 
 void refuse_unless_neutral(const LackingField& field, const Json& value) {
-  if (value.empty() || value == "" || value == Json::parse(field.neutral)) return;
+  const bool empty = value.is_string() ? value.get<std::string_view>().empty() : value.empty();
+  if (empty || value == Json::parse(field.neutral)) return;
   throw Error(std::string(field.name) + ": tokendraw lacks this sampling setting, so " +
               shown(value) + " cannot be applied" + std::string(field.advice));
 }

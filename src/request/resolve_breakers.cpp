@@ -47,7 +47,7 @@ BreakerWords words_of(const HeadsByTail& sequences) {
     tails.insert(tails.end(), tail.begin(), tail.end());
     longest = std::max(longest, length + 1);
   }
-  std::ranges::stable_sort(triples, {}, &Triple::head);
+  std::ranges::sort(triples, {}, &Triple::head);
 
   const auto count = static_cast<i32>(triples.size());
   const i32 bitmap_size = triples.empty() ? 0 : triples.back().head / 32 + 1;

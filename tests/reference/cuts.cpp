@@ -129,9 +129,9 @@ class Cutter {
     std::vector<int> order(n_);
     std::iota(order.begin(), order.end(), 0);
     // Equal logits are in id order already.
-    std::ranges::stable_sort(order, {}, [&](int i) -> std::pair<double, Token> {
+    std::ranges::sort(order, {}, [&](int i) -> std::pair<double, Token> {
       const double distance = std::abs(-logprobs[i] - centre);
-      if (!lean_.coarse) return {distance, 0};
+      if (!lean_.coarse) return {distance, i};
       return {saturated(distance * survivors_.temperature), survivors_.ranked[i].id};
     });
     Values in_order(n_);
