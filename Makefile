@@ -57,11 +57,18 @@ run: export PROMPT := $(PROMPT)
 test: everything models
 	$(CTEST) --test-dir $(BUILD) --output-on-failure -j $(CMAKE_BUILD_PARALLEL_LEVEL) $(ARGS)
 
+# Builds a recent llama.cpp, then tokendraw against it, and runs the llama.cpp tests there.
+.PHONY: test-llama-recent
+test-llama-recent: env models
+	scripts/build-recent-llama.sh "$(CACHE)/llama-recent"
+	$(MAKE) build BUILD=$(BUILD)-recent LLAMA_PREFIX="$(CACHE)/llama-recent" TARGET=llama-tests
+	$(CTEST) --test-dir $(BUILD)-recent --output-on-failure -R '^llama-' $(ARGS)
+
 # Plain CMake on the system's own Highway, then outside projects against the installed library.
 test-install: env
 	CCACHE_DIR="$(CACHE)/ccache" CCACHE_BASEDIR="$(CURDIR)" tests/install/run.sh $(BUILD)-install
 
-bench: configure .cache/logits/history.json
+bench: configure models .cache/logits/history.json
 	$(CMAKE) --build $(BUILD) --target tokendraw-bench
 	$(BUILD)/bin/tokendraw-bench $(ARGS)
 	$(if $(ARGS),,$(MAKE) bench-python)
@@ -84,4 +91,4 @@ format: env
 	scripts/lint.sh --format
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-install $(BUILD)-gpu
+	rm -rf $(BUILD) $(BUILD)-install $(BUILD)-gpu $(BUILD)-recent

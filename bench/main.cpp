@@ -25,6 +25,7 @@ int main(int argc, char** argv) {
     run_logprobs(report);
     run_start_up(report);
     run_hostile_rows(report);
+    run_llama_cpp(report);
     report.finish();
     if (!docs.empty()) report.write(docs);
   } catch (const std::exception& error) {

@@ -11,5 +11,6 @@ void run_history(Report& report);
 void run_dry(Report& report);
 void run_logprobs(Report& report);
 void run_start_up(Report& report);
+void run_llama_cpp(Report& report);
 
 }  // namespace tokendraw::bench

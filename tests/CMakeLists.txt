@@ -26,7 +26,7 @@ function(tokendraw_test name)
   add_test(NAME ${name} COMMAND test-${name})
 endfunction()
 
-foreach(folder IN ITEMS core capi peers cli cuda)
+foreach(folder IN ITEMS core capi peers llama cli cuda)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

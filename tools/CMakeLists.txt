@@ -35,7 +35,7 @@ target_compile_options(tokendraw-cli11 PRIVATE -O0)
 file(GLOB command_sources CONFIGURE_DEPENDS main.cpp commands/*.cpp options/*.cpp)
 add_executable(tokendraw-cli ${command_sources})
 set_target_properties(tokendraw-cli PROPERTIES OUTPUT_NAME tokendraw)
-target_link_libraries(tokendraw-cli PRIVATE tokendraw-tools tokendraw-cli11)
+target_link_libraries(tokendraw-cli PRIVATE tokendraw-tools tokendraw-audit tokendraw-cli11)
 # No hot loop lives here, and this halves the time to compile.
 target_compile_options(tokendraw-cli PRIVATE -Og)
 set_source_files_properties(main.cpp PROPERTIES

@@ -21,13 +21,15 @@ constexpr Command kCommands[] = {
     {"sample", "Draw a token from each row of saved logits", define_sample},
     {"explain", "Show what each stage keeps and removes", define_explain},
     {"bench", "Time a request on saved logits, beside llama.cpp", define_bench},
+    {"exec", "Run a llama.cpp program with its samplers served by tokendraw", define_exec},
+    {"audit", "Compare what samplers keep on the host and in a ggml graph", define_audit},
 };
 
 // llama.cpp's -hf and -no-cnv would read as -h and -n with more letters after them.
 void spell_out_long_options(std::span<const char*> arguments) {
   for (std::size_t i = 1; i < arguments.size(); ++i) {
     const std::string_view argument = arguments[i];
-    if (argument == "--") return;
+    if (argument == "--" || (i == 1 && argument == "exec")) return;
     if (argument == "-p" || argument == "--prompt") ++i;
     if (argument == "-hf") arguments[i] = "--hf-repo";
     if (argument == "-no-cnv") arguments[i] = "--no-chat";

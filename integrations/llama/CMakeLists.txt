@@ -2,6 +2,19 @@
 find_path(LLAMA_INCLUDE_DIR llama.h REQUIRED)
 add_library(llama_cpp_headers INTERFACE)
 target_include_directories(llama_cpp_headers SYSTEM INTERFACE ${LLAMA_INCLUDE_DIR})
+# Highway's folder may hold another llama.cpp, as .env does. Links to the chosen one's headers come
+# before every system folder.
+get_target_property(hwy_include hwy::hwy INTERFACE_INCLUDE_DIRECTORIES)
+if(EXISTS "${hwy_include}/llama.h" AND NOT hwy_include PATH_EQUAL LLAMA_INCLUDE_DIR)
+  set(chosen ${CMAKE_CURRENT_BINARY_DIR}/chosen)
+  file(MAKE_DIRECTORY ${chosen})
+  file(GLOB headers RELATIVE ${LLAMA_INCLUDE_DIR}
+    ${LLAMA_INCLUDE_DIR}/llama*.h ${LLAMA_INCLUDE_DIR}/ggml*.h ${LLAMA_INCLUDE_DIR}/gguf.h)
+  foreach(header IN LISTS headers)
+    file(CREATE_LINK ${LLAMA_INCLUDE_DIR}/${header} ${chosen}/${header} SYMBOLIC)
+  endforeach()
+  target_include_directories(llama_cpp_headers INTERFACE ${chosen})
+endif()
 target_include_directories(llama_cpp_headers INTERFACE
   ${CMAKE_CURRENT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 add_library(llama_cpp INTERFACE)
@@ -13,9 +26,13 @@ endforeach()
 
 # What the adapter and the drop-in share. It links no libllama, because the drop-in must not.
 add_library(tokendraw-llama-core OBJECT
-  adapter/host.cpp adapter/part.cpp adapter/unpack.cpp adapter/vocabulary.cpp
-  graph/cuts.cpp graph/edits.cpp graph/graph.cpp graph/plan.cpp)
+  adapter/contenders.cpp adapter/host.cpp adapter/part.cpp adapter/unpack.cpp
+  adapter/vocabulary.cpp graph/cuts.cpp graph/edits.cpp graph/graph.cpp graph/plan.cpp)
 target_link_libraries(tokendraw-llama-core PUBLIC llama_cpp_headers tokendraw PRIVATE hwy::hwy)
+
+# As in the library: a plain loop is vectorised, and rounds alike on every target.
+set_source_files_properties(adapter/unpack.cpp PROPERTIES
+  COMPILE_OPTIONS "-O3;-ffp-contract=off;-fno-trapping-math;-fno-strict-aliasing")
 
 add_library(tokendraw-llama SHARED adapter/adapter.cpp)
 add_library(tokendraw::llama ALIAS tokendraw-llama)
@@ -37,4 +54,9 @@ target_compile_options(tokendraw-audit PRIVATE -O1)
 
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   add_subdirectory(dropin)
+endif()
+
+if(TOKENDRAW_EXAMPLES)
+  add_executable(example-llama-cpp ${PROJECT_SOURCE_DIR}/examples/llama_cpp/main.cpp)
+  target_link_libraries(example-llama-cpp PRIVATE tokendraw::llama)
 endif()

@@ -48,14 +48,19 @@ inline std::int32_t dry_window(std::int32_t last_n) { return std::max(0, last_n)
 
 // These are templates so that the branch for another build is never compiled.
 
-template <auto init = llama_sampler_init_penalties>
-llama_sampler* init_penalties(std::int32_t n_vocab, std::int32_t window, float repeat,
-                              float frequency, float presence) {
+template <class Constructor>
+llama_sampler* call_penalties(Constructor init, std::int32_t n_vocab, std::int32_t window,
+                              float repeat, float frequency, float presence) {
   if constexpr (kPenaltiesTakeVocabSize) {
     return init(n_vocab, window, repeat, frequency, presence);
   } else {
     return init(window, repeat, frequency, presence);
   }
+}
+
+inline llama_sampler* init_penalties(std::int32_t n_vocab, std::int32_t window, float repeat,
+                                     float frequency, float presence) {
+  return call_penalties(llama_sampler_init_penalties, n_vocab, window, repeat, frequency, presence);
 }
 
 // The window is not negative.

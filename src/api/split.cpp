@@ -1,6 +1,7 @@
 #include "api/split.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "api/sampler_impl.h"
 #include "numeric/team.h"
@@ -48,7 +49,8 @@ Draw draw_without(StageSet skipped, Sampler& sampler, Sequence& sequence, const 
   rest.size = rest.edits_end = 0;
   rest.learns = false;
   for (i32 i = 0; i < whole.size; ++i) {
-    if ((skipped & set_of(sequence.request().stages()[i])) != 0) continue;
+    const StageSet stage = set_of(sequence.request().stages()[i]);
+    if ((std::exchange(skipped, skipped & ~stage) & stage) != 0) continue;
     rest.stages[rest.size++] = whole.stages[i];
     if (whole.stages[i].edits()) rest.edits_end = rest.size;
     rest.learns = whole.learns && i + 1 == whole.size;

@@ -12,7 +12,8 @@ using StageSet = std::uint32_t;
 
 constexpr StageSet set_of(Stage stage) { return StageSet{1} << static_cast<int>(stage); }
 
-// Sampler::draw without those stages. It needs the CPU back end unless the set is empty.
+// Sampler::draw without the first run of each of those stages. `first_stage` and `last_stage` count
+// the stages that are left. It needs the CPU back end unless the set is empty.
 TOKENDRAW_API Draw draw_without(StageSet skipped, Sampler& sampler, Sequence& sequence,
                                 const Logits& logits, const DrawOptions& options = {});
 

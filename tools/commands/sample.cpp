@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "commands/commands.h"
+#include "commands/ggml_sampler.h"
 #include "commands/sample_report.h"
 #include "options/case_options.h"
 #include "options/engine_options.h"
@@ -13,6 +14,8 @@ namespace {
 struct SampleOptions {
   CaseOptions inputs;
   SamplerOptions engine;
+  bool ggml = false;
+  std::optional<std::string> device;
   bool json = false;
   bool kept = false;
   std::int64_t draws = 0;
@@ -27,7 +30,11 @@ class Batch {
         sampler_(inputs.request().n_vocab(), options.engine),
         sequences_(std::min(std::max<std::size_t>(inputs.rows.count(), options.draws),
                             std::size_t{4} * options.engine.threads),
-                   inputs.start) {}
+                   inputs.start) {
+    if (!options.ggml) return;
+    llama::log_only_problems();
+    std::cerr << graph_.emplace(inputs.start, options.device.value_or("CPU")).describe() << '\n';
+  }
 
   // As many rows from `first` on as the batch holds.
   std::vector<RowReport> sample(std::size_t first) {
@@ -38,7 +45,7 @@ class Batch {
       batch[i] = row(i, first + i, 0);
       batch[i].options = outputs_into(reports[i]);
     }
-    sampler_.draw(batch);
+    draw(batch);
     for (std::size_t i = 0; i < batch.size(); ++i) {
       RowReport& report = reports[i];
       report.draw = batch[i].result;
@@ -51,6 +58,11 @@ class Batch {
   }
 
  private:
+  void draw(std::span<BatchRow> batch) {
+    if (graph_) return graph_->draw(sampler_, batch);
+    sampler_.draw(batch);
+  }
+
   BatchRow row(std::size_t slot, std::size_t index, std::uint64_t seed_offset) {
     sequences_[slot].set_seed(inputs_.start.seed() + seed_offset);
     return {.sequence = &sequences_[slot], .logits = inputs_.rows[index]};
@@ -76,7 +88,7 @@ class Batch {
       while (batch.size() < sequences_.size() && offset < options_.draws) {
         batch.push_back(row(batch.size(), index, offset++));
       }
-      sampler_.draw(batch);
+      draw(batch);
       for (const BatchRow& drawn : batch) {
         if (drawn.result.status == Status::ok) ++counts[drawn.result.token];
       }
@@ -87,10 +99,12 @@ class Batch {
   const Case& inputs_;
   const SampleOptions& options_;
   Sampler sampler_;
+  std::optional<GgmlSampler> graph_;
   std::vector<Sequence> sequences_;
 };
 
 int sample(const SampleOptions& options) {
+  if (options.device && !options.ggml) throw Error("--device needs --backend ggml");
   const Case inputs = options.inputs.load();
   const Model* model = inputs.model ? &*inputs.model : nullptr;
   Batch batch(inputs, options);
@@ -111,7 +125,10 @@ int sample(const SampleOptions& options) {
 Run define_sample(CLI::App& command) {
   const auto options = std::make_shared<SampleOptions>();
   options->inputs.add_to(command);
-  add_engine_options(command, options->engine);
+  add_engine_options(command, options->engine, &options->ggml);
+  command
+      .add_option("--device", options->device, "For --backend ggml: its device, such as Vulkan0")
+      ->type_name("NAME");
   command.add_flag("--json", options->json, "Print a line of JSON for each row");
   command.add_flag("--kept", options->kept, "List every token that no stage removed");
   command.add_option("--draws", options->draws, "Count the tokens of N consecutive seeds")

@@ -9,14 +9,16 @@ void add_simd_option(CLI::App& command, SamplerOptions& options) {
       ->type_name("NAME");
 }
 
-void add_engine_options(CLI::App& command, SamplerOptions& options) {
-  static const std::map<std::string, Backend> backends{
+void add_engine_options(CLI::App& command, SamplerOptions& options, bool* ggml) {
+  std::map<std::string, Backend> backends{
       {"cpu", Backend::cpu}, {"cuda", Backend::cuda}, {"cuda-emulated", Backend::cuda_emulated}};
+  if (ggml != nullptr) backends["ggml"] = Backend::cpu;
+  const auto choose = [&options, ggml, backends](const std::string& name) {
+    options.backend = backends.at(name);
+    if (ggml != nullptr) *ggml = name == "ggml";
+  };
   add_simd_option(command, options);
-  command
-      .add_option_function<std::string>(
-          "--backend", [&options](const std::string& name) { options.backend = backends.at(name); },
-          "Where the stages run")
+  command.add_option_function<std::string>("--backend", choose, "Where the stages run")
       ->check(CLI::IsMember(backends, CLI::ignore_case));
   command.add_option("--threads", options.threads, "Threads that share the rows")
       ->check(CLI::Range(1, kMostThreads));

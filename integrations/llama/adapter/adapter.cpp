@@ -66,7 +66,7 @@ struct HostPart final : Part {
 
   void apply(llama_token_data_array& candidates) override {
     Host& host = Host::of_this_thread();
-    host.read(candidates);
+    host.read(candidates, &track);
     status = host.apply(track, candidates, /*selects=*/true, options);
   }
 

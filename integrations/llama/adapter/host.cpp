@@ -38,10 +38,16 @@ Sampler& Host::sampler(std::int32_t n_vocab, const SamplerOptions& options) {
   return samplers_.emplace_back(options, std::move(made)).second;
 }
 
-void Host::read(const llama_token_data_array& array) {
+void Host::read(const llama_token_data_array& array, Track* track) {
   const std::span entries(array.data, array.size);
-  logits_.resize(entries.size());
   id_limit_ = static_cast<std::int32_t>(entries.size());
+  if (track != nullptr && contenders_.find(entries, *track, ids_)) {
+    in_order_ = false;
+    logits_.clear();
+    for (const Token id : ids_) logits_.push_back(entries[id].logit);
+    return;
+  }
+  logits_.resize(entries.size());
   in_order_ = entries.empty() ||
               (entries.back().id == id_limit_ - 1 && unpack_in_order(entries, logits_.data()));
   if (in_order_) return;
@@ -144,16 +150,7 @@ void Host::write_ranked(std::int32_t count, llama_token_data_array& array) const
 }
 
 void Host::write_processed(llama_token_data_array& array) const {
-  const Candidate best = ranked_[0];
-  llama_token_data* next = array.data;
-  for (Token id = 0; const float logit : processed_) {
-    if (logit != -INFINITY) {
-      *next++ = {id, logit,
-                 best.probability * (logit == best.logit ? 1 : std::exp(logit - best.logit))};
-    }
-    ++id;
-  }
-  array.size = next - array.data;
+  array.size = pack_survivors(processed_, ranked_[0], array.data);
   array.sorted = false;
 }
 

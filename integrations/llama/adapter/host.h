@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "adapter/contenders.h"
 #include "adapter/track.h"
 #include "graph/marker.h"
 #include "tokendraw/sampler.h"
@@ -20,7 +21,8 @@ class Host {
   Sampler& sampler(std::int32_t n_vocab, const SamplerOptions& options = {});
 
   // Takes the row from an array in any order, or from a row of logits by id.
-  void read(const llama_token_data_array& array);
+  // With a track, it may leave out tokens that cannot survive the track's request.
+  void read(const llama_token_data_array& array, Track* track = nullptr);
   void read(std::span<const float> logits);
   // One more than the largest id that was read.
   [[nodiscard]] std::int32_t id_limit() const { return id_limit_; }
@@ -45,6 +47,7 @@ class Host {
   void write_processed(llama_token_data_array& array) const;
 
   std::vector<std::pair<SamplerOptions, Sampler>> samplers_;
+  Contenders contenders_;
   std::vector<float> logits_;
   std::vector<Token> ids_;
   bool in_order_ = true;  // and so ids_ is not used

@@ -73,6 +73,10 @@ void add_samplers(Suites& suites) {
   suites.add("samplers", rows, {""}, {.ending = Ending::greedy});
   suites.add("samplers", rows, {""}, {.ending = Ending::draw});
   suites.add("samplers", rows, {kPenalties, kDry}, {.history = kHistory});
+  // An edit is worth a graph only before a cut.
+  for (const std::string& edit : {kBias, kPenalties, kDry}) {
+    suites.add("samplers", rows, {edit + R"(, "top_k": 8)"}, {.history = kHistory});
+  }
 }
 
 void add_chains(Suites& suites) {

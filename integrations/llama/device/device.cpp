@@ -1,6 +1,7 @@
 #include "device/device.h"
 
 #include <algorithm>
+#include <cstdio>
 
 #include "llama_compat.h"
 #include "tokendraw/types.h"
@@ -21,6 +22,14 @@ void load_backends() {
 }
 
 }  // namespace
+
+void log_only_problems() {
+  llama_log_set(
+      [](ggml_log_level level, const char* text, void* /*user_data*/) {
+        if (level == GGML_LOG_LEVEL_WARN || level == GGML_LOG_LEVEL_ERROR) std::fputs(text, stderr);
+      },
+      nullptr);
+}
 
 Device::Device(const std::string& name) {
   load_backends();

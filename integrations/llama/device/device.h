@@ -10,6 +10,9 @@
 
 namespace tokendraw::llama {
 
+// Sends llama.cpp's warnings and errors, and nothing else, to standard error.
+void log_only_problems();
+
 class Device {
  public:
   // The device that ggml lists under this name, in any case. Throws Error, naming the others.
@@ -20,6 +23,9 @@ class Device {
   [[nodiscard]] std::string name() const { return ggml_backend_dev_name(device_); }
   [[nodiscard]] bool is_cpu() const {
     return ggml_backend_dev_type(device_) == GGML_BACKEND_DEVICE_TYPE_CPU;
+  }
+  [[nodiscard]] bool is_gpu() const {
+    return !is_cpu() && ggml_backend_dev_type(device_) != GGML_BACKEND_DEVICE_TYPE_ACCEL;
   }
   [[nodiscard]] ggml_backend_ptr open() const;
 

@@ -48,10 +48,10 @@ llama::Track& Member::current_track() {
 }
 
 void Member::apply(llama_token_data_array& candidates) {
-  if (!place_.ends_run || run_.is_off()) return;
-  if (run_.selects() && candidates.size > 0) candidates.selected = 0;
+  if (!place_.ends_run || run_.is_off() || candidates.size == 0) return;
+  if (run_.selects()) candidates.selected = 0;
   llama::Host& host = llama::Host::of_this_thread();
-  host.read(candidates);
+  host.read(candidates, &current_track());
   state_.id_limit = std::max(state_.id_limit, host.id_limit());
   host.apply(current_track(), candidates, run_.selects());
 }

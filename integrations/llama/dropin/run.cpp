@@ -7,7 +7,7 @@ namespace tokendraw::dropin {
 bool Run::can_take(const Step& step) const {
   if (selects()) return false;
   if (!step.stage) return true;
-  // A request has each stage once, its bias first, and one min_keep.
+  // A request has one value for each stage, its bias first, and one min_keep.
   return std::ranges::none_of(steps_, [&](const auto& earlier) {
     return earlier->stage &&
            (earlier->stage == step.stage || step.stage == Stage::logit_bias ||

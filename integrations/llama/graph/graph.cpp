@@ -12,12 +12,6 @@ namespace {
 // A device passes over every entry of a list, used or not. Past this, copying the row is quicker.
 constexpr std::int32_t kLongestList = 16384;
 
-std::string names_of(std::span<const Stage> stages) {
-  std::string names;
-  for (const Stage stage : stages) names.append(names.empty() ? "" : ", ").append(name_of(stage));
-  return names.empty() ? "no stage" : names;
-}
-
 // Build 9222 sizes its graph for the model alone, and aborts if it overflows. The weights count
 // toward that size too, and every later sequence needs a node.
 bool has_room(ggml_context* context, ggml_cgraph* graph, std::size_t n_tensors) {
@@ -35,9 +29,8 @@ Graph::Graph(Request request, ggml_backend_buffer_type_t buffer_type, const Grap
   ggml_backend_dev_t device = ggml_backend_buft_get_device(buffer_type);
   choose_plan(device);
   if (edits_) edits_->allocate(buffer_type);
-  log(GGML_LOG_LEVEL_INFO, std::string("the graph on ") + ggml_backend_buft_name(buffer_type) +
-                               " runs " + names_of(stages()) + "; the host runs " +
-                               names_of(request_.stages().subspan(plan_.n_stages)));
+  log(GGML_LOG_LEVEL_INFO,
+      describe_split(request_, plan_.n_stages, ggml_backend_buft_name(buffer_type)));
 }
 
 void Graph::choose_plan(ggml_backend_dev_t device) {
@@ -129,11 +122,16 @@ void Graph::run_kernels(std::span<const float> row, std::span<float> logits, std
     const bool is_short = std::cmp_less(row.size(), n_vocab);
     if (is_short) host.read(row);
     kept_.resize(logits.size());
-    // A plan ends with a temperature only where that is greedy.
-    const split::StageSet run = plan_.done | split::set_of(stages().back());
+    // The edits, and the last stage, which is the cut at a count.
+    split::StageSet skipped = 0;
+    for (std::size_t i = plan_.n_edits; i + 1 < plan_.n_stages; ++i) {
+      skipped |= split::set_of(stages()[i]);
+    }
+    const DrawOptions options{.last_stage = static_cast<std::int32_t>(plan_.n_edits + 1),
+                              .kept = kept_};
     if (sequence_ != nullptr) {
-      draw = split::draw_without(~run, host.sampler(n_vocab), *sequence_,
-                                 is_short ? host.row(n_vocab) : Logits(row), {.kept = kept_});
+      draw = split::draw_without(skipped, host.sampler(n_vocab), *sequence_,
+                                 is_short ? host.row(n_vocab) : Logits(row), options);
     }
   } catch (const std::exception& error) {
     log(GGML_LOG_LEVEL_ERROR, error.what());

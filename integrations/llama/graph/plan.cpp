@@ -10,6 +10,15 @@ namespace {
 constexpr double kColdest = 1e-12;
 constexpr double kHottest = 1e12;
 
+// How many stages come before the first that repeats one, which a marker could not name.
+std::size_t count_distinct(std::span<const Stage> stages) {
+  std::size_t count = 0;
+  for (split::StageSet seen = 0; count < stages.size(); seen |= split::set_of(stages[count++])) {
+    if ((seen & split::set_of(stages[count])) != 0) break;
+  }
+  return count;
+}
+
 bool can_list(const Request& request, std::size_t index, const PlanLimits& limits) {
   const std::int32_t most = split::most_edits(request, index);
   if (most < 0 || most > limits.edits) return false;
@@ -30,7 +39,7 @@ std::optional<Cut> cut_of(Stage stage, const Settings& settings, double temperat
 
 Plan plan_operators(const Request& request, const PlanLimits& limits) {
   const Settings& settings = request.settings();
-  const std::size_t end = std::min(request.stages().size(), limits.n_stages);
+  const std::size_t end = std::min(count_distinct(request.stages()), limits.n_stages);
   Plan plan;
   while (plan.n_edits < end && can_list(request, plan.n_edits, limits)) ++plan.n_edits;
 

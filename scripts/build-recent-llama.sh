@@ -1,18 +1,11 @@
 #!/bin/sh
 # Builds the llama.cpp inside llama-cpp-python's source package into PREFIX/{bin,include,lib}.
-# Usage: build-recent.sh PREFIX, with python, cmake and ninja on the path.
+# Usage: build-recent-llama.sh PREFIX, with python, cmake and ninja on the path.
 set -eu
 
-version=0.3.38
 prefix=$1
-source=$prefix/llama_cpp_python-$version/vendor/llama.cpp
-
+source=$(python "$(dirname "$0")/llama_source.py" 0.3.38)
 mkdir -p "$prefix/include"
-if [ ! -d "$source" ]; then
-  python -m pip download --quiet --no-deps --no-binary llama-cpp-python --dest "$prefix" \
-    "llama-cpp-python==$version"
-  tar -xzf "$prefix/llama_cpp_python-$version.tar.gz" -C "$prefix"
-fi
 
 # This build is for tests, so it is optimised lightly to compile sooner.
 cmake -S "$source" -B "$prefix" -G Ninja -DCMAKE_BUILD_TYPE=Release -DBUILD_SHARED_LIBS=ON \

@@ -1,0 +1,95 @@
+// The adapter with a real model.
+#include <gtest/gtest.h>
+
+#include <functional>
+
+#include "model/model.h"
+#include "tokendraw/llama.hpp"
+
+namespace tokendraw::test {
+namespace {
+
+constexpr const char* kRequest =
+    R"({"seed": 3, "dialect": "vllm", "temperature": 0.9, "top_k": 30, "top_p": 0.9, "min_keep": 3,
+        "repeat_penalty": 1.3, "repeat_last_n": 32, "dry_multiplier": 1, "dry_penalty_last_n": 64,
+        "ignore_eos": true})";
+
+const tools::Model& model() {
+  static const tools::Model loaded(TOKENDRAW_MODEL, tools::Model::Load::weights);
+  return loaded;
+}
+
+class Generation {
+ public:
+  explicit Generation(llama_sampler_ptr made = llama::make_sampler(model().vocab(), kRequest))
+      : sampler_(std::move(made)), context_(model(), 256, 1) {}
+
+  [[nodiscard]] llama_sampler* sampler() const { return sampler_.get(); }
+  [[nodiscard]] llama_context* context() const { return context_.get(); }
+
+  Token through_array() const { return llama_sampler_sample(sampler(), context(), -1); }
+  Token directly(llama_sampler* grammar = nullptr) const {
+    return llama::sample(sampler(), context(), -1, grammar).token;
+  }
+
+  std::string text(int length, const std::function<Token()>& next) {
+    std::vector<Token> tokens = model().prompt_tokens("The cat, the cat, the cat", false);
+    for (const Token token : tokens) llama_sampler_accept(sampler(), token);
+    std::string text;
+    for (int step = 0; step < length; ++step) {
+      context_.read(tokens);
+      tokens = {next()};
+      text += model().piece(tokens[0]);
+    }
+    return text;
+  }
+
+ private:
+  llama_sampler_ptr sampler_;
+  tools::Context context_;
+};
+
+TEST(Context, EveryRouteGivesOneText) {
+  Generation plain;
+  const std::string expected = plain.text(12, [&] { return plain.through_array(); });
+  Generation direct;
+  EXPECT_EQ(direct.text(12, [&] { return direct.directly(); }), expected);
+
+  for (const bool own_operator : {true, false}) {
+    const Request& request = llama::sequence_of(plain.sampler()).request();
+    Generation graph(llama::make_sampler(request, {.own_operator = own_operator}));
+    ASSERT_TRUE(llama_set_sampler(graph.context(), 0, graph.sampler()));
+    bool through_array = false;
+    const auto next = [&] {
+      EXPECT_EQ(llama_get_sampled_logits_count_ith(graph.context(), -1), 30U);
+      through_array = !through_array;
+      return through_array ? graph.through_array() : graph.directly();
+    };
+    EXPECT_EQ(graph.text(12, next), expected);
+    const llama_sampler_ptr grammar(llama_sampler_init_greedy());
+    EXPECT_THROW(graph.directly(grammar.get()), Error);
+  }
+}
+
+TEST(Context, WorksBesideAGrammar) {
+  const auto make_grammar = [] {
+    return llama_sampler_init_grammar(model().vocab(), R"(root ::= (" " [0-9]+)+)", "root");
+  };
+  const auto is_numbers = [](const std::string& text) {
+    return text.size() >= 6 && text.find_first_not_of(" 0123456789") == std::string::npos;
+  };
+
+  Generation direct;
+  const llama_sampler_ptr grammar(make_grammar());
+  EXPECT_PRED1(is_numbers, direct.text(6, [&] { return direct.directly(grammar.get()); }));
+
+  Generation chained;
+  const llama_sampler_ptr chain(llama_sampler_chain_init({}));
+  llama_sampler_chain_add(chain.get(), make_grammar());
+  llama_sampler_chain_add(chain.get(), llama_sampler_clone(chained.sampler()));
+  const auto next = [&] { return llama_sampler_sample(chain.get(), chained.context(), -1); };
+  EXPECT_PRED1(is_numbers, chained.text(6, next));
+}
+
+}  // namespace
+}  // namespace tokendraw::test

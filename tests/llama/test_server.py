@@ -1,0 +1,123 @@
+"""The real llama-server, with and without the drop-in."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from llama_paths import MODEL, PREFIX, TOKENDRAW
+from llama_server import running
+
+SLOTS = 8
+STOCK = [PREFIX / "bin/llama-server", "-m", MODEL, "-t", "1", "-np", str(SLOTS), "-c", "2048"]
+OURS = [TOKENDRAW, "exec", "--", *STOCK]
+PROMPT = "The old man and the sea. The old man and the dog. The old man and"
+
+REQUESTS = [
+    {},
+    {"top_k": 0, "min_p": 0.01, "top_p": 1},
+    {"top_k": 0, "min_p": 0, "top_p": 1, "temperature": 1.2},
+    {"top_p": 0.1, "min_keep": 6},
+    {"min_p": 0.9, "min_keep": 4, "top_p": 1},
+    {"temperature": 0},
+    {"repeat_penalty": 1.6, "frequency_penalty": 0.4, "presence_penalty": 0.3},
+    {"dry_multiplier": 2, "dry_allowed_length": 1, "dry_penalty_last_n": 256},
+    {"dry_multiplier": 2, "dry_penalty_last_n": 64, "dry_sequence_breakers": ["old man"]},
+    {"logit_bias": [[262, False], [257, 3]], "ignore_eos": True},
+    {"samplers": ["temperature", "top_p", "top_k"], "temperature": 1.3, "top_p": 0.5},
+    {"samplers": ["top_k", "penalties", "top_k", "min_p"], "repeat_penalty": 2},
+    {"samplers": ["top_k", "infill", "temperature"]},
+    {"typical_p": 0.7, "top_n_sigma": 3},
+    {"xtc_probability": 1, "xtc_threshold": 0.02},
+    {"dynatemp_range": 0.5, "min_p": 0.001},
+    {"mirostat": 1},
+    {"mirostat": 2},
+    {"samplers": ["min_p", "adaptive_p"], "adaptive_target": 0.2, "min_p": 0.005},
+    {"grammar": "root ::= [0-9]+"},
+]
+
+
+@pytest.fixture(scope="module")
+def stock():
+    with running(STOCK) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def ours():
+    with running(OURS) as server:
+        yield server
+
+
+def first_distribution(server, **fields):
+    reply = server.complete(PROMPT, n_predict=1, n_probs=50, post_sampling_probs=True, **fields)
+    return {top["id"]: top["prob"] for top in reply["completion_probabilities"][0]["top_probs"]}
+
+
+def generate(server, prompt=PROMPT, **fields):
+    fields = {"n_predict": 12, "seed": 4, "cache_prompt": False, "ignore_eos": True, **fields}
+    return server.complete(prompt, **fields)["tokens"]
+
+
+@pytest.mark.parametrize("fields", REQUESTS, ids=json.dumps)
+def test_probabilities_after_sampling_are_llama_cpps(stock, ours, fields):
+    expected = pytest.approx(first_distribution(stock, **fields), rel=2e-3)
+    assert first_distribution(ours, **fields) == expected
+    assert first_distribution(ours, backend_sampling=True, **fields) == expected
+
+
+def test_raw_probabilities_are_untouched(stock, ours):
+    replies = [
+        s.complete(PROMPT, n_predict=1, n_probs=5, cache_prompt=False) for s in (stock, ours)
+    ]
+    theirs, mine = (reply["completion_probabilities"][0]["top_logprobs"] for reply in replies)
+    assert mine == theirs
+
+
+def test_a_seed_repeats_but_is_not_llama_cpps(stock, ours):
+    assert generate(ours) == generate(ours) != generate(stock)
+    assert generate(ours, seed=5) != generate(ours)
+
+
+def test_greedy_text_with_history_stages_is_llama_cpps(stock, ours):
+    fields = {"temperature": 0, "repeat_penalty": 1.2, "dry_multiplier": 1, "n_predict": 24}
+    assert generate(ours, **fields) == generate(stock, **fields)
+
+
+def test_backend_sampling_changes_no_token(ours):
+    fields = {"repeat_penalty": 1.3, "dry_multiplier": 1, "top_p": 0.5, "min_keep": 5}
+    assert generate(ours, backend_sampling=True, **fields) == generate(ours, **fields)
+
+
+def test_a_json_schema_is_obeyed(ours):
+    schema = {"type": "array", "items": {"enum": ["red", "green"]}, "minItems": 3, "maxItems": 3}
+    colours = json.loads(ours.complete(PROMPT, json_schema=schema, n_predict=99, seed=1)["content"])
+    assert len(colours) == 3
+    assert set(colours) <= {"red", "green"}
+
+
+def test_a_row_with_no_token_left_does_not_stop_the_server(ours):
+    reply = ours.complete(PROMPT, grammar='root ::= "7"', logit_bias=[[22, False]], n_predict=2)
+    assert reply["content"] == "7"
+
+
+@pytest.mark.parametrize("backend_sampling", [False, True])
+def test_parallel_slots_keep_their_own_settings(ours, backend_sampling):
+    def allow_two(slot):
+        bias = [[1000 + slot, 90], [2000 + slot, 90]]
+        fields = {"logit_bias": bias, "frequency_penalty": 5, "backend_sampling": backend_sampling}
+        return set(generate(ours, id_slot=slot, n_predict=8, **fields))
+
+    with ThreadPoolExecutor(SLOTS) as pool:
+        assert list(pool.map(allow_two, range(SLOTS))) == [
+            {1000 + s, 2000 + s} for s in range(SLOTS)
+        ]
+
+
+def test_a_draft_model_and_the_backend_sampling_flag_change_no_token(ours):
+    draft = ["-md", MODEL, "--spec-type", "draft-simple", "--spec-draft-p-min", "0", "-np", "1"]
+    fields = {"top_k": 2, "repeat_penalty": 1.1}
+    with running([*OURS, *draft, "--backend-sampling"]) as drafting:
+        reply = drafting.complete(PROMPT, n_predict=12, seed=4, ignore_eos=True, **fields)
+        assert reply["timings"]["draft_n_accepted"] > 0
+        assert reply["tokens"] == generate(ours, **fields)
+        assert generate(drafting, top_k=2) == generate(ours, top_k=2)
