@@ -51,7 +51,7 @@ models: env
 	$(PYTHON) scripts/save_logits.py .cache/logits
 
 run: build
-	$(BUILD)/bin/tokendraw generate -p "$$PROMPT" -n 200 $(ARGS)
+	$(BUILD)/bin/tokendraw generate -p "$$PROMPT" $(or $(ARGS),-n 200)
 run: export PROMPT := $(PROMPT)
 
 test: everything models
