@@ -1,5 +1,6 @@
 """Arrays of NumPy, PyTorch and other DLPack frameworks, made ready for the extension."""
 
+import operator
 import sys
 from typing import Any, TypeAlias
 
@@ -65,6 +66,15 @@ def _separate_rows(tensor: Array) -> Array:
     if tensor.is_contiguous() or (tensor.stride(-1) == 1 and tensor.stride(0) >= tensor.shape[-1]):
         return tensor
     return tensor.contiguous()
+
+
+def within(name: str, value: int, low: int = 0, high: int = 2**31 - 1) -> int:
+    """The extension would refuse a number that does not fit its type without naming it."""
+    if not hasattr(value, "__index__"):
+        raise TypeError(f"{name}: {value!r} is not an integer")
+    if not low <= value <= high:
+        raise Error(f"{name}: {value} is outside {low} to {high}")
+    return operator.index(value)
 
 
 def host_ints(name: str, values: Tokens) -> NDArray[np.int32]:

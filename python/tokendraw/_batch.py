@@ -2,7 +2,7 @@ import operator
 from collections.abc import Iterable
 
 from tokendraw import _core
-from tokendraw._arrays import Array, Tokens
+from tokendraw._arrays import Array, Tokens, within
 from tokendraw._place import Backend
 from tokendraw._results import Draws
 from tokendraw._sampler import Sampler
@@ -33,12 +33,8 @@ class Batch:
     def empty(
         cls, n_vocab: int, n_slots: int, *, threads: int = 1, backend: Backend = "auto"
     ) -> "Batch":
-        for name, value, most in (
-            ("n_vocab", n_vocab, _core.MAX_VOCABULARY),
-            ("n_slots", n_slots, _MOST_SLOTS),
-        ):
-            if not 1 <= value <= most:
-                raise _core.Error(f"{name}: {value} is outside 1 to {most}")
+        n_vocab = within("n_vocab", n_vocab, 1, _core.MAX_VOCABULARY)
+        n_slots = within("n_slots", n_slots, 1, _MOST_SLOTS)
         batch = cls.__new__(cls)
         batch._slots = Slots(n_vocab, n_slots, threads, backend)
         return batch
@@ -76,7 +72,7 @@ class Batch:
     def roll_back(self, slot: int, count: int) -> None:
         """Forgets a sequence's newest tokens, or all where it has fewer."""
         with self._slots.using() as store:
-            store.roll_back(self._occupied(slot), count)
+            store.roll_back(self._occupied(slot), within("roll_back", count))
 
     def __len__(self) -> int:
         return self._slots.n_slots

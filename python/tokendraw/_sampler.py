@@ -3,12 +3,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from tokendraw import _core
-from tokendraw._arrays import Array, Tokens, export, host_ints
+from tokendraw._arrays import Array, Tokens, export, host_ints, within
 from tokendraw._place import Backend
 from tokendraw._results import Draw, Draws, RowError
 from tokendraw._settings import Request, as_json
 from tokendraw._slots import Details, LogProbs, Slots
-from tokendraw._vocabulary import Vocabulary
+from tokendraw._vocabulary import Tokenizer, Vocabulary
+
+# The library takes this seed to mean "choose at random".
+RANDOM_SEED = 0xFFFFFFFF
 
 
 class Sampler:
@@ -24,15 +27,19 @@ class Sampler:
         n_vocab: int,
         request: Request | None = None,
         *,
-        vocabulary: Vocabulary | None = None,
+        vocabulary: Vocabulary | Tokenizer | None = None,
         prompt: Tokens = (),
         capacity: int = 4096,
         seed_stream: int = 0,
         backend: Backend = "auto",
         **settings: Any,
     ) -> None:
+        if vocabulary is not None and not isinstance(vocabulary, Vocabulary):
+            vocabulary = Vocabulary.from_tokenizer(vocabulary)
+        n_vocab = within("n_vocab", n_vocab, 1, _core.MAX_VOCABULARY)
         parsed = _core.Request(as_json(request, settings), n_vocab, vocabulary)
-        self._start(_core.Sequence(parsed, capacity, seed_stream), backend)
+        stream = within("seed_stream", seed_stream)
+        self._start(_core.Sequence(parsed, within("capacity", capacity), stream), backend)
         self.accept_prompt(prompt)
 
     def _start(self, sequence: _core.Sequence, backend: Backend) -> None:
@@ -122,7 +129,7 @@ class Sampler:
     def roll_back(self, count: int) -> None:
         """Forgets the newest tokens, and all that was learnt from them."""
         with self._sequence() as sequence:
-            sequence.roll_back(count)
+            sequence.roll_back(within("roll_back", count))
 
     def follow(self, history: Tokens) -> None:
         """Rolls back and accepts as little as makes the history equal to this one."""
@@ -130,8 +137,10 @@ class Sampler:
             sequence.follow(host_ints("history", history))
 
     def set_seed(self, seed: int, seed_stream: int = 0) -> None:
+        """-1 chooses one at random."""
+        seed = RANDOM_SEED if seed == -1 else within("seed", seed, 0, 2**64 - 1)
         with self._sequence() as sequence:
-            sequence.set_seed(seed, seed_stream)
+            sequence.set_seed(seed, within("seed_stream", seed_stream))
 
     def clone(self) -> "Sampler":
         """An independent copy that draws the same tokens until its seed or history differs."""

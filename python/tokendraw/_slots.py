@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from tokendraw import _core
-from tokendraw._arrays import Array, Tokens, as_logits, as_mask, export
+from tokendraw._arrays import Array, Tokens, as_logits, as_mask, export, within
 from tokendraw._place import Backend, Place, check_backend
 from tokendraw._results import Draws
 
@@ -31,7 +31,7 @@ class Slots:
         self.may_use_host = backend in ("auto", "cpu")
         self.lock = threading.Lock()
         self.occupied: set[int] = set()
-        self.host = _core.HostSlots(n_vocab, n_slots, threads)
+        self.host = _core.HostSlots(n_vocab, n_slots, within("threads", threads, 1))
         self.store: Store = self.host
         self.gpu: Any = None
 
@@ -95,7 +95,7 @@ class Slots:
             export(place.bring(as_mask(masks))),
             export(place.slots(slots)),
             accept,
-            attempt,
+            within("attempt", attempt),
         )
         n_rows = step.n_rows
         if slots is None:
@@ -126,9 +126,7 @@ class Slots:
                 self.store.step(step, export(scratch))
 
     def _candidates(self, place: Place, n_rows: int, name: str, count: bool | int) -> Array | None:
-        if count < 0:
-            raise _core.Error(f"{name}: {count} is negative")
-        size = self.n_vocab if count is True else min(count, self.n_vocab)
+        size = self.n_vocab if count is True else min(within(name, count), self.n_vocab)
         return place.empty((n_rows, size, 4)) if size else None
 
     def _check_rows(self, n_rows: int) -> None:

@@ -10,7 +10,7 @@ from tokendraw._batch import Batch
 from tokendraw._results import Draws, RowError
 from tokendraw._sampler import Sampler
 from tokendraw._settings import Request, merged
-from tokendraw._vocabulary import Vocabulary
+from tokendraw._vocabulary import Tokenizer
 
 
 class Rows:
@@ -22,7 +22,7 @@ class Rows:
         counted: torch.Tensor,
         n_vocab: int,
         settings: Mapping[str, Any],
-        vocabulary: Vocabulary | None,
+        tokenizer: Tokenizer | None,
     ) -> None:
         self.prompts = prompts.clone()
         self._seen = self.prompts
@@ -30,7 +30,7 @@ class Rows:
         counted = counted & (prompts >= 0) & (prompts < n_vocab)
         self._counted = counted.cpu()
         request: Request = merged({"dialect": "transformers"}, settings)
-        first = Sampler(n_vocab, request, vocabulary=vocabulary)
+        first = Sampler(n_vocab, request, vocabulary=tokenizer)
         seed = settings.get("seed")
 
         self._batch = Batch.empty(n_vocab, len(prompts))

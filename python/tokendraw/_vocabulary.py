@@ -1,9 +1,12 @@
 import functools
 import re
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from tokendraw import _core
+
+# One of transformers.
+Tokenizer: TypeAlias = Any
 
 
 class Vocabulary(_core.Vocabulary):
@@ -26,13 +29,17 @@ class Vocabulary(_core.Vocabulary):
         )
 
     @staticmethod
-    def from_tokenizer(tokenizer: Any) -> "Vocabulary":
+    def from_tokenizer(tokenizer: Tokenizer) -> "Vocabulary":
         """From a tokenizer of transformers. The last few are remembered."""
+        if not hasattr(tokenizer, "convert_ids_to_tokens"):
+            raise TypeError(
+                f"vocabulary: {type(tokenizer).__name__} is not a transformers tokenizer"
+            )
         return _from_tokenizer(tokenizer, len(tokenizer))
 
 
 @functools.lru_cache(maxsize=4)
-def _from_tokenizer(tokenizer: Any, size: int) -> Vocabulary:
+def _from_tokenizer(tokenizer: Tokenizer, size: int) -> Vocabulary:
     def tokenize(text: str) -> list[int]:
         return list(tokenizer.encode(text, add_special_tokens=False))
 

@@ -14,7 +14,6 @@ from tokendraw import _core
 from tokendraw._sampler import Sampler
 from tokendraw._settings import Request, canonical, merged
 from tokendraw._transformers_rows import Rows
-from tokendraw._vocabulary import Vocabulary
 
 __all__ = ["LogitsProcessor", "install", "uninstall"]
 
@@ -74,8 +73,7 @@ class LogitsProcessor(transformers.LogitsProcessor):  # type: ignore[misc]
         if self._rows is None or not self._rows.continues(input_ids) or self._restarts(input_ids):
             pad = self._tokenizer.pad_token_id
             counted = (input_ids != (-1 if pad is None else pad)).cumsum(dim=1) > 0
-            vocabulary = Vocabulary.from_tokenizer(self._tokenizer)
-            self._rows = Rows(input_ids, counted, scores.shape[-1], self._settings, vocabulary)
+            self._rows = Rows(input_ids, counted, scores.shape[-1], self._settings, self._tokenizer)
         draws = self._rows.draw(input_ids, scores, processed=not self._learns)
         if draws.processed is None:
             return _only(draws.tokens, scores)
@@ -104,14 +102,10 @@ def _generator(model: Any) -> Any:
     return model._prepare_generation_config.__self__
 
 
-def _vocabulary(tokenizer: Any) -> Vocabulary | None:
-    return None if tokenizer is None else Vocabulary.from_tokenizer(tokenizer)
-
-
 def _stages(n_vocab: int, settings: Mapping[str, Any], tokenizer: Any) -> set[str]:
     """Refuses bad settings. The real end tokens are known only to a call."""
     request = merged({"stop_token_ids": [0]}, settings)
-    return set(Sampler(n_vocab, request, vocabulary=_vocabulary(tokenizer), capacity=0).stages)
+    return set(Sampler(n_vocab, request, vocabulary=tokenizer, capacity=0).stages)
 
 
 def _ours(fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -205,8 +199,7 @@ class _Draw:
             counted = torch.ones_like(prompts, dtype=torch.bool)
             if (mask := self.attention_mask) is not None:
                 counted = mask[:, mask.shape[1] - self.prompt_width :].to(prompts.device) != 0
-            vocabulary = _vocabulary(self.call.tokenizer)
-            self.rows = Rows(prompts, counted, scores.shape[-1], self.settings, vocabulary)
+            self.rows = Rows(prompts, counted, scores.shape[-1], self.settings, self.call.tokenizer)
         wanted = bool(self.config.output_scores and self.config.return_dict_in_generate)
         draws = self.rows.draw(input_ids, scores, processed=wanted)
         if (rows := draws.processed) is not None:

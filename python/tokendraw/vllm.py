@@ -16,7 +16,7 @@ from vllm.v1.worker.gpu.sample import logits_processor as interface
 
 from tokendraw import _core
 from tokendraw._batch import Batch
-from tokendraw._sampler import Sampler
+from tokendraw._sampler import RANDOM_SEED, Sampler
 from tokendraw._vllm_request import request_of
 from tokendraw._vocabulary import Vocabulary
 
@@ -24,8 +24,6 @@ __all__ = ["LogitsProcessor"]
 
 _logger = logging.getLogger("vllm.tokendraw")
 
-# The library takes this seed to mean "choose at random", which ranks would do differently.
-_RANDOM_SEED = 0xFFFFFFFF
 _NOT_OURS = -1
 # A device is asked whether a history is full once enough steps have passed, so this makes it rare.
 _SPARE_CAPACITY = 4096
@@ -111,7 +109,8 @@ class LogitsProcessor(interface.LogitsProcessor):  # type: ignore[misc]
         )
         sampler.accept(tokens[prompt_size:])  # a request that resumes has output already
         seed = int(self._seeds.integers(2**63)) if params.seed is None else params.seed % 2**64
-        sampler.set_seed(*((0, 1) if seed == _RANDOM_SEED else (seed, 0)))
+        # Given RANDOM_SEED, each rank would choose its own.
+        sampler.set_seed(*((0, 1) if seed == RANDOM_SEED else (seed, 0)))
         return sampler
 
     def apply(self, logits: torch.Tensor, ctx: Any) -> torch.Tensor:
