@@ -1,5 +1,5 @@
 find_package(CLI11 CONFIG REQUIRED)
-find_program(TOKENDRAW_PYTHON python3 REQUIRED)
+find_program(TOKENDRAW_INTERPRETER python3 REQUIRED)
 
 # Files, models and timing: what the command and the benchmarks share.
 file(GLOB support_sources CONFIGURE_DEPENDS io/*.cpp model/*.cpp timing/*.cpp)
@@ -9,7 +9,7 @@ target_link_libraries(tokendraw-tools
   PUBLIC tokendraw::llama tokendraw-llama-stock hwy::hwy nlohmann_json::nlohmann_json)
 set(hub_paths
   TOKENDRAW_CACHE_DIR="${TOKENDRAW_CACHE_DIR}"
-  TOKENDRAW_PYTHON="${TOKENDRAW_PYTHON}"
+  TOKENDRAW_INTERPRETER="${TOKENDRAW_INTERPRETER}"
   TOKENDRAW_FETCH_SCRIPT="${PROJECT_SOURCE_DIR}/scripts/fetch_model.py")
 set_source_files_properties(model/hub.cpp PROPERTIES COMPILE_DEFINITIONS "${hub_paths}")
 

@@ -41,7 +41,7 @@ std::string fetch_model(const std::string& name) {
   if (std::filesystem::exists(path)) return path;
 
   setenv("TOKENDRAW_CACHE", cache_folder().c_str(), 1);
-  const int status = run({TOKENDRAW_PYTHON, TOKENDRAW_FETCH_SCRIPT, "--", name});
+  const int status = run({TOKENDRAW_INTERPRETER, TOKENDRAW_FETCH_SCRIPT, "--", name});
   if (status == 2) std::exit(2);  // the script has printed the cause
   if (status != 0) throw Error("cannot get the model " + name);
   return path;
