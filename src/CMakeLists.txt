@@ -16,7 +16,10 @@ target_compile_options(tokendraw PRIVATE
   $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off -fno-fast-math -fno-math-errno -fno-trapping-math
                             -fno-strict-aliasing>)
 # The shared arithmetic is plain loops, which GCC vectorises only at this level.
-set_source_files_properties(cpu/kernel.cpp PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)
+# Its scheduler then interleaves the copies of an unrolled loop.
+set(interleave "$<$<CXX_COMPILER_ID:GNU>:-fweb;-fschedule-insns;-fsched-pressure>")
+set_source_files_properties(cpu/kernel.cpp PROPERTIES
+  COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O3;${interleave}>")
 # The emulator's time goes to switching threads, so more optimisation would only slow the build.
 set_source_files_properties(cuda/runtime_emulated.cpp PROPERTIES COMPILE_OPTIONS -O1)
 

@@ -1,4 +1,4 @@
-// The CPU's passes over a row; engine/wide_row.h states their contracts. Highway finds and packs
+// The CPU's passes over a row; engine/edited_row.h states their contracts. Highway finds and packs
 // the tokens that matter, and the shared code's arithmetic runs over them in plain dense loops.
 #if defined(TOKENDRAW_CPU_PASSES_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef TOKENDRAW_CPU_PASSES_INL_H
@@ -9,6 +9,7 @@
 
 #include <hwy/highway.h>
 
+#include "cpu/adder-inl.h"
 #include "cpu/kernel.h"
 #include "cpu/scan-inl.h"
 #include "cpu/team-inl.h"
@@ -93,27 +94,30 @@ class Passes {
   }
 
   template <class Tally>
-  Tally sweep(Key floor, Tally tally) {
-    const auto add_all = [&](const float* logits, i32 n) {
-      tally = Team::fold(n, tally, [logits](Tally& sums, i32 i) { sums.add(logits[i]); });
-    };
-    if (floor == kAnyLive && source_.type == DType::f32 && source_.mask == nullptr &&
-        !source_.has_edits) {
-      add_all(static_cast<const float*>(source_.data), source_.n_vocab);
-      return tally;
+  Tally sweep(Key floor, Tally empty) {
+    Adder<Tally> adder(empty);
+    i32 done = 0;
+    if (floor == kAnyLive && source_.mask == nullptr && !source_.has_edits &&
+        source_.type != DType::f16) {
+      done = source_.n_vocab & -(2 * kGroupSize);
+      if (source_.type == DType::f32) {
+        adder.add(static_cast<const float*>(source_.data), done);
+      } else {
+        adder.add_bf16(static_cast<const u16*>(source_.data), done);
+      }
     }
     HWY_ALIGN float logits[kBatch];
-    const i32 n_open = open({source_.maxima, floor});
+    const i32 n_open = open({source_.maxima, floor}, done / kGroupSize);
     for (i32 next = 0; next < n_open; next += kBatch / kGroupSize) {
       const i32 count = lesser(n_open - next, kBatch / kGroupSize);
       copy_admitted(scratch_->open + next, count, floor, logits);
-      add_all(logits, count * kGroupSize);
+      adder.add(logits, count * kGroupSize);
     }
-    return tally;
+    return adder.total();
   }
 
-  template <class Map, class Sink>
-  HWY_FLATTEN void visit(const Groups& groups, const Range& range, Map map, Sink sink) {
+  template <class Ranges, class Map, class Sink>
+  HWY_FLATTEN void visit(const Groups& groups, const Ranges& ranges, Map map, Sink sink) {
     const Map local_map = map;
     Sink local_sink = sink;
     Packed packed;
@@ -121,8 +125,10 @@ class Passes {
     const i32 n_open = open(groups);
     bool more = true;
     for (i32 next = 0; more && next < n_open;) {
-      const i32 size = pack(next, n_open, range, packed);
-      for (i32 i = 0; i < size; ++i) mapped[i] = local_map(packed.ids[i], packed.logits[i]);
+      const i32 size = pack(next, n_open, ranges, packed);
+      // Whole vectors, so that no token takes the scalar route.
+      const i32 padded = (size + kLanes - 1) & -kLanes;
+      for (i32 i = 0; i < padded; ++i) mapped[i] = local_map(packed.ids[i], packed.logits[i]);
       for (i32 i = 0; i < size; ++i) more &= local_sink(packed.ids[i], mapped[i]);
     }
   }
@@ -171,14 +177,14 @@ class Passes {
     }
   }
 
-  // Lists the open groups in scratch_->open.
-  HWY_NOINLINE i32 open(const Groups& groups) {
-    i32 count = 0;
+  // Lists the open groups from `first` on in scratch_->open.
+  HWY_NOINLINE i32 open(const Groups& groups, i32 first = 0) {
+    i32* end = scratch_->open;
     Team::each_where(
-        source_.n_groups(),
-        [groups](i32 group) { return groups.opens(group, groups.values[group]); },
-        [&count, list = scratch_->open](i32 group) { list[count++] = group; });
-    return count;
+        source_.n_groups() - first,
+        [groups, first](i32 i) { return groups.opens(first + i, groups.values[first + i]); },
+        [&end, first](i32 i) { *end++ = first + i; });
+    return static_cast<i32>(end - scratch_->open);
   }
 
   HWY_NOINLINE void copy_admitted(const i32* groups, i32 count, Key floor,
@@ -194,15 +200,12 @@ class Passes {
   }
 
   // Packs the range's tokens from the open groups at `next` and on, until the batch is full.
-  HWY_NOINLINE i32 pack(i32& next, i32 n_open, const Range& range, Packed& packed) {
+  template <class Ranges>
+  HWY_NOINLINE i32 pack(i32& next, i32 n_open, const Ranges ranges, Packed& packed) {
     const Floats d;
     const Ints di;
     const Source source = source_;
     const i32* groups = scratch_->open;
-    const auto low = hn::Set(d, range.low);
-    const auto high = hn::Set(d, range.high);
-    const auto hole_low = hn::Set(d, range.hole_low);
-    const auto hole_high = hn::Set(d, range.hole_high);
     const auto lane_ids = hn::Iota(di, 0);
     HWY_ALIGN float buffer[kGroupSize];
     std::size_t size = 0;
@@ -210,6 +213,11 @@ class Passes {
     for (; at < n_open && size <= kBatch - kGroupSize; ++at) {
       const i32 first = groups[at] * kGroupSize;
       const float* logits = load_group(source, groups[at], buffer);
+      const Range range = ranges.in(groups[at]);
+      const auto low = hn::Set(d, range.low);
+      const auto high = hn::Set(d, range.high);
+      const auto hole_low = hn::Set(d, range.hole_low);
+      const auto hole_high = hn::Set(d, range.hole_high);
       for (i32 i = 0; i < kGroupSize; i += kLanes) {
         const auto value = hn::LoadU(d, logits + i);
         const auto in_hole = hn::And(hn::Gt(value, hole_low), hn::Lt(value, hole_high));
@@ -221,6 +229,8 @@ class Passes {
         size += hn::CountTrue(d, wanted);
       }
     }
+    hn::StoreU(hn::Set(d, -kInfinity), d, packed.logits + size);
+    hn::StoreU(lane_ids, di, packed.ids + size);
     next = at;
     return static_cast<i32>(size);
   }

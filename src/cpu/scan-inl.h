@@ -59,7 +59,9 @@ struct FloatReader {
 
   HWY_INLINE void finish(hn::Vec<Floats> maxima, float* out) {
     const Floats d;
-    hn::StoreU(hn::AllTrue(d, hn::Eq(sum, sum)) ? maxima : hn::Set(d, kUnknownMaximum), d, out);
+    // All ones is a NaN. Given a branch, GCC would put off the maxima and spill what it loaded.
+    const i32 unknown = static_cast<i32>(hn::AllTrue(d, hn::Eq(sum, sum))) - 1;
+    hn::StoreU(hn::Or(maxima, hn::BitCast(d, hn::Set(Ints(), unknown))), d, out);
     sum = hn::Zero(d);
   }
 };

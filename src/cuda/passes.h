@@ -1,5 +1,5 @@
-// A block's passes over a row; engine/wide_row.h states their contracts. After the scan the row is
-// in L2, and a pass reads only the groups that it opens. The state is all in shared memory.
+// A block's passes over a row; engine/edited_row.h states their contracts. After the scan the row
+// is in L2, and a pass reads only the groups that it opens. The state is all in shared memory.
 #pragma once
 
 #include "cuda/scan.h"
@@ -96,9 +96,10 @@ class Passes {
     return tally;
   }
 
-  template <class Map, class Sink>
-  TD_FN static void visit(const Groups& groups, const Range& range, Map map, Sink sink) {
+  template <class Ranges, class Map, class Sink>
+  TD_FN static void visit(const Groups& groups, const Ranges& ranges, Map map, Sink sink) {
     each_octet(groups, [&](i32 index, const Octet& octet) {
+      const Range range = ranges.in(greater(index, 0) >> 3);
       u32 wanted = 0;
       TD_UNROLL
       for (i32 i = 0; i < kOctet; ++i) wanted |= range.holds(octet.logits[i]) ? 1U << i : 0;

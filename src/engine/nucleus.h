@@ -3,7 +3,7 @@
 // answer, and one that is outside rules out itself and everything after it.
 #pragma once
 
-#include "engine/select.h"
+#include "engine/ranking.h"
 #include "stages/tallies.h"
 
 namespace tokendraw {
@@ -17,31 +17,60 @@ struct Nucleus {
 
   [[nodiscard]] TD_FN bool is_waiting() const { return floor != 0; }
 
-  template <class Passes>
-  TD_FN Mass target(Passes& passes) {
-    if (total == 0) total = passes.sweep(floor, MassTally{weigher}).mass;
-    return mass_to_reach(p, total);
-  }
-
-  // Whether the token survives the cut: exactly what finding the cut would say.
+  // Whether the token survives the cut: exactly what finding the cut would say. It tries the
+  // cheapest proofs first.
   template <class Passes>
   TD_FN bool holds(Passes& passes, Key key) {
     if (key >= sure) return true;
-    const Lesser rest = groups_below(passes, logit_of(key));
-    if (total == 0 && rest.count < static_cast<u32>(passes.source().n_groups() / 2)) {
-      // Most groups rank above the token, so one pass finds the total as well.
-      const Split split = passes.sweep(floor, Split{weigher, logit_of(key)});
-      total = split.total;
-      const Mass with_ties = split.above + (split.ties - 1) * weigher.mass(logit_of(key));
-      if (with_ties < target(passes)) return true;
-      if (split.above >= target(passes)) return false;
+    const float logit = logit_of(key);
+    const Lesser rest = groups_below(passes, logit);
+    const bool few_before = rest.count > static_cast<u32>(passes.source().n_groups() / 8 * 7);
+    Mass before = 0;
+    if (few_before) {
+      before = mass_from(passes, key + 1);
+      if (before < mass_to_reach(p, before + weigher.mass(logit) + rest.mass)) return true;
     }
-    const Mass before = passes.sweep(key + 1, MassTally{weigher}).mass;
-    const Mass least_total = before + weigher.mass(logit_of(key)) + rest.mass;
-    return before < mass_to_reach(p, least_total) || before < target(passes);
+    if (total == 0) {
+      const RoughSplit split = passes.sweep(floor, RoughSplit{weigher, logit});
+      const i32 n_vocab = passes.source().n_vocab;
+      if (split.is_surely_within(p, n_vocab)) return true;
+      if (split.is_surely_past(p, n_vocab)) return false;
+    }
+    if (!few_before) before = mass_from(passes, key + 1);
+    return before < target(passes);
+  }
+
+  // Finds the cut, and returns the higher of it and `later`, a floor that was set since.
+  template <class Passes>
+  TD_FN Key cut(Passes& passes, float top, Key later) {
+    const ByMass mass{weigher};
+    const Mass reach = target(passes);
+    const Key* list = passes.list();
+    const i32 size = list_best(passes, top, later, kLikelyHead);
+    const i32 last = first_reaching(passes.team(), size, reach, [=](i32 i) {
+                       return mass(logit_of(list[i]));
+                     }).index;
+    Key key = last < size ? list[last] : later;
+    passes.team().sync();
+    if (last == kLikelyHead)
+      key = select(passes, later, ByRank{}, later, make_key(top, 0), mass, reach);
+    return greater(later, lesser(key, sure));
   }
 
  private:
+  template <class Passes>
+  TD_FN Mass mass_from(Passes& passes, Key from) const {
+    return outlined(passes, [from, empty = MassTally{weigher}](Passes& same) {
+      return same.sweep(from, empty).mass;
+    });
+  }
+
+  template <class Passes>
+  TD_FN Mass target(Passes& passes) {
+    if (total == 0) total = mass_from(passes, floor);
+    return mass_to_reach(p, total);
+  }
+
   struct Lesser {
     Mass mass = 0;
     u32 count = 0;
@@ -62,25 +91,50 @@ struct Nucleus {
     return {team.sum(own.mass), static_cast<u32>(team.sum(own.count))};
   }
 
-  struct Split {
+  // Rough weights of the tokens above a logit, at it and below it.
+  struct RoughSplit {
+    enum Part : std::uint8_t { kAbove, kTied, kBelow };
+
     Weigher weigher;
     float at;
-    Mass total = 0;
-    Mass above = 0;
-    u32 ties = 0;
+    float sums[3] = {};
 
     TD_FN void add(float logit) {
-      const float weight = weigher.weight(logit);
-      total += to_mass(weight);
-      above += to_mass(logit > at ? weight : 0);
-      ties += logit == at ? 1 : 0;
+      const float weight = weigher.rough_weight(logit);
+      sums[kAbove] += logit > at ? weight : 0;
+      sums[kTied] += logit == at ? weight : 0;
+      sums[kBelow] += logit < at ? weight : 0;
     }
 
     template <class Team>
     TD_FN void join(Team& team) {
-      total = team.sum(total);
-      above = team.sum(above);
-      ties = static_cast<u32>(team.sum(ties));
+      TD_UNROLL
+      for (float& sum : sums) {
+        sum = static_cast<float>(team.sum(static_cast<u64>(sum * 0x1p36F))) * 0x1p-36F;
+      }
+    }
+
+    // Even if the token is the last of its ties.
+    [[nodiscard]] TD_FN bool is_surely_within(float share, i32 n_vocab) const {
+      const float own = weigher.rough_weight(at);
+      const float before = (sums[kAbove] + sums[kTied]) * doubt(n_vocab) - own;
+      return before * (1 - share) + margin() < (own + sums[kBelow]) * share;
+    }
+
+    // Even if it is the first.
+    [[nodiscard]] TD_FN bool is_surely_past(float share, i32 n_vocab) const {
+      const float after = (sums[kTied] + sums[kBelow]) * doubt(n_vocab);
+      return sums[kAbove] * (1 - share) > after * share + margin();
+    }
+
+    // The most that the ratio of two sums can be off by, their own rounding included.
+    TD_FN static float doubt(i32 n_vocab) {
+      return kRoughExp2Spread + 1e-4F + static_cast<float>(n_vocab) * 0x1p-28F;
+    }
+
+    // Covers kSlack, and the rounding of each exact mass.
+    [[nodiscard]] TD_FN float margin() const {
+      return 1e-5F * (sums[kAbove] + sums[kTied] + sums[kBelow]);
     }
   };
 };

@@ -19,6 +19,9 @@ struct ByDistance {
   float top;
   float offset;
 
+  // No token's key is larger.
+  TD_FN static Key nearest() { return make_key(0, 0); }
+
   [[nodiscard]] TD_FN Key key(float logit, Token id) const {
     const float gap = logit == top ? 0 : logit - top;
     return make_key(-lesser(fabsf(gap - offset), kLargest), id);

@@ -8,7 +8,7 @@ namespace tokendraw {
 template <class Passes>
 class Race {
  public:
-  // Marks each group with a bound on weight / noise for its members.
+  // Marks each group with a bound on log2(weight / noise) for its members.
   TD_FN Race(Passes& passes, const Noise& noise, const Weigher& weigher, Key floor)
       : passes_(passes), noise_(noise), weigher_(weigher) {
     constexpr float kUnit = 0x1p14F;
@@ -29,10 +29,10 @@ class Race {
     });
     team.sync();
     const u32 share = team.fold(n_groups, 0U, [=](u32& sum, i32 g) {
-      const float weight = weigher.weight(maxima[g]);
+      const float weight = weigher.rough_weight(maxima[g]);
       const bool live = admits(floor, maxima[g], g * kGroupSize);
-      const float mark = weight / marks[g];
-      marks[g] = live ? mark : -1;
+      const float mark = weigher.exponent(maxima[g]) - rough_log2(marks[g]);
+      marks[g] = live ? mark : -kInfinity;
       sum += static_cast<u32>(static_cast<i32>(live ? weight * kUnit : 0));
     });
     first_reach_ = 0.5F * kUnit / static_cast<float>(team.sum(share));
@@ -49,26 +49,35 @@ class Race {
   }
 
  private:
+  // In each group, the logits that would score within reach if they had the group's least noise.
+  struct Hopeful {
+    const float* maxima;
+    const float* marks;
+    Weigher weigher;
+    float least_mark;
+    float least_logit;
+
+    [[nodiscard]] TD_FN Range in(i32 group) const {
+      const float exponent = weigher.exponent(maxima[group]) - (marks[group] - least_mark);
+      return {greater(least_logit, weigher.logit_at(exponent))};
+    }
+  };
+
   TD_FN u64 round(Key floor, float reach) {
+    constexpr float kRounding = 0.01F;
+    const Source& source = passes_.source();
+    const float least_mark = -(rough_log2(reach) + kRoughLog2Error + kRounding);
     u64 best = 0;
-    float to_beat = reach;
-    i32 group = -1;
-    GroupNoise shared{};
     passes_.visit(
-        {passes_.source().marks, floor_at(1 / reach)}, Range{logit_of(floor)},
-        [floor, weigher = weigher_](Token id, float logit) {
-          const float weight = weigher.weight(logit);
-          return admits(floor, logit, id) ? weight : 0;
+        {source.marks, floor_at(least_mark)},
+        Hopeful{source.maxima, source.marks, weigher_, least_mark, logit_of(floor)},
+        [floor, weigher = weigher_, noise = noise_](Token id, float logit) {
+          const u64 own =
+              ticket(noise.token(id, noise.group(group_of(id))), weigher.weight(logit), id);
+          return admits(floor, logit, id) ? own : 0;
         },
-        [&, noise = noise_](Token id, float weight) {
-          if (group_of(id) != group) {
-            group = group_of(id);
-            shared = noise.group(group);
-          }
-          if (shared.least <= to_beat * weight * 1.0001F) {
-            best = greater(best, ticket(noise.token(id, shared), weight, id));
-            to_beat = lesser(to_beat, score_of(best));
-          }
+        [&best](Token, u64 own) {
+          best = greater(best, own);
           return true;
         });
     return passes_.team().max(best);

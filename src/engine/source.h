@@ -70,6 +70,9 @@ struct Range {
   float hole_low = 0;  // both ends lie outside the hole
   float hole_high = 0;
 
+  // A visit asks for each group's range, and this one is the same in all.
+  [[nodiscard]] TD_FN Range in(i32 /*group*/) const { return *this; }
+
   [[nodiscard]] TD_FN bool holds(float logit) const {
     return logit >= low && !(logit > high) && !(logit > hole_low && logit < hole_high);
   }

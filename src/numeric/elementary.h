@@ -14,10 +14,16 @@ inline constexpr double kLog2E = 1.4426950408889634;
 // Below this exponent exp2_f32 stops falling, which keeps its results clear of subnormals.
 inline constexpr float kLeastExponent = -120;
 
+// The larger of t and kLeastExponent. Negative floats order by their bits, and comparing those is
+// one instruction where GCC would spend two.
+TD_FN float bounded_exponent(float t) {
+  return bits_as<float>(lesser(bits_as<u32>(t), bits_as<u32>(kLeastExponent)));
+}
+
 // 2^t for t <= 0, within 1.1e-7 of itself. 2^0 is exactly 1.
 TD_FN float exp2_f32(float t) {
   constexpr float kRounder = 0x1.8p23F;
-  t = t > kLeastExponent ? t : kLeastExponent;
+  t = bounded_exponent(t);
   const float shifted = t + kRounder;
   const float f = t - (shifted - kRounder);
   float p = 0x1.41fbbcp-13F;
@@ -28,6 +34,30 @@ TD_FN float exp2_f32(float t) {
   p = p * f + 0x1.62e430p-1F;
   return bits_as<float>(bits_as<u32>(p * f + 1) + (bits_as<u32>(shifted) << 23));
 }
+
+// The rough functions serve bounds alone, so they need not agree between back ends.
+// rough_exp2(t) / 2^t, for t <= 0, varies by less than this factor.
+#ifdef __CUDA_ARCH__
+inline constexpr float kRoughExp2Spread = 1.00001F;
+#else
+inline constexpr float kRoughExp2Spread = 1.0616F;
+#endif
+
+TD_FN float rough_exp2(float t) {
+  t = bounded_exponent(t);
+#ifdef __CUDA_ARCH__
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(t));
+  return t;
+#else
+  // A float's bits are a straight line between powers of two. The sum holds t + 127 in fixed point.
+  return bits_as<float>(bits_as<u32>(t + (512.0F + 127)) << 9);
+#endif
+}
+
+// log2(x) - rough_log2(x) lies in [-1e-5, kRoughLog2Error], for a positive normal x.
+inline constexpr float kRoughLog2Error = 0.087F;
+
+TD_FN float rough_log2(float x) { return static_cast<float>(bits_as<i32>(x)) * 0x1p-23F - 127; }
 
 // 2^t within 1e-15 of itself, with t clamped to [-1000, 1000].
 TD_FN double exp2_f64(double t) {

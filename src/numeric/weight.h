@@ -74,11 +74,16 @@ class Weigher {
 
   // log2 of the weight. It is finite for every input, -inf included.
   [[nodiscard]] TD_FN float exponent(float logit) const {
-    const float t = gap(logit) * scale_;
-    return t > kLeastExponent ? t : kLeastExponent;
+    return bounded_exponent(gap(logit) * scale_);
   }
 
+  // The inverse of exponent(), but for rounding. It may be NaN where the top is +inf.
+  [[nodiscard]] TD_FN float logit_at(float exponent) const { return top_ + exponent / scale_; }
+
   [[nodiscard]] TD_FN float weight(float logit) const { return exp2_f32(gap(logit) * scale_); }
+  [[nodiscard]] TD_FN float rough_weight(float logit) const {
+    return rough_exp2(gap(logit) * scale_);
+  }
   [[nodiscard]] TD_FN Mass mass(float logit) const { return to_mass(weight(logit)); }
 
  private:

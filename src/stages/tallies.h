@@ -1,5 +1,7 @@
 // Sums over a row's survivors, for row.tally(). `add` has no branches, so that it vectorises, and
-// takes -inf for no token. `join` adds up the team's shares.
+// takes -inf for no token. `join` adds up the team's shares. A tally that needs only a rough answer
+// may instead keep an array of floats called `sums`, which back ends add up in any order, in at
+// least 64 shares.
 #pragma once
 
 #include "numeric/key.h"
