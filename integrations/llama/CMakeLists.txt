@@ -39,6 +39,10 @@ add_library(tokendraw::llama ALIAS tokendraw-llama)
 target_link_libraries(tokendraw-llama PUBLIC llama_cpp tokendraw PRIVATE tokendraw-llama-core)
 set_target_properties(tokendraw-llama-core tokendraw-llama PROPERTIES CXX_VISIBILITY_PRESET hidden)
 add_dependencies(tokendraw_products tokendraw-llama)
+set_target_properties(tokendraw-llama PROPERTIES
+  INSTALL_RPATH $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN> INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS tokendraw-llama)
+install(DIRECTORY include/tokendraw TYPE INCLUDE)
 
 # llama.cpp's own samplers and a graph without a model, for commands, tests and benchmarks.
 add_library(tokendraw-llama-stock STATIC stock/chain.cpp device/device.cpp)

@@ -22,8 +22,11 @@ set_tests_properties(llama-vulkan PROPERTIES SKIP_REGULAR_EXPRESSION "ggml has n
 
 if(TARGET tokendraw-dropin)
   add_executable(test-llama-dropin dropin_test.cpp)
-  target_link_libraries(test-llama-dropin PRIVATE tokendraw-gtest tokendraw-llama ${CMAKE_DL_LIBS})
+  target_link_libraries(test-llama-dropin
+    PRIVATE tokendraw-gtest tokendraw-llama-stock ${CMAKE_DL_LIBS})
+  target_compile_definitions(test-llama-dropin PRIVATE TOKENDRAW_MODEL="${model}")
   add_test(NAME llama-dropin COMMAND tokendraw-cli exec -- $<TARGET_FILE:test-llama-dropin>)
+  set_tests_properties(llama-dropin PROPERTIES FIXTURES_REQUIRED llama-model)
   add_dependencies(llama-tests test-llama-dropin)
   set(programs commands exec server)
 else()

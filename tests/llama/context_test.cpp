@@ -71,6 +71,38 @@ TEST(Context, EveryRouteGivesOneText) {
   }
 }
 
+// Build 9222 has room for only a few such graphs, and aborts if it is given more.
+TEST(Context, ManySequencesFitOrGoToTheHost) {
+  constexpr std::int32_t kSequences = 24;
+  llama_context_params params = llama_context_default_params();
+  params.n_ctx = params.n_batch = params.n_ubatch = 256;
+  params.n_seq_max = kSequences;
+  params.kv_unified = true;
+  params.n_threads = params.n_threads_batch = 1;
+  const Request request =
+      Request::from_json(kRequest, model().vocabulary().size(), &model().vocabulary());
+  std::vector<llama_sampler_ptr> samplers;
+  const llama_context_ptr context(llama_init_from_model(model().get(), params));
+  llama_batch batch = llama_batch_init(kSequences, 0, 1);
+  for (std::int32_t& i = batch.n_tokens; i < kSequences; ++i) {
+    samplers.push_back(llama::make_sampler(request, {.own_operator = false}));
+    ASSERT_TRUE(llama_set_sampler(context.get(), i, samplers.back().get()));
+    batch.token[i] = 464;
+    batch.pos[i] = 0;
+    batch.n_seq_id[i] = 1;
+    batch.seq_id[i][0] = i;
+    batch.logits[i] = 1;
+  }
+  ASSERT_EQ(llama_decode(context.get(), batch), 0);
+  llama_batch_free(batch);
+
+  EXPECT_EQ(llama_get_sampled_logits_count_ith(context.get(), 0), 30U);
+  const Token first = llama_sampler_sample(samplers[0].get(), context.get(), 0);
+  for (std::int32_t i = 1; i < kSequences; ++i) {
+    EXPECT_EQ(llama::sample(samplers[i].get(), context.get(), i).token, first);
+  }
+}
+
 TEST(Context, WorksBesideAGrammar) {
   const auto make_grammar = [] {
     return llama_sampler_init_grammar(model().vocab(), R"(root ::= (" " [0-9]+)+)", "root");

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <string>
 
+#include "device/device.h"
 #include "llama/arrays.h"
 #include "llama_compat.h"
 
@@ -127,6 +128,35 @@ TEST(DropIn, AValueThatWeRefuseGetsLlamaCppsOwnSampler) {
   for (const llama_sampler* sampler : {penalties.get(), bias.get(), mirostat.get()}) {
     EXPECT_FALSE(is_ours(sampler));
     EXPECT_FALSE(is_ours(llama_sampler_ptr(llama_sampler_clone(sampler)).get()));
+  }
+}
+
+TEST(DropIn, ChainsGoIntoAGraph) {
+  // The drop-in learns the width of a row from a model.
+  llama::log_only_problems();
+  llama_model_params params = llama_model_default_params();
+  params.vocab_only = true;
+  const llama_model_ptr model(llama_model_load_from_file(TOKENDRAW_MODEL, params));
+  const std::int32_t n_vocab = llama_vocab_n_tokens(llama_model_get_vocab(model.get()));
+
+  // The second is a draft model's, and has no member left for the host.
+  const llama_sampler_ptr chains[] = {
+      chain_of({llama_sampler_init_logit_bias(n_vocab, 4, kBias), llama_sampler_init_temp(2),
+                llama_sampler_init_top_k(10), llama_sampler_init_top_p(0.1F, 4),
+                llama_sampler_init_dist(1)}),
+      chain_of({llama_sampler_init_top_k(10)})};
+  // A second model's rows may be a little shorter.
+  const std::vector<float> row = normal_row(n_vocab - 5, 1);
+  for (const llama_sampler_ptr& chain : chains) {
+    const Outcome expected =
+        applied(llama_sampler_ptr(llama_sampler_clone(chain.get())).get(), row);
+    llama::GraphRunner runner(llama::Device(), chain.get(), n_vocab - 5);
+    runner.upload(row);
+    EXPECT_EQ(runner.narrow().size, 10U);
+    const Outcome outcome = outcome_of(runner.apply());
+    EXPECT_EQ(outcome.token, expected.token);
+    EXPECT_TRUE(std::ranges::equal(outcome.kept, expected.kept,
+                                   [](auto& a, auto& b) { return a.first == b.first; }));
   }
 }
 

@@ -3,8 +3,9 @@
 import itertools
 import shutil
 import subprocess
+import sys
 
-from llama_paths import TOKENDRAW, tokendraw
+from llama_paths import PREFIX, TOKENDRAW, tokendraw
 
 # A libllama that has each change to the interface, or lacks it.
 FAKE_LIBLLAMA = """
@@ -97,3 +98,16 @@ def test_a_missing_program_is_named():
     result = tokendraw("exec", "--", "no-such-program")
     assert result.returncode == 2
     assert "no-such-program" in result.stderr
+
+
+def test_a_program_that_opens_libllama_itself_is_not_harmed():
+    script = (
+        "import ctypes, sys\n"
+        "llama = ctypes.CDLL(sys.argv[1])\n"
+        "for name in 'init_dist', 'clone', 'get_seed':\n"
+        "    getattr(llama, 'llama_sampler_' + name).restype = ctypes.c_void_p\n"
+        "clone = llama.llama_sampler_clone(ctypes.c_void_p(llama.llama_sampler_init_dist(9)))\n"
+        "print(llama.llama_sampler_get_seed(ctypes.c_void_p(clone)))\n"
+    )
+    result = tokendraw("exec", "--", sys.executable, "-c", script, PREFIX / "lib/libllama.so")
+    assert (result.returncode, result.stdout) == (0, "9\n")

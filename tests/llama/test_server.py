@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from llama_paths import MODEL, PREFIX, TOKENDRAW
+
 from llama_server import running
 
 SLOTS = 8
