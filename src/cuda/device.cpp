@@ -61,7 +61,7 @@ void Device::join(i32 slot, const Sequence& sequence, Stream stream) {
   const Sequence::Impl& host = sequence.impl();
   const Request::Impl& request = host.request.impl();
   DeviceMemory memory(*runtime_, sequence_bytes(host.request, host.state.capacity), stream);
-  Slot made{host.state, nullptr, request.program};
+  Slot made{host.state, nullptr, QuickPlan::of(request.program), request.program};
   Arena arena(memory.data());
   const SlotArrays arrays(arena, made.state, request);
   made.spare = arrays.spare;
@@ -120,7 +120,7 @@ Shape Device::shape_for(i32 n_vocab, i32 n_rows) const {
     if (n_rows <= limits.rows_at_once[static_cast<std::size_t>(parts)]) shape.parts = parts;
   }
   if (forced_parts_ > 0) shape.parts = forced_parts_;
-  shape.share = ceil_div(ceil_div(n_vocab, kGroupSize), 4 * shape.parts) * 4;
+  
   const u32 with_groups = shape.shared_bytes + RowLayout::of(n_vocab).overlay;
   shape.groups_in_shared = with_groups <= limits.shared_bytes;
   if (shape.groups_in_shared) shape.shared_bytes = with_groups;
@@ -136,19 +136,15 @@ void Device::launch_rows(Launch launch, i32 n_rows, Stream stream) {
 }
 
 StepLaunch Device::launch_of(const DeviceStep& step, i32 n_vocab) const {
-  StepLaunch launch{.step = step,
-                    .slots = slots_,
-                    .arrivals = arrivals_,
-                    .n_vocab = n_vocab,
-                    .layout = RowLayout::of(n_vocab),
-                    .shape = shape_for(n_vocab, step.n_rows)};
+  StepLaunch launch{.n_vocab = n_vocab, .step = step, .shape = shape_for(n_vocab, step.n_rows), .slots = slots_, .layout = RowLayout::of(n_vocab), .arrivals = arrivals_};
   DeviceStep& filled = launch.step;
   if (filled.row_stride == 0) filled.row_stride = n_vocab;
   if (filled.mask_stride == 0) filled.mask_stride = ceil_div(n_vocab, 32);
   if (filled.processed_stride == 0) filled.processed_stride = n_vocab;
   if (filled.top == nullptr) filled.top_size = 0;
   if (filled.kept == nullptr) filled.kept_size = 0;
-  launch.row_bytes = filled.row_stride * static_cast<i64>(size_of(step.type));
+  launch.share = ceil_div(ceil_div(n_vocab, kGroupSize), 4 * launch.shape.parts) * 4;
+  launch.token_only = step.first_stage == 0 && step.last_stage >= Program::kMostStages && step.logprobs == LogProbs::none && filled.kept_size == 0 && step.processed == nullptr;
   return launch;
 }
 

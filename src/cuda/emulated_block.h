@@ -26,6 +26,7 @@ struct EmulatedRow {
     Fibers::Barrier barrier;
     std::array<Warp, kThreads / kWarpSize> warps;
     std::array<u64, kThreads> cluster_round{};
+    std::array<u64, 2> flagged_rounds{};
   };
 
   Fibers& fibers;
@@ -47,6 +48,15 @@ class EmulatedBlock {
   static Shared& shared() { return *reinterpret_cast<Shared*>(block().shared.data()); }
 
   static void barrier() { meet(block().barrier, kThreads); }
+  
+  static bool barrier_any(bool flag) {
+    const u64 round = block().barrier.round;
+    u64& flagged = block().flagged_rounds[round % 2];
+    if (flag) flagged = round + 1;
+    barrier();
+    return flagged == round + 1;
+  }
+
   static void warp_barrier() { meet(warp().barrier, kWarpSize); }
 
   static u32 shuffle_xor(u32 value, i32 lanes) {

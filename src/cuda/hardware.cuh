@@ -28,6 +28,7 @@ struct Hardware {
   }
 
   __device__ static void barrier() { __syncthreads(); }
+  __device__ static bool barrier_any(bool flag) { return __syncthreads_or(flag) != 0; }
   __device__ static void warp_barrier() { __syncwarp(); }
 
   __device__ static u32 shuffle_xor(u32 value, i32 lanes) {

@@ -1,13 +1,13 @@
 // The kernels' bodies, for a real block and for an emulated one.
 #pragma once
 
-#include "cuda/passes.h"
+#include "cuda/quick_step.h"
 
 namespace tokendraw::cuda {
 
 TD_FN RawRow row_of(const StepLaunch& launch, i64 row) {
   const DeviceStep& step = launch.step;
-  return {static_cast<const std::byte*>(step.logits) + row * launch.row_bytes,
+  return {static_cast<const std::byte*>(step.logits) + ((row * step.row_stride) << (step.type == DType::f32 ? 2 : 1)),
           step.masks != nullptr ? step.masks + row * step.mask_stride : nullptr, launch.n_vocab,
           step.type};
 }
@@ -35,14 +35,6 @@ TD_FN std::byte* group_arrays(const StepLaunch& launch) {
                                        : scratch_of<Hw>(launch);
 }
 
-// Where the maxima are: with the other group arrays, unless blocks must meet in global memory.
-template <class Hw>
-TD_FN float* maxima_of(const StepLaunch& launch) {
-  const bool meet_in_scratch = launch.shape.parts > 1 && !launch.shape.clustered;
-  return reinterpret_cast<float*>(meet_in_scratch ? scratch_of<Hw>(launch)
-                                                  : group_arrays<Hw>(launch));
-}
-
 // Fills in what the stages will need, a job to a warp. `stored` may be null. It does not sync.
 template <class Hw>
 TD_FN void prepare(const StepLaunch& launch, const RawRow& row, i32 index, const Slot* stored) {
@@ -59,12 +51,13 @@ TD_FN void prepare(const StepLaunch& launch, const RawRow& row, i32 index, const
         .mask = row.mask,
         .n_vocab = row.n_vocab,
         .type = row.type,
-        .maxima = maxima_of<Hw>(launch),
+        .maxima = reinterpret_cast<float*>(groups),
         .marks = reinterpret_cast<float*>(groups + launch.layout.marks),
         .edited = reinterpret_cast<u64*>(groups + launch.layout.edited),
         .overlay = reinterpret_cast<float*>(scratch_of<Hw>(launch) + launch.layout.overlay)};
   } else if (thread == Hw::kThreads - 1 - kWarpSize) {
     shared.task = task_of(launch.step, index);
+    shared.head.bound = shared.head.n_open = shared.head.n_found = 0;
   } else if (thread == Hw::kThreads - 1 - 2 * kWarpSize && stored != nullptr) {
     new (&shared.step)
         Step(step_of(stored->program, shared.slot.state,
@@ -79,10 +72,11 @@ TD_FN bool read_row(const StepLaunch& launch, i32 index, i32 slot) {
   const Shape& shape = launch.shape;
   const RawRow row = row_of(launch, index);
   const i32 n_groups = (launch.n_vocab + kGroupSize - 1) >> 6;
-  const i32 begin = lesser(Hw::part() * shape.share, n_groups);
-  const i32 end = lesser(begin + shape.share, n_groups);
+  const i32 begin = lesser(Hw::part() * launch.share, n_groups);
+  const i32 end = lesser(begin + launch.share, n_groups);
   const bool sends = shape.clustered && Hw::part() != 0;
-  float* maxima = maxima_of<Hw>(launch);
+  const bool meets_in_scratch = shape.parts > 1 && !shape.clustered;
+  auto* maxima = reinterpret_cast<float*>(meets_in_scratch ? scratch_of<Hw>(launch) : group_arrays<Hw>(launch));
   scan<Hw>(row, begin, end, maxima, [&] {
     if (shape.clustered)
       Hw::open_inbox(static_cast<u32>(((n_groups + 3) & -4) - ((end + 3) & -4)) / 4);
@@ -103,7 +97,22 @@ TD_FN bool read_row(const StepLaunch& launch, i32 index, i32 slot) {
   u32* arrivals = launch.arrivals + Hw::row();
   const bool last = Hw::thread() == 0 && Hw::arrive(arrivals) + 1 == static_cast<u32>(shape.parts);
   if (last) *arrivals = 0;
-  return BlockTeam<Hw>::max(last ? 1U : 0U) != 0;
+  if (!Hw::barrier_any(last)) return false;
+  if (shape.groups_in_shared) {
+    auto* to = reinterpret_cast<Quad*>(&Hw::shared() + 1);
+    BlockTeam<Hw>::each((n_groups + 3) >> 2, [=](i32 i) { to[i] = reinterpret_cast<const Quad*>(maxima)[i]; });
+    Hw::barrier();
+  }
+  return true;
+}
+
+template <class Hw>
+TD_OUTLINE Draw whole_step() {
+  Shared& shared = Hw::shared();
+  Hw::barrier();
+  const Draw draw = run_step(Passes<Hw>(), shared.step, shared.slot.program, shared.task);
+  Hw::barrier();
+  return draw;
 }
 
 template <class Hw>
@@ -120,10 +129,9 @@ TD_FN void run_block(const StepLaunch& launch) {
     draw.status = Status::no_sequence;
   } else if (state.history.length == state.capacity && (step.accept || state.overflowed)) {
     draw.status = Status::history_full;
-  } else {
-    draw = run_step(Passes<Hw>(), shared.step, shared.slot.program, shared.task);
+  } else if (!(launch.token_only && launch.shape.groups_in_shared && shared.slot.quick.head > 0 && quick_step<Hw>(draw.token))) {
+    draw = whole_step<Hw>();
   }
-  Hw::barrier();
   if (Hw::thread() >= kWarpSize) return;
   if (Hw::thread() == 0) {
     if (step.tokens != nullptr) step.tokens[row] = draw.token;

@@ -1,6 +1,7 @@
 // What the host hands to the kernels, and how they lay out their memory.
 #pragma once
 
+#include "cuda/quick_plan.h"
 #include "engine/step.h"
 #include "tokendraw/device.h"
 
@@ -20,6 +21,7 @@ struct alignas(16) Quad {
 struct alignas(16) Slot {
   SequenceState state;
   u32* spare = nullptr;
+  QuickPlan quick;
   Program program;
 
   [[nodiscard]] TD_FN bool is_empty() const { return program.n_vocab == 0; }
@@ -27,7 +29,16 @@ struct alignas(16) Slot {
 
 // The start of a block's shared memory. The group arrays follow where they fit.
 struct alignas(Arena::kAlignment) Shared {
+  struct Head {
+    alignas(Quad) float bins[128];
+    float noise[kMostQuickHead];
+    u32 bound;
+    u32 n_open;
+    u32 n_found;
+  };
+
   Key list[kListCapacity];
+  Head head;
   Slot slot;
   Source source;
   Task task;
@@ -59,7 +70,7 @@ struct RowLayout {
 
 struct Shape {
   i32 parts = 1;           // the blocks that read one row
-  i32 share = 0;           // the groups that each reads; a multiple of 4
+  
   bool clustered = false;  // whether they send to the first; if not, the last to arrive goes on
   bool groups_in_shared = false;
   u32 shared_bytes = sizeof(Shared);
@@ -77,14 +88,16 @@ struct Slots {
 
 // The grid is shape.parts by the launch's rows, which start at first_row.
 struct StepLaunch {
-  DeviceStep step;  // with its strides filled in
-  Slots slots;
-  u32* arrivals = nullptr;  // a row each, zero between launches
-  i64 row_bytes = 0;
+  // What the first loads need comes first, since each line of the parameters is a cache miss.
   i32 n_vocab = 0;
   i32 first_row = 0;
-  RowLayout layout;
+  i32 share = 0;  // the groups that each block reads; a multiple of 4
+  bool token_only = false;  // whether every stage runs and no output but the token is wanted
+  DeviceStep step;  // with its strides filled in
   Shape shape;
+  Slots slots;
+  RowLayout layout;
+  u32* arrivals = nullptr;  // a row each, zero between launches
 };
 
 // Changes sequences between steps, a block a row: first a roll-back, then a token.

@@ -27,6 +27,15 @@ struct Octet {
   }
 };
 
+// From the caller's row, which is global memory that no thread writes.
+TD_FN Quad load_quad(const Quad* at) {
+#ifdef __CUDA_ARCH__
+  return bits_as<Quad>(__ldg(reinterpret_cast<const uint4*>(at)));
+#else
+  return *at;
+#endif
+}
+
 // The caller's row and mask, few enough fields to keep in registers.
 struct RawRow {
   const void* data;
@@ -39,22 +48,26 @@ struct RawRow {
   }
 
   [[nodiscard]] TD_FN bool is_aligned() const {
-    return reinterpret_cast<std::uintptr_t>(data) % sizeof(Quad) == 0;
-  }
+    return reinterpret_cast<std::uintptr_t>(data) % sizeof(Quad) == 0; }
+  [[nodiscard]] TD_FN bool is_plain() const { return is_aligned() && mask == nullptr; }
 };
+
+// For an aligned row and an octet that lies wholly in it. It does not look at the mask.
+TD_FN RawOctet load_whole(const RawRow& row, DType type, i32 octet) {
+  const auto index = static_cast<u32>(octet);
+  const Quad* quads = static_cast<const Quad*>(row.data) + (type == DType::f32 ? 2 * index : index);
+  return {load_quad(quads), type == DType::f32 ? load_quad(quads + 1) : Quad{}, 0xFF};
+}
 
 // An octet that is negative or past the row allows no token.
 TD_FN RawOctet load_octet(const RawRow& row, DType type, i32 octet) {
   RawOctet raw{};
   const i32 present = row.n_vocab - octet * kOctet;
   if (octet < 0 || present <= 0) return raw;
-  const auto index = static_cast<u32>(octet);
-  raw.allowed = row.mask == nullptr ? 0xFF : reinterpret_cast<const std::uint8_t*>(row.mask)[index];
+  const u32 allowed = row.mask == nullptr ? 0xFF : reinterpret_cast<const std::uint8_t*>(row.mask)[octet];
   if (present >= kOctet && row.is_aligned()) {
-    const Quad* quads =
-        static_cast<const Quad*>(row.data) + (type == DType::f32 ? 2 * index : index);
-    raw.low = quads[0];
-    if (type == DType::f32) raw.high = quads[1];
+    raw = load_whole(row, type, octet);
+    raw.allowed = allowed;
     return raw;
   }
   TD_UNROLL
@@ -66,7 +79,7 @@ TD_FN RawOctet load_octet(const RawRow& row, DType type, i32 octet) {
       raw.low.words[i / 2] |= u32{static_cast<const u16*>(row.data)[id]} << (i % 2 * 16);
     }
   }
-  raw.allowed &= (1U << lesser(present, i32{kOctet})) - 1;
+  raw.allowed = allowed & ((1U << lesser(present, i32{kOctet})) - 1);
   return raw;
 }
 
@@ -106,6 +119,14 @@ TD_FN void apply_edits(Octet& octet, const Source& source, i32 index) {
   }
 }
 
+// The logits with their edits and mask.
+TD_FN Octet decoded(const Source& source, bool has_edits, DType type, i32 index, const RawOctet& raw) {
+  Octet octet = widened(raw, type);
+  if (has_edits && index >= 0) apply_edits(octet, source, index);
+  apply_mask(octet, raw.allowed);
+  return octet;
+}
+
 // The larger, or NaN where either is.
 TD_FN float max_or_nan(float a, float b) {
 #ifdef __CUDA_ARCH__
@@ -116,8 +137,7 @@ TD_FN float max_or_nan(float a, float b) {
 #endif
 }
 
-TD_FN float maximum_of(const Octet& octet) {
-  const float* v = octet.logits;
+TD_FN float maximum_of(const float (&v)[kOctet]) {
   return max_or_nan(max_or_nan(max_or_nan(v[0], v[1]), max_or_nan(v[2], v[3])),
                     max_or_nan(max_or_nan(v[4], v[5]), max_or_nan(v[6], v[7])));
 }

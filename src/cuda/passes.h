@@ -2,6 +2,7 @@
 // is in L2, and a pass reads only the groups that it opens. The state is all in shared memory.
 #pragma once
 
+#include "cuda/bins.h"
 #include "cuda/scan.h"
 #include "cuda/team.h"
 
@@ -48,7 +49,7 @@ class Passes {
   TD_FN static void refresh() {
     float* maxima = source().maxima;
     each_octet({maxima, kOnlyUnknown}, [=](i32 index, const Octet& octet) {
-      float most = maximum_of(octet);
+      float most = maximum_of(octet.logits);
       TD_UNROLL
       for (i32 lanes = 1; lanes < kOctetsInGroup; lanes *= 2) {
         most = max_or_nan(most, bits_as<float>(Hw::shuffle_xor(bits_as<u32>(most), lanes)));
@@ -61,23 +62,12 @@ class Passes {
   TD_FN static float bound_for(i32 k) {
     constexpr i32 kBins = Hw::kThreads / 2;
     if (k > kBins / 2) return bound_by_sorting(k);
-    const i32 bin = Hw::thread() >> 1;
-    const i32 share = Hw::thread() & 1;
-    u32 own = ordered(largest_of(bin + share * kBins, Hw::kThreads, -kLargest));
-    own = greater(own, Hw::shuffle_xor(own, 1));
-    if (share == 0) reinterpret_cast<u32*>(Hw::shared().open)[bin] = own;
+    if (Hw::thread() == 0) Hw::shared().head.bound = 0;
+    const float own = fill_bin<Hw>(largest_of(first_group_in_bin<Hw>(), Hw::kThreads, -kLargest));
     Hw::barrier();
-    const Quad* bins = reinterpret_cast<const Quad*>(Hw::shared().open) + share;
-    u32 reaching[4] = {};
-    TD_UNROLL
-    for (i32 i = 0; i < kBins / 4; i += 2) {
-      const Quad others = bins[i];
-      TD_UNROLL
-      for (i32 j = 0; j < 4; ++j) reaching[j] += others.words[j] >= own ? 1 : 0;
-    }
-    u32 count = reaching[0] + reaching[1] + reaching[2] + reaching[3];
-    count += Hw::shuffle_xor(count, 1);
-    return from_ordered(Team::max(count >= static_cast<u32>(k) ? own : 0));
+    const float bound = kth_bin<Hw>(own, k);
+    Hw::barrier();
+    return bound;
   }
 
   template <class Tally>
@@ -130,10 +120,10 @@ class Passes {
     const i32 n_groups = source().n_groups();
     TD_NO_UNROLL
     for (i32 base = first; base < n_groups; base += kRun * stride) {
+      float run[kRun];
       TD_UNROLL
-      for (i32 j = 0; j < kRun; ++j) {
-        least = max_or_nan(least, base + j * stride < n_groups ? maxima[base + j * stride] : least);
-      }
+      for (i32 j = 0; j < kRun; ++j) run[j] = base + j * stride < n_groups ? maxima[base + j * stride] : -kInfinity;
+      least = max_or_nan(least, maximum_of(run));
     }
     return least;
   }
@@ -201,9 +191,7 @@ class Passes {
     TD_NO_UNROLL
     for (i32 turn = Hw::thread(); (turn & -kWarpSize) < n_octets; turn += Hw::kThreads) {
       const i32 current = index[0];
-      Octet octet = widened(raw[0], row.type);
-      if (has_edits && current >= 0) apply_edits(octet, source(), current);
-      apply_mask(octet, raw[0].allowed);
+      const Octet octet = decoded(source(), has_edits, row.type, current, raw[0]);
       TD_UNROLL
       for (i32 j = 1; j < kAhead; ++j) {
         index[j - 1] = index[j];

@@ -62,10 +62,10 @@ struct FloatReader {
 
   [[nodiscard]] TD_FN RawOctet load(i32 group, i32 lane) const {
     const Quad* at = quads + static_cast<u32>(group * 2 * kOctetsInGroup + lane);
-    return {at[0], at[kOctetsInGroup], 0};
+    return {load_quad(at), load_quad(at + kOctetsInGroup), 0};
   }
 
-  TD_FN static float maximum(const RawOctet& raw) { return maximum_of(widened(raw, DType::f32)); }
+  TD_FN static float maximum(const RawOctet& raw) { return maximum_of(widened<DType::f32>(raw).logits); }
 };
 
 template <DType kType>
@@ -73,7 +73,7 @@ struct HalfReader {
   const Quad* quads;
 
   [[nodiscard]] TD_FN Quad load(i32 group, i32 lane) const {
-    return quads[static_cast<u32>(group * kOctetsInGroup + lane)];
+    return load_quad(quads + static_cast<u32>(group * kOctetsInGroup + lane));
   }
 
   TD_FN static float maximum(const Quad& quad) {
@@ -108,9 +108,9 @@ struct AnyReader {
   }
 
   TD_FN static float maximum(const RawOctet& raw) {
-    Octet octet = widened(raw, kType);
+    Octet octet = widened<kType>(raw);
     apply_mask(octet, raw.allowed);
-    return maximum_of(octet);
+    return maximum_of(octet.logits);
   }
 };
 
@@ -128,8 +128,8 @@ TD_OUTLINE void scan_any(RawRow row, i32 begin, i32 end, float* maxima) {
 template <class Hw, class WhileLoading>
 TD_FN void scan(const RawRow& row, i32 begin, i32 end, float* maxima, WhileLoading while_loading) {
   const auto* quads = static_cast<const Quad*>(row.data);
-  const bool plain = row.is_aligned() && row.mask == nullptr;
-  const i32 plain_end = plain ? greater(lesser(row.n_vocab >> 6, end), begin) : begin;
+  
+  const i32 plain_end = row.is_plain() ? greater(lesser(row.n_vocab >> 6, end), begin) : begin;
   if (row.type == DType::bf16) {
     scan_with<Hw, 2>(HalfReader<DType::bf16>{quads}, begin, plain_end, maxima, while_loading);
   } else if (row.type == DType::f32) {

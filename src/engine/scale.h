@@ -15,6 +15,9 @@ struct Head {
 // it is only noted here, and no logit is divided.
 class Scale {
  public:
+  Scale() = default;
+  TD_FN explicit Scale(float top) : top_(top) {}
+
   // The largest surviving logit.
   [[nodiscard]] TD_FN float top() const { return top_; }
   [[nodiscard]] TD_FN const Temperature& temperature() const { return temperature_; }

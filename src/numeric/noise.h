@@ -90,6 +90,8 @@ struct Noise {
     return its_group.least + (member_of(id) == its_group.leader ? 0 : extra);
   }
 
+  [[nodiscard]] TD_FN float token(Token id) const { return token(id, group(group_of(id))); }
+
   // Uniform on [0, 1).
   [[nodiscard]] TD_FN double coin(Coin which) const {
     const Block128 own = block(kCoin, static_cast<i32>(which));
