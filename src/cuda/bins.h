@@ -1,5 +1,5 @@
-// A lower bound for the k-th largest logit: the groups are dealt into bins, two threads to a bin,
-// and at least k tokens reach the k-th largest bin's maximum.
+// A lower bound for the k-th largest logit: the groups are dealt into bins, and at least k tokens
+// reach the k-th largest bin's maximum.
 #pragma once
 
 #include "cuda/octet.h"
@@ -7,39 +7,53 @@
 
 namespace tokendraw::cuda {
 
-// A thread takes every kThreads-th group from this one. Neighbouring groups go to different bins,
-// since a vocabulary's likely tokens lie together.
 template <class Hw>
-TD_FN i32 first_group_in_bin() {
-  return (Hw::thread() >> 1) + (Hw::thread() & 1) * (Hw::kThreads / 2);
-}
+struct Bins {
+  static constexpr i32 kCount = Shared::Head::kBins;
+  static constexpr u32 kSplit = Hw::kThreads / kCount;  // threads to a bin
 
-// Takes the largest of this thread's groups, and returns its bin's. It does not sync.
-template <class Hw>
-TD_FN float fill_bin(float most) {
-  most = max_or_nan(most, bits_as<float>(Hw::shuffle_xor(bits_as<u32>(most), 1)));
-  if ((Hw::thread() & 1) == 0) Hw::shared().head.bins[Hw::thread() >> 1] = most;
-  return most;
-}
+  TD_FN static i32 bin() { return static_cast<i32>(static_cast<u32>(Hw::thread()) / kSplit); }
+  TD_FN static i32 share() { return static_cast<i32>(static_cast<u32>(Hw::thread()) % kSplit); }
 
-// Each bin counts those that reach it. Needs the bins filled and head.bound zeroed.
-template <class Hw>
-  TD_FN float kth_bin(float own, i32 k) {
+  // A thread takes every kThreads-th group from this one. Neighbouring groups go to different bins,
+  // since a vocabulary's likely tokens lie together.
+  TD_FN static i32 first_group() { return bin() + share() * kCount; }
+
+  // Takes the largest of this thread's groups, and returns its bin's. It does not sync.
+  TD_FN static float fill(float most) {
+    TD_UNROLL
+    for (i32 lanes = 1; lanes < static_cast<i32>(kSplit); lanes *= 2)
+      most = max_or_nan(most, shuffled<Hw>(most, lanes));
+    if (share() == 0) Hw::shared().head.bins[bin()] = most;
+    return most;
+  }
+
+  // Each bin counts those that reach it. Needs the bins filled and head.bound zeroed. It also
+  // raises head.top to the largest bin.
+  TD_FN static float kth(float own, i32 k) {
     Shared::Head& head = Hw::shared().head;
-    const Quad* bins = reinterpret_cast<const Quad*>(head.bins) + (Hw::thread() & 1);
+    Quad others[kCount / 4 / kSplit];
+    TD_UNROLL
+    for (u32 i = 0; i < kCount / 4 / kSplit; ++i)
+      others[i] = reinterpret_cast<const Quad*>(head.bins)[i * kSplit + share()];
+    const u32 top = Hw::warp_max(ordered(own));
+    // In floats, which spreads the work over two kinds of unit.
     float reaching[4] = {};
     TD_UNROLL
-    for (i32 i = 0; i < Hw::kThreads / 8; i += 2) {
-      const Quad others = bins[i];
+    for (const Quad& quad : others) {
       TD_UNROLL
-      for (i32 j = 0; j < 4; ++j) reaching[j] += bits_as<float>(others.words[j]) >= own ? 1.0F : 0.0F;
+      for (i32 j = 0; j < 4; ++j) reaching[j] += bits_as<float>(quad.words[j]) >= own ? 1.0F : 0.0F;
     }
     float count = (reaching[0] + reaching[1]) + (reaching[2] + reaching[3]);
-    count += bits_as<float>(Hw::shuffle_xor(bits_as<u32>(count), 1));
+    TD_UNROLL
+    for (i32 lanes = 1; lanes < static_cast<i32>(kSplit); lanes *= 2)
+      count += shuffled<Hw>(count, lanes);
     const u32 best = Hw::warp_max(count >= static_cast<float>(k) ? ordered(own) : 0);
-    if ((Hw::thread() & (kWarpSize - 1)) == 0) Hw::fetch_max(&head.bound, best);
+    const i32 lane = Hw::thread() & (kWarpSize - 1);
+    if (lane < 2) Hw::fetch_max(lane == 0 ? &head.bound : &head.top, lane == 0 ? best : top);
     Hw::barrier();
     return from_ordered(head.bound);
   }
+};
 
 }  // namespace tokendraw::cuda

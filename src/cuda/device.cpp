@@ -112,15 +112,16 @@ void Device::read(i32 slot, Sequence& sequence, Stream stream) {
   host.state = state;
 }
 
-Shape Device::shape_for(i32 n_vocab, i32 n_rows) const {
+Shape Device::shape_for(i32 n_vocab, DType type, i32 n_rows) const {
   const Limits limits = runtime_->limits();
   Shape shape;
-  for (i32 parts = 2; parts <= Limits::kMostParts && n_vocab / parts >= limits.least_share;
-       ++parts) {
+  const i32 most = lesser(ceil_div(n_vocab * static_cast<i32>(size_of(type)), limits.least_share),
+                          Limits::kMostParts);
+  for (i32 parts = 2; parts <= most; ++parts) {
     if (n_rows <= limits.rows_at_once[static_cast<std::size_t>(parts)]) shape.parts = parts;
   }
   if (forced_parts_ > 0) shape.parts = forced_parts_;
-  
+
   const u32 with_groups = shape.shared_bytes + RowLayout::of(n_vocab).overlay;
   shape.groups_in_shared = with_groups <= limits.shared_bytes;
   if (shape.groups_in_shared) shape.shared_bytes = with_groups;
@@ -136,15 +137,27 @@ void Device::launch_rows(Launch launch, i32 n_rows, Stream stream) {
 }
 
 StepLaunch Device::launch_of(const DeviceStep& step, i32 n_vocab) const {
-  StepLaunch launch{.n_vocab = n_vocab, .step = step, .shape = shape_for(n_vocab, step.n_rows), .slots = slots_, .layout = RowLayout::of(n_vocab), .arrivals = arrivals_};
+  StepLaunch launch{.logits = static_cast<const std::byte*>(step.logits),
+                    .masks = step.masks,
+                    .row_slots = step.slots,
+                    .n_vocab = n_vocab,
+                    .type = step.type,
+                    .shape = shape_for(n_vocab, step.type, step.n_rows),
+                    .slots = slots_,
+                    .layout = RowLayout::of(n_vocab),
+                    .arrivals = arrivals_,
+                    .step = step};
   DeviceStep& filled = launch.step;
   if (filled.row_stride == 0) filled.row_stride = n_vocab;
   if (filled.mask_stride == 0) filled.mask_stride = ceil_div(n_vocab, 32);
   if (filled.processed_stride == 0) filled.processed_stride = n_vocab;
   if (filled.top == nullptr) filled.top_size = 0;
   if (filled.kept == nullptr) filled.kept_size = 0;
+  launch.row_bytes = filled.row_stride * static_cast<i64>(size_of(step.type));
   launch.share = ceil_div(ceil_div(n_vocab, kGroupSize), 4 * launch.shape.parts) * 4;
-  launch.token_only = step.first_stage == 0 && step.last_stage >= Program::kMostStages && step.logprobs == LogProbs::none && filled.kept_size == 0 && step.processed == nullptr;
+  launch.token_only = step.first_stage == 0 && step.last_stage >= Program::kMostStages &&
+                      step.logprobs == LogProbs::none && filled.kept_size == 0 &&
+                      step.processed == nullptr;
   return launch;
 }
 

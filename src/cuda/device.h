@@ -49,7 +49,7 @@ class Device {
     DeviceMemory memory;
   };
 
-  [[nodiscard]] Shape shape_for(i32 n_vocab, i32 n_rows) const;
+  [[nodiscard]] Shape shape_for(i32 n_vocab, DType type, i32 n_rows) const;
   [[nodiscard]] StepLaunch launch_of(const DeviceStep& step, i32 n_vocab) const;
   template <class Launch>
   void launch_rows(Launch launch, i32 n_rows, Stream stream);

@@ -13,7 +13,7 @@ namespace tokendraw::cuda {
 
 // The blocks that share one row.
 struct EmulatedRow {
-  static constexpr i32 kThreads = 128;
+  static constexpr i32 kThreads = 256;
 
   struct Warp {
     Fibers::Barrier barrier;
@@ -48,7 +48,7 @@ class EmulatedBlock {
   static Shared& shared() { return *reinterpret_cast<Shared*>(block().shared.data()); }
 
   static void barrier() { meet(block().barrier, kThreads); }
-  
+
   static bool barrier_any(bool flag) {
     const u64 round = block().barrier.round;
     u64& flagged = block().flagged_rounds[round % 2];
@@ -63,6 +63,11 @@ class EmulatedBlock {
     return static_cast<u32>(offer(value)[lane() ^ static_cast<std::size_t>(lanes)]);
   }
 
+  static u32 shuffle(u32 value, i32 from) {
+    return static_cast<u32>(offer(value)[static_cast<std::size_t>(from)]);
+  }
+
+  static u32 warp_sum_before(u32 value) { return static_cast<u32>(warp_scan(value).upto) - value; }
   static u32 warp_sum(u32 value) { return static_cast<u32>(warp_scan(value).total); }
 
   static u32 warp_max(u32 value) { return static_cast<u32>(std::ranges::max(offer(value))); }
@@ -93,6 +98,8 @@ class EmulatedBlock {
     return update(at, [=](u32 old) { return old == expected ? desired : old; });
   }
   static u32 arrive(u32* at) { return fetch_add(at, 1); }
+
+  static void prefetch(const void* /*global*/) {}
 
   static void open_inbox(u32 n_quads) {
     if (part() == 0 && thread() == 0) running->n_quads = static_cast<int>(n_quads);

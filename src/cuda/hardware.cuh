@@ -15,7 +15,7 @@ namespace tokendraw::cuda {
 namespace ptx = ::cuda::ptx;
 
 struct Hardware {
-  static constexpr i32 kThreads = 256;
+  static constexpr i32 kThreads = 512;
   static constexpr u32 kWholeWarp = ~0U;
 
   __device__ static i32 thread() { return static_cast<i32>(threadIdx.x); }
@@ -34,11 +34,21 @@ struct Hardware {
   __device__ static u32 shuffle_xor(u32 value, i32 lanes) {
     return __shfl_xor_sync(kWholeWarp, value, lanes);
   }
+  __device__ static u32 shuffle(u32 value, i32 lane) {
+    return __shfl_sync(kWholeWarp, value, lane);
+  }
   __device__ static u32 warp_sum(u32 value) { return __reduce_add_sync(kWholeWarp, value); }
   __device__ static u32 warp_max(u32 value) { return __reduce_max_sync(kWholeWarp, value); }
 
+  __device__ static u32 warp_sum_before(u32 value) {
+    cub::WarpScan<u32>::TempStorage unused;  // a whole warp scans by shuffles alone
+    u32 before = 0;
+    cub::WarpScan<u32>(unused).ExclusiveSum(value, before);
+    return before;
+  }
+
   __device__ static Scanned warp_scan(u64 value) {
-    cub::WarpScan<u64>::TempStorage unused;  // a whole warp scans by shuffles alone
+    cub::WarpScan<u64>::TempStorage unused;
     Scanned scanned{};
     cub::WarpScan<u64>(unused).InclusiveSum(value, scanned.upto, scanned.total);
     return scanned;
@@ -57,6 +67,10 @@ struct Hardware {
   __device__ static u32 arrive(u32* at) {
     return ::cuda::atomic_ref<u32, ::cuda::thread_scope_device>(*at).fetch_add(
         1, ::cuda::memory_order_acq_rel);
+  }
+
+  __device__ static void prefetch(const void* global) {
+    asm volatile("prefetch.global.L2 [%0];" : : "l"(__cvta_generic_to_global(global)));
   }
 
   // The first block of a cluster gathers what the others send. Every thread of the cluster calls

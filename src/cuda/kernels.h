@@ -6,10 +6,9 @@
 namespace tokendraw::cuda {
 
 TD_FN RawRow row_of(const StepLaunch& launch, i64 row) {
-  const DeviceStep& step = launch.step;
-  return {static_cast<const std::byte*>(step.logits) + ((row * step.row_stride) << (step.type == DType::f32 ? 2 : 1)),
-          step.masks != nullptr ? step.masks + row * step.mask_stride : nullptr, launch.n_vocab,
-          step.type};
+  const u32* mask =
+      launch.masks != nullptr ? launch.masks + row * launch.step.mask_stride : nullptr;
+  return {launch.logits + row * launch.row_bytes, mask, launch.n_vocab, launch.type};
 }
 
 TD_FN Task task_of(const DeviceStep& step, i64 row) {
@@ -35,6 +34,17 @@ TD_FN std::byte* group_arrays(const StepLaunch& launch) {
                                        : scratch_of<Hw>(launch);
 }
 
+TD_FN Route route_of(const StepLaunch& launch, const Slot& slot) {
+  const SequenceState& state = slot.state;
+  const bool is_full =
+      (state.history.length == state.capacity) & (launch.step.accept | state.overflowed);
+  const bool is_quick = launch.token_only & launch.shape.groups_in_shared & !is_full;
+  const Status room = is_full ? Status::history_full : Status::ok;
+  const auto head = static_cast<u16>(slot.quick.head);
+  return {slot.is_empty() ? Status::no_sequence : room, is_quick ? head : u16{0},
+          slot.program.edits_end > 0, launch.step.accept};
+}
+
 // Fills in what the stages will need, a job to a warp. `stored` may be null. It does not sync.
 template <class Hw>
 TD_FN void prepare(const StepLaunch& launch, const RawRow& row, i32 index, const Slot* stored) {
@@ -57,12 +67,18 @@ TD_FN void prepare(const StepLaunch& launch, const RawRow& row, i32 index, const
         .overlay = reinterpret_cast<float*>(scratch_of<Hw>(launch) + launch.layout.overlay)};
   } else if (thread == Hw::kThreads - 1 - kWarpSize) {
     shared.task = task_of(launch.step, index);
-    shared.head.bound = shared.head.n_open = shared.head.n_found = 0;
+    shared.head.bound = shared.head.top = shared.head.n_open = shared.head.n_found = 0;
   } else if (thread == Hw::kThreads - 1 - 2 * kWarpSize && stored != nullptr) {
     new (&shared.step)
         Step(step_of(stored->program, shared.slot.state,
                      noise_of(stored->state, launch.step.attempt), row.mask, stored->spare));
+  } else if (thread == Hw::kThreads - 1 - 3 * kWarpSize) {
+    shared.token_out = launch.step.tokens != nullptr ? launch.step.tokens + index : nullptr;
+    shared.draw_out = launch.step.draws != nullptr ? launch.step.draws + index : nullptr;
+    shared.route =
+        stored != nullptr ? route_of(launch, *stored) : Route{.status = Status::no_sequence};
   }
+  if (thread < Shared::Head::kBuckets) shared.head.counts[thread] = 0;
   if (copies) reinterpret_cast<Quad*>(&shared.slot)[thread] = part;
 }
 
@@ -74,13 +90,19 @@ TD_FN bool read_row(const StepLaunch& launch, i32 index, i32 slot) {
   const i32 n_groups = (launch.n_vocab + kGroupSize - 1) >> 6;
   const i32 begin = lesser(Hw::part() * launch.share, n_groups);
   const i32 end = lesser(begin + launch.share, n_groups);
-  const bool sends = shape.clustered && Hw::part() != 0;
-  const bool meets_in_scratch = shape.parts > 1 && !shape.clustered;
-  auto* maxima = reinterpret_cast<float*>(meets_in_scratch ? scratch_of<Hw>(launch) : group_arrays<Hw>(launch));
-  scan<Hw>(row, begin, end, maxima, [&] {
-    if (shape.clustered)
-      Hw::open_inbox(static_cast<u32>(((n_groups + 3) & -4) - ((end + 3) & -4)) / 4);
-    if (!sends) prepare<Hw>(launch, row, index, launch.slots.at(slot));
+  // Starts the first round's misses before anything else has to be worked out.
+  const i32 group_bytes = launch.type == DType::f32 ? 4 * kGroupSize : 2 * kGroupSize;
+  const i32 ahead = begin * group_bytes + Hw::thread() * 128;
+  if (ahead < (end - 1) * group_bytes)
+    Hw::prefetch(static_cast<const std::byte*>(row.data) + ahead);
+
+  const auto sends = [&] { return shape.clustered && Hw::part() != 0; };
+  const float* maxima = scan<Hw>(row, begin, end, [&] {
+    if (shape.clustered) Hw::open_inbox(static_cast<u32>(((n_groups + 3) >> 2) - ((end + 3) >> 2)));
+    if (!sends()) prepare<Hw>(launch, row, index, launch.slots.at(slot));
+    const bool meets_in_scratch = shape.parts > 1 && !shape.clustered;
+    return reinterpret_cast<float*>(meets_in_scratch ? scratch_of<Hw>(launch)
+                                                     : group_arrays<Hw>(launch));
   });
   Hw::barrier();
   if (shape.parts == 1) return true;
@@ -88,11 +110,11 @@ TD_FN bool read_row(const StepLaunch& launch, i32 index, i32 slot) {
   if (shape.clustered) {
     Hw::await_inboxes();
     auto* quads = reinterpret_cast<Quad*>(&Hw::shared() + 1) + (begin >> 2);
-    if (sends)
+    if (sends())
       BlockTeam<Hw>::each((end - begin + 3) >> 2,
                           [=](i32 i) { Hw::send_to_first_block(quads + i); });
-    if (!sends) Hw::await_mail();
-    return !sends;
+    if (!sends()) Hw::await_mail();
+    return !sends();
   }
   u32* arrivals = launch.arrivals + Hw::row();
   const bool last = Hw::thread() == 0 && Hw::arrive(arrivals) + 1 == static_cast<u32>(shape.parts);
@@ -100,7 +122,8 @@ TD_FN bool read_row(const StepLaunch& launch, i32 index, i32 slot) {
   if (!Hw::barrier_any(last)) return false;
   if (shape.groups_in_shared) {
     auto* to = reinterpret_cast<Quad*>(&Hw::shared() + 1);
-    BlockTeam<Hw>::each((n_groups + 3) >> 2, [=](i32 i) { to[i] = reinterpret_cast<const Quad*>(maxima)[i]; });
+    BlockTeam<Hw>::each((n_groups + 3) >> 2,
+                        [=](i32 i) { to[i] = reinterpret_cast<const Quad*>(maxima)[i]; });
     Hw::barrier();
   }
   return true;
@@ -117,26 +140,22 @@ TD_OUTLINE Draw whole_step() {
 
 template <class Hw>
 TD_FN void run_block(const StepLaunch& launch) {
-  const DeviceStep& step = launch.step;
   const i32 row = launch.first_row + Hw::row();
-  const i32 slot_index = step.slots != nullptr ? step.slots[row] : row;
+  const i32 slot_index = launch.row_slots != nullptr ? launch.row_slots[row] : row;
   if (!read_row<Hw>(launch, row, slot_index)) return;
 
   Shared& shared = Hw::shared();
   SequenceState& state = shared.slot.state;
-  Draw draw;
-  if (shared.slot.is_empty()) {
-    draw.status = Status::no_sequence;
-  } else if (state.history.length == state.capacity && (step.accept || state.overflowed)) {
-    draw.status = Status::history_full;
-  } else if (!(launch.token_only && launch.shape.groups_in_shared && shared.slot.quick.head > 0 && quick_step<Hw>(draw.token))) {
-    draw = whole_step<Hw>();
-  }
+  const Route route = shared.route;
+  Draw draw{route.status};
+  const bool is_done =
+      route.quick_head > 0 && quick_step<Hw>(row_of(launch, row), route, draw.token);
+  if (!is_done && route.status == Status::ok) draw = whole_step<Hw>();
   if (Hw::thread() >= kWarpSize) return;
   if (Hw::thread() == 0) {
-    if (step.tokens != nullptr) step.tokens[row] = draw.token;
-    if (step.draws != nullptr) step.draws[row] = draw;
-    if (step.accept && draw.status == Status::ok) state.accept(draw.token);
+    if (shared.token_out != nullptr) *shared.token_out = draw.token;
+    if (shared.draw_out != nullptr) *shared.draw_out = draw;
+    if (route.accepts && draw.status == Status::ok) state.accept(draw.token);
   }
   Hw::warp_barrier();
   static_assert(sizeof(SequenceState) / sizeof(Quad) <= kWarpSize);

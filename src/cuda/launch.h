@@ -27,12 +27,27 @@ struct alignas(16) Slot {
   [[nodiscard]] TD_FN bool is_empty() const { return program.n_vocab == 0; }
 };
 
+// What a row's sequence lets a step do, worked out while the row is being read.
+struct alignas(8) Route {
+  Status status;
+  u16 quick_head;  // 0: there is no quick way
+  bool has_edits;
+  bool accepts;
+};
+
 // The start of a block's shared memory. The group arrays follow where they fit.
 struct alignas(Arena::kAlignment) Shared {
+  // What cuda/head.h works in.
   struct Head {
-    alignas(Quad) float bins[128];
-    float noise[kMostQuickHead];
-    u32 bound;
+    static constexpr i32 kBuckets = 128;
+    static constexpr i32 kBins = 128;
+
+    alignas(Quad) float bins[kBins];
+    u64 tickets[kMostQuickHead];
+    // These start at zero.
+    u32 counts[kBuckets];
+    u32 bound;  // as ordered()
+    u32 top;
     u32 n_open;
     u32 n_found;
   };
@@ -43,6 +58,9 @@ struct alignas(Arena::kAlignment) Shared {
   Source source;
   Task task;
   Step step;
+  Route route;
+  Token* token_out;
+  Draw* draw_out;
   u64 partial[32];  // a warp each
   u64 inbox;        // a barrier that counts the bytes that other blocks send
   Draw result;
@@ -69,8 +87,8 @@ struct RowLayout {
 };
 
 struct Shape {
-  i32 parts = 1;           // the blocks that read one row
-  
+  i32 parts = 1;  // the blocks that read one row
+
   bool clustered = false;  // whether they send to the first; if not, the last to arrive goes on
   bool groups_in_shared = false;
   u32 shared_bytes = sizeof(Shared);
@@ -88,16 +106,22 @@ struct Slots {
 
 // The grid is shape.parts by the launch's rows, which start at first_row.
 struct StepLaunch {
-  // What the first loads need comes first, since each line of the parameters is a cache miss.
+  // What the first loads need fills the first line of the parameters, as each line is a cache miss.
+  const std::byte* logits = nullptr;
+  i64 row_bytes = 0;
+  const u32* masks = nullptr;
+  const i32* row_slots = nullptr;
   i32 n_vocab = 0;
   i32 first_row = 0;
   i32 share = 0;  // the groups that each block reads; a multiple of 4
+  DType type = DType::f32;
   bool token_only = false;  // whether every stage runs and no output but the token is wanted
-  DeviceStep step;  // with its strides filled in
+
   Shape shape;
   Slots slots;
   RowLayout layout;
   u32* arrivals = nullptr;  // a row each, zero between launches
+  DeviceStep step;          // with its strides filled in
 };
 
 // Changes sequences between steps, a block a row: first a roll-back, then a token.

@@ -48,7 +48,8 @@ struct RawRow {
   }
 
   [[nodiscard]] TD_FN bool is_aligned() const {
-    return reinterpret_cast<std::uintptr_t>(data) % sizeof(Quad) == 0; }
+    return reinterpret_cast<std::uintptr_t>(data) % sizeof(Quad) == 0;
+  }
   [[nodiscard]] TD_FN bool is_plain() const { return is_aligned() && mask == nullptr; }
 };
 
@@ -64,7 +65,8 @@ TD_FN RawOctet load_octet(const RawRow& row, DType type, i32 octet) {
   RawOctet raw{};
   const i32 present = row.n_vocab - octet * kOctet;
   if (octet < 0 || present <= 0) return raw;
-  const u32 allowed = row.mask == nullptr ? 0xFF : reinterpret_cast<const std::uint8_t*>(row.mask)[octet];
+  const u32 allowed =
+      row.mask == nullptr ? 0xFF : reinterpret_cast<const std::uint8_t*>(row.mask)[octet];
   if (present >= kOctet && row.is_aligned()) {
     raw = load_whole(row, type, octet);
     raw.allowed = allowed;
@@ -120,7 +122,8 @@ TD_FN void apply_edits(Octet& octet, const Source& source, i32 index) {
 }
 
 // The logits with their edits and mask.
-TD_FN Octet decoded(const Source& source, bool has_edits, DType type, i32 index, const RawOctet& raw) {
+TD_FN Octet decoded(const Source& source, bool has_edits, DType type, i32 index,
+                    const RawOctet& raw) {
   Octet octet = widened(raw, type);
   if (has_edits && index >= 0) apply_edits(octet, source, index);
   apply_mask(octet, raw.allowed);
@@ -135,6 +138,15 @@ TD_FN float max_or_nan(float a, float b) {
 #else
   return is_nan(b) ? b : greater(a, b);
 #endif
+}
+
+template <class Hw>
+TD_FN float shuffled(float value, i32 lanes) {
+  return bits_as<float>(Hw::shuffle_xor(bits_as<u32>(value), lanes));
+}
+
+TD_FN float maximum_of(const float (&v)[4]) {
+  return max_or_nan(max_or_nan(v[0], v[1]), max_or_nan(v[2], v[3]));
 }
 
 TD_FN float maximum_of(const float (&v)[kOctet]) {

@@ -52,7 +52,7 @@ class Passes {
       float most = maximum_of(octet.logits);
       TD_UNROLL
       for (i32 lanes = 1; lanes < kOctetsInGroup; lanes *= 2) {
-        most = max_or_nan(most, bits_as<float>(Hw::shuffle_xor(bits_as<u32>(most), lanes)));
+        most = max_or_nan(most, shuffled<Hw>(most, lanes));
       }
       if (index >= 0 && (index & (kOctetsInGroup - 1)) == 0) maxima[index >> 3] = most;
     });
@@ -60,12 +60,11 @@ class Passes {
 
   // Deals the groups into bins, a few times k of them, and takes the k-th largest bin.
   TD_FN static float bound_for(i32 k) {
-    constexpr i32 kBins = Hw::kThreads / 2;
-    if (k > kBins / 2) return bound_by_sorting(k);
+    if (k > kMostQuickHead) return bound_by_sorting(k);
     if (Hw::thread() == 0) Hw::shared().head.bound = 0;
-    const float own = fill_bin<Hw>(largest_of(first_group_in_bin<Hw>(), Hw::kThreads, -kLargest));
+    const float own = Bins<Hw>::fill(largest_of(Bins<Hw>::first_group(), Hw::kThreads, -kLargest));
     Hw::barrier();
-    const float bound = kth_bin<Hw>(own, k);
+    const float bound = Bins<Hw>::kth(own, k);
     Hw::barrier();
     return bound;
   }
@@ -112,7 +111,7 @@ class Passes {
   }
 
  private:
-  static constexpr i32 kRun = 8;  // the groups that a thread looks at together
+  static constexpr i32 kRun = 4;  // the groups that a thread looks at together
 
   // The largest of `least` and every stride-th maximum.
   TD_FN static float largest_of(i32 first, i32 stride, float least) {
@@ -122,7 +121,8 @@ class Passes {
     for (i32 base = first; base < n_groups; base += kRun * stride) {
       float run[kRun];
       TD_UNROLL
-      for (i32 j = 0; j < kRun; ++j) run[j] = base + j * stride < n_groups ? maxima[base + j * stride] : -kInfinity;
+      for (i32 j = 0; j < kRun; ++j)
+        run[j] = base + j * stride < n_groups ? maxima[base + j * stride] : -kInfinity;
       least = max_or_nan(least, maximum_of(run));
     }
     return least;
@@ -155,8 +155,9 @@ class Passes {
         TD_UNROLL
         for (i32 j = 0; j < kRun; ++j) {
           const i32 group = first + j * Hw::kThreads;
-          opens |=
-              groups.opens(group, group < end ? groups.values[group] : -kInfinity) ? 1U << j : 0;
+          opens |= groups.opens(group, group < end ? groups.values[group] : 0) & (group < end)
+                       ? 1U << j
+                       : 0;
         }
         if (opens == 0) continue;
         u32 at = Hw::fetch_add(&shared.n_open, static_cast<u32>(count_bits(opens)));

@@ -1,23 +1,48 @@
 #include "cuda/quick_plan.h"
 
 namespace tokendraw::cuda {
+namespace {
+
+// Each returns whether the plan has a place for the stage.
+
+template <class S>
+bool place(QuickPlan::Cut<S>& cut, const S& stage, const Temperature& temperature) {
+  const bool was_free = !cut.is_on;
+  cut = {true, stage, temperature};
+  return was_free;
+}
+
+bool add(QuickPlan& plan, const FixedTemperature& stage) {
+  plan.temperature = plan.temperature * stage.temperature;
+  return true;
+}
+
+bool add(QuickPlan& plan, const TopK& stage) {
+  // Only a top_k of 1 gives the same before top_p as after it.
+  if (plan.top_p.is_on && stage.k > 1) return false;
+  plan.has_top_k |= stage.k <= plan.head;
+  plan.head = lesser(plan.head, stage.k);
+  return true;
+}
+
+bool add(QuickPlan& plan, const TopP& stage) { return place(plan.top_p, stage, plan.temperature); }
+
+bool add(QuickPlan& plan, const MinP& stage) {
+  return place(plan.top_p.is_on ? plan.late_min_p : plan.early_min_p, stage, plan.temperature);
+}
+
+}  // namespace
 
 QuickPlan QuickPlan::of(const Program& program) {
-    QuickPlan plan;
-    bool needs_total = false;
-    for (i32 i = 0; i < program.size; ++i) {
-      const Instruction& instruction = program.stages[i];
-      const bool is_usual = instruction.visit<UsualStages>([&]<class S>(const S& stage) {
-        if constexpr (std::is_same_v<S, TopP>) needs_total = true;
-        if (needs_total || (plan.head > 0 && plan.must_cut_by < 0)) return;
-        if constexpr (std::is_same_v<S, MinP>) plan = {kMostQuickHead, i};
-        if constexpr (std::is_same_v<S, TopK>) {
-          if (stage.k <= kMostQuickHead) plan = {stage.k, -1};
-        }
-      });
-      if (i < program.edits_end ? !instruction.edits() : !is_usual) return {};
+  QuickPlan plan{.head = kMostQuickHead};
+  for (i32 i = 0; i < program.size; ++i) {
+    bool fits = program.stages[i].edits();
+    if (i >= program.edits_end) {
+      program.stages[i].visit<UsualStages>([&](const auto& stage) { fits = add(plan, stage); });
     }
-    return plan;
+    if (!fits) return {};
   }
+  return plan.has_top_k || plan.early_min_p.is_on ? plan : QuickPlan{};
+}
 
 }  // namespace tokendraw::cuda

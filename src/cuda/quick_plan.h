@@ -1,4 +1,5 @@
-// Decides, once for a request, whether cuda/quick_step.h can serve it.
+// Decides, once for a request, whether cuda/quick_step.h can serve it, and works out the
+// temperature that each of its stages meets.
 #pragma once
 
 #include "stages/program.h"
@@ -8,8 +9,19 @@ namespace tokendraw::cuda {
 inline constexpr i32 kMostQuickHead = 64;
 
 struct QuickPlan {
-  i32 head = 0;          // how many tokens to list; 0: there is no quick way
-  i32 must_cut_by = -1;  // a min_p that must leave fewer than that, or -1 where top_k suffices
+  template <class S>
+  struct Cut {
+    bool is_on = false;
+    S stage{};
+    Temperature temperature;
+  };
+
+  i32 head = 0;            // how many tokens to list; 0: there is no quick way
+  bool has_top_k = false;  // if not, min_p must end inside the head
+  Cut<MinP> early_min_p;
+  Cut<TopP> top_p;
+  Cut<MinP> late_min_p;
+  Temperature temperature;  // of the draw
 
   static QuickPlan of(const Program& program);
 };

@@ -1,12 +1,55 @@
-// A quicker way through the usual request: edits, then only the usual stages, the first cut being
-// a small top_k or a min_p. Such cuts keep a prefix, so the stages can run on the row's head alone,
-// as long as one of them ends inside it before top_p needs a total. It is only a speed-up: it runs
-// the same stages on the same ShortList, and gives up wherever run_step has to decide.
+// A quicker way through the usual request: edits, then only the usual stages, with a small top_k or
+// a min_p before any top_p. Those cuts keep a prefix, so they can run on the row's head alone. It
+// is only a speed-up, and gives up wherever run_step has to decide.
 #pragma once
 
 #include "cuda/head.h"
 
 namespace tokendraw::cuda {
+
+// The head as a row for the cuts, in one warp's registers: a lane holds two neighbouring ranks.
+template <class Hw>
+class WarpList : public Scale {
+ public:
+  TD_FN WarpList(const Key* keys, i32 size)
+      : Scale(logit_of(keys[0]), {}),
+        size_(size),
+        logits_{logit_of(keys[rank()]), logit_of(keys[rank() + 1])} {}
+
+  [[nodiscard]] TD_FN i32 size() const { return size_; }
+
+  template <class S>
+  TD_FN void apply(const QuickPlan::Cut<S>& cut, Step& step) {
+    if (!cut.is_on) return;
+    temperature_ = cut.temperature;
+    cut.stage.apply(*this, step);
+  }
+
+  TD_FN void keep_from(float logit, i32 min_keep) {
+    keep(logits_[0] >= logit, logits_[1] >= logit, min_keep);
+  }
+
+  TD_FN void keep_mass(float p, i32 min_keep) {
+    const Weigher weights = weigher();
+    const Mass first = weights.mass(rank() < size_ ? logits_[0] : -kInfinity);
+    const Mass second = weights.mass(rank() + 1 < size_ ? logits_[1] : -kInfinity);
+    const Scanned sums = Hw::warp_scan(first + second);
+    const Mass target = mass_to_reach(p, sums.total);
+    keep(sums.upto - first - second < target, sums.upto - second < target, min_keep);
+  }
+
+ private:
+  TD_FN static i32 rank() { return 2 * Hw::thread(); }
+
+  // The ranks that pass are a prefix.
+  TD_FN void keep(bool first, bool second, i32 min_keep) {
+    const u32 own = (first & (rank() < size_) ? 1 : 0) + (second & (rank() + 1 < size_) ? 1 : 0);
+    size_ = lesser(size_, greater(static_cast<i32>(Hw::warp_sum(own)), greater(min_keep, 1)));
+  }
+
+  i32 size_;
+  float logits_[2];
+};
 
 template <class Hw>
 TD_OUTLINE void apply_leading_edits() {
@@ -20,29 +63,35 @@ TD_OUTLINE void apply_leading_edits() {
 
 // Returns false where run_step must go on. Otherwise the first warp has the token.
 template <class Hw>
-TD_FN bool quick_step(Token& token) {
-  static_assert(kMostQuickHead + kWarpSize <= Hw::kThreads);
+TD_FN bool quick_step(const RawRow& row, const Route& route, Token& token) {
+  static_assert(kMostQuickHead == 2 * kWarpSize && kMostQuickHead + kWarpSize <= Hw::kThreads);
   Shared& shared = Hw::shared();
-  const Program& program = shared.slot.program;
-  const QuickPlan plan = shared.slot.quick;
-  if (program.edits_end > 0) apply_leading_edits<Hw>();
-  const i32 listed = QuickHead<Hw>::list(plan.head);
+  const QuickPlan& plan = shared.slot.quick;
+  if (route.has_edits) apply_leading_edits<Hw>();
+  const i32 listed = QuickHead<Hw>::list(row, route.has_edits, route.quick_head);
   if (listed == 0) return false;
 
-  // The first warp cuts while the next ones make the noise.
-  ShortList<WarpTeam<Hw>> list({}, Scale(logit_of(shared.list[0])), shared.list, listed);
+  // The first warp cuts while the next two run the race for the whole head.
+  i32 kept = 0;
   bool undecided = false;
   if (Hw::thread() < kWarpSize) {
-    TD_NO_UNROLL
-    for (i32 i = program.edits_end; i < program.size; ++i) {
-      program.stages[i].template visit<UsualStages>([&](const auto& stage) { stage.apply(list, shared.step); });
-      undecided |= i == plan.must_cut_by && list.size() == plan.head;
-    }
+    WarpList<Hw> list(shared.list, listed);
+    list.apply(plan.early_min_p, shared.step);
+    undecided = !plan.has_top_k && list.size() == plan.head;
+    list.apply(plan.top_p, shared.step);
+    list.apply(plan.late_min_p, shared.step);
+    kept = list.size();
   } else if (const i32 i = Hw::thread() - kWarpSize; i < listed) {
-    shared.head.noise[i] = shared.step.noise.token(id_of(shared.list[i]));
+    const Key key = shared.list[i];
+    const float weight = Weigher(logit_of(shared.list[0]), plan.temperature).weight(logit_of(key));
+    shared.head.tickets[i] = ticket(shared.step.noise.token(id_of(key)), weight, id_of(key));
   }
   if (Hw::barrier_any(undecided)) return false;
-  if (Hw::thread() < kWarpSize) token = list.winner([&](i32 i) { return shared.head.noise[i]; });
+  if (const i32 i = Hw::thread(); i < kWarpSize) {
+    const u64* tickets = shared.head.tickets;
+    token = holder_of(WarpTeam<Hw>::max(
+        greater(i < kept ? tickets[i] : 0, i + kWarpSize < kept ? tickets[i + kWarpSize] : 0)));
+  }
   return true;
 }
 

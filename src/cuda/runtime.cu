@@ -11,7 +11,7 @@ namespace tokendraw::cuda {
 namespace {
 
 template <class Launch>
-__global__ void __launch_bounds__(Hardware::kThreads, 2)
+__global__ void __launch_bounds__(Hardware::kThreads, 1)
     kernel(const __grid_constant__ Launch launch) {
   run_block<Hardware>(launch);
 }
@@ -37,7 +37,7 @@ class HardwareRuntime final : public Runtime {
     check(cudaFuncSetAttribute(kernel<StepLaunch>, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                shared),
           "reserving shared memory");
-    limits_.least_share = 4096;
+    limits_.least_share = 32 << 10;
     limits_.shared_bytes = static_cast<u32>(shared);
     limits_.has_clusters = compiled.ptxVersion >= 90 && attribute(cudaDevAttrClusterLaunch) != 0;
     if (limits_.has_clusters) {
@@ -47,8 +47,8 @@ class HardwareRuntime final : public Runtime {
     }
     const int processors = attribute(cudaDevAttrMultiProcessorCount);
     for (i32 parts = 2; parts <= Limits::kMostParts; ++parts) {
-      const bool fits = !limits_.has_clusters || runs_clusters_of(parts);
-      limits_.rows_at_once[parts] = fits ? processors / parts : 0;
+      limits_.rows_at_once[parts] =
+          limits_.has_clusters ? clusters_at_once(parts) : processors / parts;
     }
   }
 
@@ -138,15 +138,15 @@ class HardwareRuntime final : public Runtime {
         .numAttrs = shape.clustered ? 1U : 0U});
   }
 
-  // Even where each block takes all the shared memory that it may.
-  [[nodiscard]] bool runs_clusters_of(i32 parts) const {
+  // Fewer than the processors would suggest, since a cluster lies within one group of them.
+  [[nodiscard]] i32 clusters_at_once(i32 parts) const {
     int count = 0;
     const Shape shape{.parts = parts, .clustered = true, .shared_bytes = limits_.shared_bytes};
     const cudaError_t error = configured(1, shape, nullptr, [&](const cudaLaunchConfig_t& config) {
       return cudaOccupancyMaxActiveClusters(&count, kernel<StepLaunch>, &config);
     });
     if (error != cudaSuccess) cudaGetLastError();
-    return error == cudaSuccess && count > 0;
+    return error == cudaSuccess ? count : 0;
   }
 
   template <class Launch>

@@ -15,19 +15,20 @@ TD_FN float own_maximum(float (&parts)[kOctetsInGroup]) {
     for (i32 i = 0; i < half; ++i) {
       const float given = upper ? parts[i] : parts[i + half];
       const float kept = upper ? parts[i + half] : parts[i];
-      parts[i] = max_or_nan(kept, bits_as<float>(Hw::shuffle_xor(bits_as<u32>(given), half)));
+      parts[i] = max_or_nan(kept, shuffled<Hw>(given, half));
     }
   }
   return parts[0];
 }
 
 // Reads the groups [begin, end) of any row, kLayers times eight loads a thread at a time.
-// `while_loading` runs once, after the first loads are issued.
+// `while_loading` runs once, after the first loads are issued, and returns where the maxima go.
 template <class Hw, i32 kLayers, class Reader, class WhileLoading>
-TD_FN void scan_with(Reader reader, i32 begin, i32 end, float* maxima, WhileLoading while_loading) {
+TD_FN float* scan_with(Reader reader, i32 begin, i32 end, WhileLoading while_loading) {
   constexpr i32 kAcross = Hw::kThreads / kOctetsInGroup;  // the groups that one load covers
   const i32 lane = Hw::thread() & (kOctetsInGroup - 1);
   const i32 column = Hw::thread() >> 3;
+  float* maxima = nullptr;
   i32 base = begin;
   TD_NO_UNROLL
   do {
@@ -41,7 +42,7 @@ TD_FN void scan_with(Reader reader, i32 begin, i32 end, float* maxima, WhileLoad
             reader.load(lesser(base + layer * Hw::kThreads + i * kAcross + column, end - 1), lane);
       }
     }
-    if (base == begin) while_loading();
+    if (base == begin) maxima = while_loading();
     TD_UNROLL
     for (i32 layer = 0; layer < kLayers; ++layer) {
       if (base + layer * Hw::kThreads >= end) break;
@@ -54,6 +55,7 @@ TD_FN void scan_with(Reader reader, i32 begin, i32 end, float* maxima, WhileLoad
     }
     base += kLayers * Hw::kThreads;
   } while (base < end);
+  return maxima;
 }
 
 // Whole groups of an aligned row with no mask. A maximum does not care which logits a thread holds.
@@ -65,7 +67,9 @@ struct FloatReader {
     return {load_quad(at), load_quad(at + kOctetsInGroup), 0};
   }
 
-  TD_FN static float maximum(const RawOctet& raw) { return maximum_of(widened<DType::f32>(raw).logits); }
+  TD_FN static float maximum(const RawOctet& raw) {
+    return maximum_of(widened<DType::f32>(raw).logits);
+  }
 };
 
 template <DType kType>
@@ -117,27 +121,29 @@ struct AnyReader {
 template <class Hw>
 TD_OUTLINE void scan_any(RawRow row, i32 begin, i32 end, float* maxima) {
   if (row.type == DType::bf16) {
-    scan_with<Hw, 1>(AnyReader<DType::bf16>{row}, begin, end, maxima, [] {});
+    scan_with<Hw, 1>(AnyReader<DType::bf16>{row}, begin, end, [=] { return maxima; });
   } else if (row.type == DType::f32) {
-    scan_with<Hw, 1>(AnyReader<DType::f32>{row}, begin, end, maxima, [] {});
+    scan_with<Hw, 1>(AnyReader<DType::f32>{row}, begin, end, [=] { return maxima; });
   } else {
-    scan_with<Hw, 1>(AnyReader<DType::f16>{row}, begin, end, maxima, [] {});
+    scan_with<Hw, 1>(AnyReader<DType::f16>{row}, begin, end, [=] { return maxima; });
   }
 }
 
 template <class Hw, class WhileLoading>
-TD_FN void scan(const RawRow& row, i32 begin, i32 end, float* maxima, WhileLoading while_loading) {
+TD_FN float* scan(const RawRow& row, i32 begin, i32 end, WhileLoading while_loading) {
   const auto* quads = static_cast<const Quad*>(row.data);
-  
+
   const i32 plain_end = row.is_plain() ? greater(lesser(row.n_vocab >> 6, end), begin) : begin;
+  float* maxima = nullptr;
   if (row.type == DType::bf16) {
-    scan_with<Hw, 2>(HalfReader<DType::bf16>{quads}, begin, plain_end, maxima, while_loading);
+    maxima = scan_with<Hw, 2>(HalfReader<DType::bf16>{quads}, begin, plain_end, while_loading);
   } else if (row.type == DType::f32) {
-    scan_with<Hw, 1>(FloatReader{quads}, begin, plain_end, maxima, while_loading);
+    maxima = scan_with<Hw, 1>(FloatReader{quads}, begin, plain_end, while_loading);
   } else {
-    scan_with<Hw, 2>(HalfReader<DType::f16>{quads}, begin, plain_end, maxima, while_loading);
+    maxima = scan_with<Hw, 2>(HalfReader<DType::f16>{quads}, begin, plain_end, while_loading);
   }
   if (plain_end < end) scan_any<Hw>(row, plain_end, end, maxima);
+  return maxima;
 }
 
 }  // namespace tokendraw::cuda

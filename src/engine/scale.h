@@ -16,7 +16,7 @@ struct Head {
 class Scale {
  public:
   Scale() = default;
-  TD_FN explicit Scale(float top) : top_(top) {}
+  TD_FN Scale(float top, const Temperature& temperature) : top_(top), temperature_(temperature) {}
 
   // The largest surviving logit.
   [[nodiscard]] TD_FN float top() const { return top_; }

@@ -98,21 +98,14 @@ class ShortList : public Scale {
     temperature_ = {};
   }
 
-  [[nodiscard]] TD_FN i32 size() const { return size_; }
-
-  // noise_at(i) is the noise of the token at rank i.
-  template <class NoiseAt>
-  TD_FN Token winner(NoiseAt noise_at) {
-    return holder_of(max_over(team_, size_, [=, keys = keys_, weights = weigher()](i32 i) {
-      return ticket(noise_at(i), weights.weight(logit_of(keys[i])), id_of(keys[i]));
-    }));
-  }
-
   TD_FN Key draw(const Noise& noise) {
     if (size_ == 1) return keys_[0];
     const Key* keys = keys_;
-    const Token drawn = winner([=](i32 i) { return noise.token(id_of(keys[i])); });
-    return max_over(team_, size_, [=](i32 i) { return id_of(keys[i]) == drawn ? keys[i] : 0; });
+    const Token winner = holder_of(max_over(team_, size_, [=, weights = weigher()](i32 i) {
+      const Token id = id_of(keys[i]);
+      return ticket(noise.token(id), weights.weight(logit_of(keys[i])), id);
+    }));
+    return max_over(team_, size_, [=](i32 i) { return id_of(keys[i]) == winner ? keys[i] : 0; });
   }
 
   TD_FN i32 rank_into(Key* ranked, i32 capacity) {

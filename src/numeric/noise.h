@@ -85,12 +85,14 @@ struct Noise {
   }
 
   [[nodiscard]] TD_FN float token(Token id, const GroupNoise& its_group) const {
-    const Block128 own = block(kToken, id);
-    const float extra = exponential(own.a, own.b);
-    return its_group.least + (member_of(id) == its_group.leader ? 0 : extra);
+    return member(id, block(kToken, id), its_group);
   }
 
-  [[nodiscard]] TD_FN float token(Token id) const { return token(id, group(group_of(id))); }
+  // The token's own block comes first, so that a device can compute all three side by side.
+  [[nodiscard]] TD_FN float token(Token id) const {
+    const Block128 own = block(kToken, id);
+    return member(id, own, group(group_of(id)));
+  }
 
   // Uniform on [0, 1).
   [[nodiscard]] TD_FN double coin(Coin which) const {
@@ -100,6 +102,11 @@ struct Noise {
 
  private:
   enum Level : std::uint8_t { kLeading, kGroup, kToken, kCoin };
+
+  TD_FN static float member(Token id, const Block128& own, const GroupNoise& its_group) {
+    const float extra = exponential(own.a, own.b);
+    return its_group.least + (member_of(id) == its_group.leader ? 0 : extra);
+  }
 
   [[nodiscard]] TD_FN Block128 block(Level level, i32 index) const {
     const u32 what = static_cast<u32>(purpose) << 24 | static_cast<u32>(level) << 22;

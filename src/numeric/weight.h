@@ -33,7 +33,9 @@ TD_FN double to_real(Mass mass) { return static_cast<double>(static_cast<i64>(ma
 // The least mass that counts as `share` of `total`. It is at least 1 and never falls as total
 // grows.
 TD_FN Mass mass_to_reach(double share, Mass total) {
-  return static_cast<Mass>(static_cast<i64>(share * (1 - kSlack) / kMassUnit * to_real(total))) + 1;
+  return static_cast<Mass>(static_cast<i64>(share * (1 - kSlack) *
+                                            static_cast<double>(static_cast<i64>(total)))) +
+         1;
 }
 
 // The product of a chain's temperatures so far.
@@ -42,23 +44,28 @@ class Temperature {
   Temperature() = default;
 
   // value is positive.
-  TD_FN explicit Temperature(double value) : value_(bounded(value)), inverse_(1 / value_) {}
+  TD_FN explicit Temperature(double value) : Temperature(value, 1 / bounded(value)) {}
 
   [[nodiscard]] TD_FN Temperature operator*(const Temperature& other) const {
-    Temperature product;
-    product.value_ = bounded(value_ * other.value_);
-    product.inverse_ = bounded(inverse_ * other.inverse_);
-    return product;
+    return {value_ * other.value_, inverse_ * other.inverse_};
   }
 
+  // What turns a difference of logits into a power of two.
+  [[nodiscard]] TD_FN float scale() const { return scale_; }
   [[nodiscard]] TD_FN double value() const { return value_; }
   [[nodiscard]] TD_FN double inverse() const { return inverse_; }
 
  private:
+  TD_FN Temperature(double value, double inverse)
+      : value_(bounded(value)),
+        inverse_(bounded(inverse)),
+        scale_(saturate(greater(inverse_ * kLog2E, 0x1p-126))) {}
+
   TD_FN static double bounded(double x) { return clamped(x, 1e-100, 1e100); }
 
   double value_ = 1;
   double inverse_ = 1;
+  float scale_ = static_cast<float>(kLog2E);
 };
 
 // Turns logits into weights, relative to the largest surviving logit.
@@ -67,7 +74,7 @@ class Weigher {
   Weigher() = default;
 
   TD_FN Weigher(float top, const Temperature& temperature)
-      : top_(top), scale_(saturate(greater(temperature.inverse() * kLog2E, 0x1p-126))) {}
+      : top_(top), scale_(temperature.scale()) {}
 
   // logit - top; 0 for the top itself, even at +inf.
   [[nodiscard]] TD_FN float gap(float logit) const { return logit == top_ ? 0 : logit - top_; }
