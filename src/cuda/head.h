@@ -1,5 +1,5 @@
-// Sorts a row's best few tokens into the list, as WideRow::head does, in as few instructions as it
-// can: a block issues one about every six cycles here, so they are most of a small batch's time.
+// Finds and sorts a row's best few tokens, as WideRow::head does, in as few instructions as it can:
+// a warp issues one about every five cycles here, so they are most of a small batch's time.
 #pragma once
 
 #include "cuda/passes.h"
@@ -9,9 +9,16 @@ namespace tokendraw::cuda {
 template <class Hw>
 class QuickHead {
  public:
-  // Needs the maxima in shared memory, all known, and Shared::head zeroed. Returns how many tokens
-  // it listed, at most k; or 0, having changed nothing, for a NaN, no live token or many ties.
-  TD_FN static i32 list(const RawRow& row, bool has_edits, i32 k) {
+  struct Found {
+    i32 count = 0;  // 0 for a NaN, no live token or too many; nothing has changed then
+    float top = 0;
+    float bound = 0;
+  };
+
+  // Finds the tokens from bound_from(b) up, where at least k tokens reach b or all do, and b is the
+  // top for a k of 1. Needs the maxima in shared memory, all known, and Shared::head zeroed.
+  template <class BoundFrom>
+  TD_FN static Found find(const RawRow& row, bool has_edits, i32 k, BoundFrom bound_from) {
     Shared& shared = Hw::shared();
     const i32 n_groups = group_of(row.n_vocab + kGroupSize - 1);
     float own[kRun];
@@ -22,9 +29,9 @@ class QuickHead {
       most = max_or_nan(most, maximum_of(own));
     }
     most = Bins<Hw>::fill(most);
-    if (Hw::barrier_any(is_nan(most))) return 0;
+    if (Hw::barrier_any(is_nan(most))) return {};
 
-    const float bound = Bins<Hw>::kth(most, k);
+    const float bound = bound_from(Bins<Hw>::kth(most, k));
     TD_NO_UNROLL
     for (i32 base = 0; base < n_groups; base += kSpan) {
       if (base > 0) load_maxima(base, n_groups, own);
@@ -32,7 +39,7 @@ class QuickHead {
     }
     Hw::barrier();
     const auto n_octets = static_cast<i32>(shared.head.n_open) * kOctetsInGroup;
-    if (n_octets > kMostOpen * kOctetsInGroup) return 0;
+    if (n_octets > kMostOpen * kOctetsInGroup) return {};
     if (row.is_plain() && member_of(row.n_vocab) == 0 && !has_edits) {
       if (row.type == DType::bf16) collect_plain<DType::bf16>(row, n_octets, bound);
       if (row.type == DType::f32) collect_plain<DType::f32>(row, n_octets, bound);
@@ -46,9 +53,66 @@ class QuickHead {
     }
     Hw::barrier();
     const auto n_found = static_cast<i32>(shared.head.n_found);
-    if (n_found == 0 || n_found > kMostFound) return 0;
-    rank(n_found, bound, k);
-    return lesser(n_found, k);
+    return {n_found <= kMostFound ? n_found : 0, from_ordered(shared.head.top), bound};
+  }
+
+  // This thread's token of those found, or 0.
+  TD_FN static Key own_key(const Found& tokens) {
+    const u64 entry = found()[Hw::thread()];
+    const Key key =
+        make_key(bits_as<float>(static_cast<u32>(entry >> 32)), static_cast<Token>(entry));
+    return Hw::thread() < tokens.count ? key : 0;
+  }
+
+  // Puts the best k in the list, in order: a counting sort into buckets of logits, after which a
+  // key counts only those in its own.
+  TD_FN static void rank(const Found& tokens, i32 k) {
+    struct alignas(Quad) Pair {
+      Key keys[2];
+    };
+    Shared& shared = Hw::shared();
+    const i32 n_found = tokens.count;
+    const Key key = own_key(tokens);
+    const bool real = Hw::thread() < n_found;
+    // Where infinities make this NaN, it is so for the lowest logits or for all.
+
+    const float depth = (tokens.top - logit_of(key)) *
+                        rough_quotient(Shared::Head::kBuckets, tokens.top - tokens.bound);
+    const i32 bucket = real ? static_cast<i32>(fminf(depth, Shared::Head::kBuckets - 1)) : 0;
+    const u32 arrival = real ? Hw::fetch_add(&shared.head.counts[bucket], 1) : 0;
+    Hw::barrier();
+
+    Key* bucketed = found();
+    u32 begin = 0;
+    u32 end = 0;
+    // Zeros pad the keys to a multiple of 8.
+    if ((Hw::thread() & -kWarpSize) < n_found) {
+      const Quad* quads = reinterpret_cast<const Quad*>(shared.head.counts);
+      const Quad own = quads[Hw::thread() & (kWarpSize - 1)];
+      const Quad near = quads[bucket >> 2];
+      const u32 own_total = own.words[0] + own.words[1] + own.words[2] + own.words[3];
+      begin = Hw::shuffle(Hw::warp_sum_before(own_total), bucket >> 2);
+      TD_UNROLL
+      for (i32 i = 0; i < 3; ++i) begin += i < (bucket & 3) ? near.words[i] : 0;
+      end = begin + shared.head.counts[bucket];
+      bucketed[real ? begin + arrival : static_cast<u32>(Hw::thread())] = key;
+    }
+    Hw::barrier();
+
+    if (real && begin < static_cast<u32>(k)) {
+      u32 before[2] = {begin & ~7U, 0};
+      TD_NO_UNROLL
+      for (u32 base = begin & ~7U; base < end; base += 8) {
+        TD_UNROLL
+        for (i32 i = 0; i < 4; ++i) {
+          const Pair others = reinterpret_cast<const Pair*>(bucketed + base)[i];
+          before[0] += others.keys[0] > key ? 1 : 0;
+          before[1] += others.keys[1] > key ? 1 : 0;
+        }
+      }
+      shared.list[before[0] + before[1]] = key;
+    }
+    Hw::barrier();
   }
 
  private:
@@ -121,56 +185,6 @@ class QuickHead {
       if (places[i + 1] != places[i])
         *out++ = u64{bits_as<u32>(octet.logits[i])} << 32 | static_cast<u32>(index * kOctet + i);
     }
-  }
-
-  // A counting sort into buckets of logits, after which a key counts only those in its own.
-  TD_FN static void rank(i32 n_found, float bound, i32 k) {
-    struct alignas(Quad) Pair {
-      Key keys[2];
-    };
-    Shared& shared = Hw::shared();
-    const bool real = Hw::thread() < n_found;
-    const u64 entry = found()[real ? Hw::thread() : 0];
-    const auto logit = bits_as<float>(static_cast<u32>(entry >> 32));
-    const Key key = real ? make_key(logit, static_cast<Token>(entry)) : 0;
-    // Where infinities make this NaN, it is so for the lowest logits or for all.
-    const float top = from_ordered(shared.head.top);
-    const float depth = (top - logit) * rough_quotient(Shared::Head::kBuckets, top - bound);
-    const i32 bucket = static_cast<i32>(fminf(depth, Shared::Head::kBuckets - 1));
-    const u32 arrival = real ? Hw::fetch_add(&shared.head.counts[bucket], 1) : 0;
-    Hw::barrier();
-
-    Key* bucketed = found();
-    u32 begin = 0;
-    u32 end = 0;
-    // Zeros pad the keys to a multiple of 8.
-    if ((Hw::thread() & -kWarpSize) < n_found) {
-      const Quad* quads = reinterpret_cast<const Quad*>(shared.head.counts);
-      const Quad own = quads[Hw::thread() & (kWarpSize - 1)];
-      const Quad near = quads[bucket >> 2];
-      const u32 own_total = own.words[0] + own.words[1] + own.words[2] + own.words[3];
-      begin = Hw::shuffle(Hw::warp_sum_before(own_total), bucket >> 2);
-      TD_UNROLL
-      for (i32 i = 0; i < 3; ++i) begin += i < (bucket & 3) ? near.words[i] : 0;
-      end = begin + shared.head.counts[bucket];
-      bucketed[real ? begin + arrival : static_cast<u32>(Hw::thread())] = key;
-    }
-    Hw::barrier();
-
-    if (real && begin < static_cast<u32>(k)) {
-      u32 before[2] = {begin & ~7U, 0};
-      TD_NO_UNROLL
-      for (u32 base = begin & ~7U; base < end; base += 8) {
-        TD_UNROLL
-        for (i32 i = 0; i < 4; ++i) {
-          const Pair others = reinterpret_cast<const Pair*>(bucketed + base)[i];
-          before[0] += others.keys[0] > key ? 1 : 0;
-          before[1] += others.keys[1] > key ? 1 : 0;
-        }
-      }
-      shared.list[before[0] + before[1]] = key;
-    }
-    Hw::barrier();
   }
 
   TD_FN static float rough_quotient(float a, float b) {

@@ -37,8 +37,10 @@ class Passes {
     auto* halves = reinterpret_cast<u32*>(source().edited + group);
     const auto low = static_cast<u32>(bits);
     const auto high = static_cast<u32>(bits >> 32);
-    return (low != 0 ? Hw::fetch_or(halves, low) : 0) |
-           u64{high != 0 ? Hw::fetch_or(halves + 1, high) : 0} << 32;
+    if (low != 0 && high != 0)
+      return Hw::fetch_or(halves, low) | u64{Hw::fetch_or(halves + 1, high)} << 32;
+    const i32 half = low == 0 ? 1 : 0;
+    return u64{Hw::fetch_or(halves + half, low | high)} << (32 * half);
   }
 
   TD_FN static float largest_maximum() {
@@ -71,6 +73,11 @@ class Passes {
 
   template <class Tally>
   TD_FN Tally sweep(Key floor, Tally tally) {
+    const RawRow row = RawRow::of(source());
+    if (floor == kAnyLive && row.is_plain() && row.n_vocab % kOctet == 0 && !source().has_edits) {
+      sweep_plain(row, tally);
+      return tally;
+    }
     each_octet({source().maxima, floor}, [&](i32 index, Octet octet) {
       if (floor != kAnyLive) {
         TD_UNROLL
@@ -126,6 +133,23 @@ class Passes {
       least = max_or_nan(least, maximum_of(run));
     }
     return least;
+  }
+
+  // The whole row, with no list of groups.
+  template <class Tally>
+  TD_FN void sweep_plain(const RawRow& row, Tally& tally) {
+    const i32 last = row.n_vocab / kOctet - 1;
+    const auto load = [&](i32 octet) { return load_whole(row, row.type, lesser(octet, last)); };
+    RawOctet ahead[2] = {load(Hw::thread()), load(Hw::thread() + Hw::kThreads)};
+    TD_NO_UNROLL
+    for (i32 index = Hw::thread(); index <= last; index += Hw::kThreads) {
+      const Octet octet = widened(ahead[0], row.type);
+      ahead[0] = ahead[1];
+      ahead[1] = load(index + 2 * Hw::kThreads);
+      TD_UNROLL
+      for (const float logit : octet.logits) tally.add(logit);
+    }
+    tally.join(team_);
   }
 
   TD_OUTLINE static float bound_by_sorting(i32 k) {

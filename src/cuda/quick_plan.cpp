@@ -20,7 +20,7 @@ bool add(QuickPlan& plan, const FixedTemperature& stage) {
 bool add(QuickPlan& plan, const TopK& stage) {
   // Only a top_k of 1 gives the same before top_p as after it.
   if (plan.top_p.is_on && stage.k > 1) return false;
-  plan.has_top_k |= stage.k <= plan.head;
+  plan.has_top_k = true;
   plan.head = lesser(plan.head, stage.k);
   return true;
 }
@@ -34,7 +34,7 @@ bool add(QuickPlan& plan, const MinP& stage) {
 }  // namespace
 
 QuickPlan QuickPlan::of(const Program& program) {
-  QuickPlan plan{.head = kMostQuickHead};
+  QuickPlan plan{.head = kMaxVocabulary};
   for (i32 i = 0; i < program.size; ++i) {
     bool fits = program.stages[i].edits();
     if (i >= program.edits_end) {
@@ -42,7 +42,9 @@ QuickPlan QuickPlan::of(const Program& program) {
     }
     if (!fits) return {};
   }
-  return plan.has_top_k || plan.early_min_p.is_on ? plan : QuickPlan{};
+  if (plan.has_top_k) return plan.head <= kMostQuickHead ? plan : QuickPlan{};
+  plan.head = 1;
+  return plan.early_min_p.is_on && plan.early_min_p.stage.min_keep <= 1 ? plan : QuickPlan{};
 }
 
 }  // namespace tokendraw::cuda

@@ -16,8 +16,8 @@ struct QuickPlan {
     Temperature temperature;
   };
 
-  i32 head = 0;            // how many tokens to list; 0: there is no quick way
-  bool has_top_k = false;  // if not, min_p must end inside the head
+  i32 head = 0;  // top_k, or 1 where min_p sets the bound; 0: there is no quick way
+  bool has_top_k = false;
   Cut<MinP> early_min_p;
   Cut<TopP> top_p;
   Cut<MinP> late_min_p;

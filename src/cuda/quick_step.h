@@ -55,6 +55,12 @@ template <class Hw>
 TD_OUTLINE void apply_leading_edits() {
   Shared& shared = Hw::shared();
   const Program& program = shared.slot.program;
+  // All the history that the stages will read, in one round of misses.
+  shared.slot.state.each_step_read([](const void* array, i32 bytes) {
+    BlockTeam<Hw>::each(ceil_div(bytes, 128), [=](i32 line) {
+      Hw::prefetch(static_cast<const std::byte*>(array) + i64{line} * 128);
+    });
+  });
   WideRow<Passes<Hw>> row{Passes<Hw>()};
   for (i32 i = 0; i < program.edits_end; ++i) apply_edit(program.stages[i], row, shared.step);
   Passes<Hw>::refresh();
@@ -68,25 +74,38 @@ TD_FN bool quick_step(const RawRow& row, const Route& route, Token& token) {
   Shared& shared = Hw::shared();
   const QuickPlan& plan = shared.slot.quick;
   if (route.has_edits) apply_leading_edits<Hw>();
-  const i32 listed = QuickHead<Hw>::list(row, route.has_edits, route.quick_head);
-  if (listed == 0) return false;
+  const auto found = QuickHead<Hw>::find(row, route.has_edits, route.quick_head, [&](float bound) {
+    if (plan.has_top_k) return bound;
+    const auto& min_p = plan.early_min_p;
+    return greater(logit_reaching(Scale(bound, min_p.temperature), min_p.stage.log2_p), -kLargest);
+  });
+  if (found.count == 0) return false;
+  const auto ticket_of = [&](Key key) {
+    const float weight = Weigher(found.top, plan.temperature).weight(logit_of(key));
+    return ticket(shared.step.noise.token(id_of(key)), weight, id_of(key));
+  };
+  if (!plan.has_top_k && !plan.top_p.is_on) {
+    const Key key = QuickHead<Hw>::own_key(found);
+    token = holder_of(BlockTeam<Hw>::max(key != 0 ? ticket_of(key) : 0));
+    return true;
+  }
+  if (!plan.has_top_k && found.count > kMostQuickHead) return false;
+  const i32 listed = plan.has_top_k ? lesser(found.count, i32{route.quick_head}) : found.count;
+  QuickHead<Hw>::rank(found, listed);
 
   // The first warp cuts while the next two run the race for the whole head.
   i32 kept = 0;
-  bool undecided = false;
   if (Hw::thread() < kWarpSize) {
     WarpList<Hw> list(shared.list, listed);
     list.apply(plan.early_min_p, shared.step);
-    undecided = !plan.has_top_k && list.size() == plan.head;
+
     list.apply(plan.top_p, shared.step);
     list.apply(plan.late_min_p, shared.step);
     kept = list.size();
   } else if (const i32 i = Hw::thread() - kWarpSize; i < listed) {
-    const Key key = shared.list[i];
-    const float weight = Weigher(logit_of(shared.list[0]), plan.temperature).weight(logit_of(key));
-    shared.head.tickets[i] = ticket(shared.step.noise.token(id_of(key)), weight, id_of(key));
+    shared.head.tickets[i] = ticket_of(shared.list[i]);
   }
-  if (Hw::barrier_any(undecided)) return false;
+  Hw::barrier();
   if (const i32 i = Hw::thread(); i < kWarpSize) {
     const u64* tickets = shared.head.tickets;
     token = holder_of(WarpTeam<Hw>::max(

@@ -30,16 +30,16 @@ TD_FN float* scan_with(Reader reader, i32 begin, i32 end, WhileLoading while_loa
   const i32 column = Hw::thread() >> 3;
   float* maxima = nullptr;
   i32 base = begin;
+  decltype(reader.load(0, 0)) raw[kLayers][kOctetsInGroup] = {};
   TD_NO_UNROLL
   do {
-    decltype(reader.load(0, 0)) raw[kLayers][kOctetsInGroup];
     TD_UNROLL
     for (i32 layer = 0; layer < kLayers; ++layer) {
       if (base + layer * Hw::kThreads >= end) break;
       TD_UNROLL
       for (i32 i = 0; i < kOctetsInGroup; ++i) {
-        raw[layer][i] =
-            reader.load(lesser(base + layer * Hw::kThreads + i * kAcross + column, end - 1), lane);
+        const i32 group = base + layer * Hw::kThreads + i * kAcross + column;
+        if (group < end) raw[layer][i] = reader.load(group, lane);
       }
     }
     if (base == begin) maxima = while_loading();
@@ -63,7 +63,7 @@ struct FloatReader {
   const Quad* quads;
 
   [[nodiscard]] TD_FN RawOctet load(i32 group, i32 lane) const {
-    const Quad* at = quads + static_cast<u32>(group * 2 * kOctetsInGroup + lane);
+    const Quad* at = quads + lane + i64{group} * 2 * kOctetsInGroup;
     return {load_quad(at), load_quad(at + kOctetsInGroup), 0};
   }
 
@@ -77,7 +77,7 @@ struct HalfReader {
   const Quad* quads;
 
   [[nodiscard]] TD_FN Quad load(i32 group, i32 lane) const {
-    return load_quad(quads + static_cast<u32>(group * kOctetsInGroup + lane));
+    return load_quad(quads + lane + i64{group} * kOctetsInGroup);
   }
 
   TD_FN static float maximum(const Quad& quad) {

@@ -69,7 +69,7 @@ struct Threads {
 
   template <class Fetch, class Body>
   TD_FN static void each_fetched(i32 n, Fetch fetch, Body body) {
-    constexpr i32 kRun = 4;
+    constexpr i32 kRun = 6;
     TD_NO_UNROLL
     for (i32 base = rank(); base < n; base += kRun * kSize) {
       decltype(fetch(0)) fetched[kRun];

@@ -39,7 +39,10 @@ struct Source {
   }
 
   [[nodiscard]] TD_FN float raw(Token id) const {
-    return data != nullptr ? element(data, type, id) : -kInfinity;
+#ifndef __CUDA_ARCH__
+    if (data == nullptr) return -kInfinity;
+#endif
+    return element(data, type, id);
   }
 
   [[nodiscard]] TD_FN float logit(Token id) const {

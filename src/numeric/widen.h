@@ -29,8 +29,18 @@ TD_FN float widen(u16 bits, DType type) {
 }
 
 TD_FN float element(const void* row, DType type, i64 index) {
+#ifdef __CUDA_ARCH__
+  // With no branch, so that many such loads can be in flight.
+  const i32 wide = type == DType::f32 ? 1 : 0;
+  const u16* halves = static_cast<const u16*>(row) + (index << wide);
+  const u32 low = __ldg(halves);
+  const u32 high = __ldg(halves + wide);
+  const float half = widen_f16(static_cast<u16>(high));
+  return type == DType::f16 ? half : bits_as<float>(high << 16 | low * wide);
+#else
   if (type == DType::f32) return static_cast<const float*>(row)[index];
   return widen(static_cast<const u16*>(row)[index], type);
+#endif
 }
 
 }  // namespace tokendraw

@@ -14,7 +14,12 @@ namespace tokendraw {
 class Repeats {
  public:
   // window is the most tokens that will be searched at once. The memory starts zeroed.
-  void place(Arena& arena, i32 window) { starts_ = arena.take<i32>(window); }
+  void place(Arena& arena, i32 window) {
+    starts_ = arena.take<i32>(window);
+    window_ = window;
+  }
+
+  [[nodiscard]] TD_FN i32 window() const { return window_; }
 
   TD_FN void roll_back(i32 length) {
     if (covered_ > length) covered_ = 0;
@@ -113,7 +118,8 @@ class Repeats {
   };
 
   i32* starts_ = nullptr;  // by lag
-  i32 covered_ = 0;        // the history's length at the last call; 0 where starts_ is stale
+  i32 window_ = 0;
+  i32 covered_ = 0;  // the history's length at the last call; 0 where starts_ is stale
 };
 
 }  // namespace tokendraw

@@ -28,6 +28,9 @@ class TokenTable {
   [[nodiscard]] TD_FN i32 size() const { return static_cast<i32>(size_); }
   [[nodiscard]] TD_FN i32 limit() const { return limit_; }
 
+  // What operator[] reads first.
+  [[nodiscard]] TD_FN const u32* order() const { return used_; }
+
   // The entries, in no particular order.
   [[nodiscard]] TD_FN const Entry& operator[](i32 i) const { return slots_[used_[i]]; }
 
