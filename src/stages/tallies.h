@@ -73,7 +73,8 @@ TD_FN float round_up(double x) {
   return nearest < x ? from_ordered(ordered(nearest) + 1) : nearest;
 }
 
-// A threshold that ranks above +inf, and that no logit reaches.
+// A threshold that ranks above +inf, and that no logit reaches. It is for keep_from alone: as a
+// pass's floor it would open every group.
 inline constexpr float kUnreachable = std::numeric_limits<float>::quiet_NaN();
 
 // The least logit whose weight reaches 2^log2_weight.

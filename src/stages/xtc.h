@@ -25,6 +25,7 @@ struct Xtc {
     if (step.noise.coin(Coin::xtc) >= probability) return;
     const float edge =
         threshold > 0 ? logit_reaching(row, log2_f64(threshold * total_weight(row))) : -kLargest;
+    if (is_nan(edge)) return;  // kUnreachable
     const auto n_above =
         static_cast<i32>(row.count_from(floor_at(edge), [](Token) { return true; }));
     if (n_above < 2) return;

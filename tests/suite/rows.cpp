@@ -43,6 +43,7 @@ TEST_P(BackendSuite, FollowsTheReferenceWhereAllOrNoneReachAThreshold) {
       std::vector<float> values(n_vocab);
       std::fill_n(values.begin(), 3, top);
       rows.emplace_back(values);
+      rows.emplace_back(values, RowLayout{.ids = std::vector<Token>{0, 1, 2}});
     }
     for (const Settings& settings :
          {Settings{.epsilon_cutoff = 0.4F}, Settings{.xtc_probability = 1, .xtc_threshold = 0.4F},
