@@ -31,7 +31,7 @@ include(cmake/cuda.cmake)
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>")
 if(TOKENDRAW_SANITIZE)
   set(sanitize -fsanitize=${TOKENDRAW_SANITIZE} -fno-sanitize-recover=all)
-  add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${sanitize};-g1;-fno-omit-frame-pointer>")
+  add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${sanitize};-O1;-g1;-fno-omit-frame-pointer>")
   add_link_options("$<HOST_LINK:${sanitize}>")
 endif()
 

@@ -5,6 +5,7 @@ BUILD ?= build
 ENV := $(CURDIR)/.env
 CACHE := $(CURDIR)/.cache
 LLAMA_PREFIX ?= $(ENV)
+COMMA := ,
 PROMPT ?= Write a short story about a lighthouse keeper.
 
 export PATH := $(ENV)/bin:$(PATH)
@@ -57,6 +58,14 @@ run: export PROMPT := $(PROMPT)
 test: everything models
 	$(CTEST) --test-dir $(BUILD) --output-on-failure -j $(CMAKE_BUILD_PARALLEL_LEVEL) $(ARGS)
 
+# The library's own suites under sanitizers, with the emulated CUDA back end. SANITIZE picks others.
+.PHONY: test-sanitize
+test-sanitize:
+	$(MAKE) build BUILD=$(BUILD)-sanitize SANITIZE=$(or $(SANITIZE),address$(COMMA)undefined) \
+	  TARGET="test-cpu test-cuda-emulated" CMAKE_ARGS='-DTOKENDRAW_CUDA=OFF $(CMAKE_ARGS)'
+	TOKENDRAW_EFFORT=0.25 $(CTEST) --test-dir $(BUILD)-sanitize --output-on-failure \
+	  -j $(CMAKE_BUILD_PARALLEL_LEVEL) -R '^(cpu|cuda-emulated)$$'
+
 # Builds a recent llama.cpp, then tokendraw against it, and runs the llama.cpp tests there.
 .PHONY: test-llama-recent
 test-llama-recent: env models
@@ -76,11 +85,12 @@ bench: configure models .cache/logits/history.json
 .cache/flashinfer/flashinfer: | $(ENV_STAMP)
 	$(PYTHON) -m pip install --no-deps --no-compile --target $(@D) flashinfer-python==0.6.18
 
-.PHONY: bench-cuda
-bench-cuda: .cache/flashinfer/flashinfer .cache/logits/history.json
-	$(MAKE) build BUILD=$(BUILD)-gpu TARGET=tokendraw-bench-cuda \
-	  CMAKE_ARGS='-DTOKENDRAW_BENCH_CUDA=ON -DTOKENDRAW_FLASHINFER="$(CACHE)/flashinfer" $(CMAKE_ARGS)'
-	$(BUILD)-gpu/bin/tokendraw-bench-cuda $(ARGS)
+.PHONY: gpu-deps check-gpu
+gpu-deps: .cache/flashinfer/flashinfer .cache/logits/history.json
+	scripts/copy-gpu-deps.sh .cache/gpu-deps
+
+check-gpu: gpu-deps
+	scripts/check-gpu.sh .cache/gpu-deps $(ARGS)
 
 include python/python.mk
 
@@ -91,4 +101,4 @@ format: env
 	scripts/lint.sh --format
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-install $(BUILD)-gpu $(BUILD)-recent
+	rm -rf $(BUILD) $(BUILD)-install $(BUILD)-gpu $(BUILD)-recent $(BUILD)-sanitize

@@ -18,8 +18,10 @@ target_compile_options(tokendraw PRIVATE
 # The shared arithmetic is plain loops, which GCC vectorises only at this level.
 # Its scheduler then interleaves the copies of an unrolled loop.
 set(interleave "$<$<CXX_COMPILER_ID:GNU>:-fweb;-fschedule-insns;-fsched-pressure>")
-set_source_files_properties(cpu/kernel.cpp PROPERTIES
-  COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O3;${interleave}>")
+if(NOT TOKENDRAW_SANITIZE)
+  set_source_files_properties(cpu/kernel.cpp PROPERTIES
+    COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O3;${interleave}>")
+endif()
 # The emulator's time goes to switching threads, so more optimisation would only slow the build.
 set_source_files_properties(cuda/runtime_emulated.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
@@ -28,7 +30,8 @@ if(TOKENDRAW_CUDA)
   # The same rule for rounding; ptxas reports registers and spills.
   target_compile_options(tokendraw PRIVATE
     $<$<COMPILE_LANGUAGE:CUDA>:--fmad=false --ftz=false --prec-div=true --prec-sqrt=true
-                               -Xcompiler=-ffp-contract=off,-fno-strict-aliasing -Xptxas=-v>)
+                               -Xcompiler=-ffp-contract=off,-fno-strict-aliasing -Xptxas=-v
+                               --threads=2>)
   set_target_properties(tokendraw PROPERTIES CUDA_STANDARD 20 CUDA_VISIBILITY_PRESET hidden)
 else()
   target_sources(tokendraw PRIVATE cuda/runtime_absent.cpp)

@@ -129,7 +129,7 @@ class Twins {
 };
 
 TEST(DeviceSampler, SequencesAdvanceThereAsTheyDoOnTheCpu) {
-  for (int seed = 0; seed < 50 * kEffort; ++seed) {
+  for (int seed = 0; seed < 4 + scaled(50 * kEffort); ++seed) {
     SCOPED_TRACE(seed);
     const int splits[] = {0, 1, 2, 3, 8};
     Twins twins(seed, seed % 3 == 0 ? 9001 : 640, 4, splits[seed % 5]);

@@ -21,6 +21,13 @@ inline std::string name_of_target(const testing::TestParamInfo<Target>& info) {
 
 inline void PrintTo(const Target& target, std::ostream* out) { *out << target.name; }
 
+// TOKENDRAW_EFFORT scales the number of cases, for a long hunt or a slow tool.
+inline int scaled(double cases) {
+  const char* effort = std::getenv("TOKENDRAW_EFFORT");
+  return static_cast<int>(
+      std::ceil(cases * (effort != nullptr ? std::strtod(effort, nullptr) : 1)));
+}
+
 class BackendSuite : public testing::TestWithParam<Target> {
  protected:
   static Sampler sampler_for(std::int32_t n_vocab) { return Sampler(n_vocab, GetParam().options); }
@@ -28,12 +35,7 @@ class BackendSuite : public testing::TestWithParam<Target> {
   // What every target must equal, bit for bit.
   static Sampler baseline_for(std::int32_t n_vocab) { return Sampler(n_vocab); }
 
-  // TOKENDRAW_EFFORT scales it further, for a long hunt.
-  static int cases(int usual) {
-    const char* effort = std::getenv("TOKENDRAW_EFFORT");
-    return static_cast<int>(std::ceil(usual * GetParam().effort *
-                                      (effort != nullptr ? std::strtod(effort, nullptr) : 1)));
-  }
+  static int cases(int usual) { return scaled(usual * GetParam().effort); }
 
   // Fails for each seed that `fault` gives a message for, and stops at the tenth.
   template <class Fault>

@@ -1,0 +1,42 @@
+// Requests that the GPU's quick route serves, on rows that it must sometimes give up on.
+#include "cuda/backend.h"
+#include "suite/backend_suite.h"
+
+namespace tokendraw::test {
+namespace {
+
+Settings usual_settings(Random& random) {
+  Settings settings{.seed = random.bits() >> 33,
+                    .temperature = random.pick({1.0, 0.8, 3.0, 0.0, 1e-40})};
+  settings.top_k = random.pick({0, 1, 2, 40, 63, 64, 65});
+  settings.top_p = random.pick({1.F, 0.F, 0.5F, 0.95F});
+  settings.min_p = random.pick({0.F, 1e-3F, 0.05F, 0.6F, 1.F});
+  settings.min_keep = random.pick({0, 0, 3, 70});
+  settings.repeat_penalty = random.pick({1.F, 1.F, 1.4F});
+  std::vector order{Stage::top_k, Stage::top_p, Stage::min_p, Stage::temperature};
+  if (random.chance(0.5)) random.shuffle(order);
+  order.insert(order.begin(), Stage::penalties);
+  settings.samplers = order;
+  return settings;
+}
+
+TEST(QuickRoute, DrawsTheCpusToken) {
+  constexpr int kWidest = 140'032;
+  Sampler device(kWidest, {.backend = kBackend});
+  Sampler cpu(kWidest);
+  for (int seed = 0; seed < scaled(2000 * kEffort) && !HasFailure(); ++seed) {
+    Random random(seed);
+    const int n_vocab = seed % 40 == 0 ? kWidest : random.pick({3, 64, 1000, 8192, 20'001});
+    const Row row = random_row(random, n_vocab, std::min(n_vocab, 6));
+    Sequence sequence(Request(usual_settings(random), n_vocab));
+    sequence.accept_prompt(random.tokens(9, std::min(n_vocab, 6)));
+    for (int step = 0; step < 3; ++step) {
+      const Observation expected = observe(cpu, sequence, row, {});
+      EXPECT_EQ(difference(observe(device, sequence, row, {}), expected), "") << "seed " << seed;
+      sequence.accept(std::max(expected.draw.token, 0));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace tokendraw::test
