@@ -1,4 +1,5 @@
-file(GLOB sources CONFIGURE_DEPENDS api/*.cpp capi/*.cpp cpu/*.cpp cuda/*.cpp request/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS api/*.cpp capi/*.cpp cpu/*.cpp cuda/*.cpp request/*.cpp
+  speculate/*.cpp)
 list(FILTER sources EXCLUDE REGEX "runtime_absent")
 
 add_library(tokendraw SHARED ${sources})

@@ -2,8 +2,10 @@
 #pragma once
 
 #include "tokendraw/device.h"
+#include "tokendraw/plan.h"
 #include "tokendraw/request.h"
 #include "tokendraw/sampler.h"
 #include "tokendraw/sequence.h"
 #include "tokendraw/settings.h"
+#include "tokendraw/speculate.h"
 #include "tokendraw/vocabulary.h"

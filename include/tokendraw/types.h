@@ -33,6 +33,7 @@ enum class Status : std::int32_t {
   no_candidate,  // every token is banned
   history_full,  // a sequence on a device has used up the capacity that it reserved
   no_sequence,   // on a device, the row names a slot that is empty or does not exist
+  bad_draft,     // in block verification, a set is no distribution or lacks its token
 };
 
 TOKENDRAW_API std::string_view name_of(Status status);

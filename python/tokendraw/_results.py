@@ -15,6 +15,7 @@ class Status(enum.IntEnum):
     no_candidate = 2
     history_full = 3
     no_sequence = 4
+    bad_draft = 5
 
 
 _CAUSES = {
@@ -22,6 +23,7 @@ _CAUSES = {
     Status.no_candidate: "every token is banned",
     Status.history_full: "the history has used up its capacity",
     Status.no_sequence: "the slot holds no sequence",
+    Status.bad_draft: "a draft set is no distribution, or lacks its token",
 }
 
 

@@ -28,6 +28,10 @@ inline void require_aligned(const char* name, const void* data, std::size_t alig
               " bytes");
 }
 
+inline void check_stride(const char* name, i64 stride, i32 row_size) {
+  if (stride != 0) within(name, stride, row_size, i64{1} << 36);
+}
+
 inline void check_tokens(const char* name, std::span<const Token> tokens, i32 n_vocab) {
   u32 largest = 0;
   for (const Token token : tokens) largest = greater(largest, static_cast<u32>(token));

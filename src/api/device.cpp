@@ -17,10 +17,6 @@ const DeviceOptions& checked(const DeviceOptions& options) {
   return options;
 }
 
-void check_stride(const char* name, i64 stride, i32 row_size) {
-  if (stride != 0) within(name, stride, row_size, i64{1} << 36);
-}
-
 i32 occupied(const cuda::Device& device, i32 slot) {
   if (device.is_empty(within("slot", slot, 0, device.n_slots() - 1))) {
     throw Error("slot: " + std::to_string(slot) + " holds no sequence");

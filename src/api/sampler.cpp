@@ -1,14 +1,11 @@
 #include <atomic>
 #include <string>
-#include <utility>
 
 #include "api/checks.h"
 #include "api/sampler_impl.h"
 
 namespace tokendraw {
 namespace {
-
-constexpr i32 kMostThreads = 1024;
 
 cpu::Kernel kernel_named(std::string_view name) {
   std::string known;
@@ -28,19 +25,12 @@ const u32* mask_of(const DrawOptions& options) {
   return options.mask.empty() ? nullptr : options.mask.data();
 }
 
-void check_batch(const Sampler::Impl& sampler, std::span<BatchRow> rows) {
-  static std::atomic<u64> batches = 0;
-  const u64 mark = ++batches;
-  for (const BatchRow& row : rows) {
-    if (row.sequence == nullptr) throw Error("batch: a row has no sequence");
-    if (std::exchange(row.sequence->impl().batch_mark, mark) == mark) {
-      throw Error("batch: two rows share a sequence");
-    }
-    sampler.check(*row.sequence, row.logits, row.options);
-  }
-}
-
 }  // namespace
+
+u64 next_batch_mark() {
+  static std::atomic<u64> batches = 0;
+  return ++batches;
+}
 
 Task task_of(const DrawOptions& options) {
   return {.first_stage = options.first_stage,
@@ -90,6 +80,31 @@ Draw Sampler::Impl::run(int worker, Sequence& sequence, const Logits& logits, co
                     {logits, mask, state.program(), state.state, task});
 }
 
+void Sampler::Impl::draw(std::span<BatchRow> rows, const Trial* proposal) {
+  check_batch(rows, [&](const BatchRow& row) { check(*row.sequence, row.logits, row.options); });
+  if (device) {
+    for (BatchRow& row : rows)
+      row.result = device->draw(*row.sequence, row.logits, row.options, proposal);
+    return;
+  }
+  workers.run(rows.size(), [&](int worker, std::size_t i) {
+    BatchRow& row = rows[i];
+    Task task = task_of(row.options);
+    task.trial = proposal;
+    row.result = run(worker, *row.sequence, row.logits, mask_of(row.options), task);
+  });
+}
+
+void Sampler::Impl::sample(std::span<BatchRow> rows, const Trial* proposal) {
+  for (const BatchRow& row : rows) {
+    if (row.sequence != nullptr) row.sequence->impl().reserve(1);
+  }
+  draw(rows, proposal);
+  for (const BatchRow& row : rows) {
+    if (row.result.status == Status::ok) row.sequence->impl().state.accept(row.result.token);
+  }
+}
+
 Sampler::Sampler(std::int32_t n_vocab, const SamplerOptions& options)
     : impl_(std::make_unique<Impl>(n_vocab, options)) {}
 
@@ -103,19 +118,7 @@ Draw Sampler::draw(Sequence& sequence, const Logits& logits, const DrawOptions& 
   return impl_->run(0, sequence, logits, mask_of(options), task_of(options));
 }
 
-void Sampler::draw(std::span<BatchRow> rows) {
-  check_batch(*impl_, rows);
-  if (impl_->device) {
-    for (BatchRow& row : rows)
-      row.result = impl_->device->draw(*row.sequence, row.logits, row.options);
-    return;
-  }
-  impl_->workers.run(rows.size(), [&](int worker, std::size_t i) {
-    BatchRow& row = rows[i];
-    row.result =
-        impl_->run(worker, *row.sequence, row.logits, mask_of(row.options), task_of(row.options));
-  });
-}
+void Sampler::draw(std::span<BatchRow> rows) { impl_->draw(rows, nullptr); }
 
 Draw Sampler::sample(Sequence& sequence, const Logits& logits, const DrawOptions& options) {
   sequence.impl().reserve(1);
@@ -124,15 +127,7 @@ Draw Sampler::sample(Sequence& sequence, const Logits& logits, const DrawOptions
   return result;
 }
 
-void Sampler::sample(std::span<BatchRow> rows) {
-  for (const BatchRow& row : rows) {
-    if (row.sequence != nullptr) row.sequence->impl().reserve(1);
-  }
-  draw(rows);
-  for (const BatchRow& row : rows) {
-    if (row.result.status == Status::ok) row.sequence->impl().state.accept(row.result.token);
-  }
-}
+void Sampler::sample(std::span<BatchRow> rows) { impl_->sample(rows, nullptr); }
 
 std::int32_t Sampler::n_vocab() const { return impl_->n_vocab; }
 std::string_view Sampler::simd() const { return impl_->kernel.name; }
@@ -155,6 +150,8 @@ std::string_view name_of(Status status) {
       return "history_full";
     case Status::no_sequence:
       return "no_sequence";
+    case Status::bad_draft:
+      return "bad_draft";
   }
   return "unknown";
 }

@@ -42,6 +42,10 @@ std::size_t Device::scratch_bytes(i32 n_vocab, i32 n_rows) {
          static_cast<std::size_t>(lesser(n_rows, kMostRowsAtOnce));
 }
 
+std::size_t Device::host_bytes(i32 n_slots) {
+  return sizeof(decltype(residents_)::value_type) * static_cast<std::size_t>(n_slots);
+}
+
 Device::Device(i32 n_slots, const DeviceOptions& options)
     : runtime_(options.backend == Backend::cuda ? hardware_runtime() : emulated_runtime()),
       forced_parts_(options.blocks_per_row),
@@ -129,13 +133,6 @@ Shape Device::shape_for(i32 n_vocab, DType type, i32 n_rows) const {
   return shape;
 }
 
-template <class Launch>
-void Device::launch_rows(Launch launch, i32 n_rows, Stream stream) {
-  for (launch.first_row = 0; launch.first_row < n_rows; launch.first_row += kMostRowsAtOnce) {
-    runtime_->launch(launch, lesser(n_rows - launch.first_row, kMostRowsAtOnce), stream);
-  }
-}
-
 StepLaunch Device::launch_of(const DeviceStep& step, i32 n_vocab) const {
   StepLaunch launch{.logits = static_cast<const std::byte*>(step.logits),
                     .masks = step.masks,
@@ -161,8 +158,11 @@ StepLaunch Device::launch_of(const DeviceStep& step, i32 n_vocab) const {
   return launch;
 }
 
-void Device::step(const DeviceStep& step, i32 n_vocab) {
-  launch_rows(launch_of(step, n_vocab), step.n_rows, step.stream);
+void Device::step(const DeviceStep& step, i32 n_vocab, const Trial* proposal) {
+  StepLaunch launch = launch_of(step, n_vocab);
+  launch.proposes = proposal != nullptr;
+  if (launch.proposes) launch.proposal = *proposal;
+  launch_rows(launch, step.n_rows, step.stream);
 }
 
 void Device::amend(AmendLaunch launch, i32 n_rows, Stream stream) {

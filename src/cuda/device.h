@@ -28,6 +28,8 @@ class Device {
   static std::size_t table_bytes(i32 n_slots);
   static std::size_t sequence_bytes(const Request& request, i32 capacity);
   static std::size_t scratch_bytes(i32 n_vocab, i32 n_rows);
+  static std::size_t verify_scratch_bytes(i32 n_vocab, i32 n_sequences);
+  static std::size_t host_bytes(i32 n_slots);
 
   void join(i32 slot, const Sequence& sequence, Stream stream);
   void leave(i32 slot, Stream stream);
@@ -36,7 +38,8 @@ class Device {
   // Into a sequence of the same request and capacity.
   void read(i32 slot, Sequence& sequence, Stream stream);
 
-  void step(const DeviceStep& step, i32 n_vocab);
+  void step(const DeviceStep& step, i32 n_vocab, const Trial* proposal = nullptr);
+  void verify(const DeviceDrafts& drafts, Verification mode, i32 n_vocab);
   void amend(AmendLaunch launch, i32 n_rows, Stream stream);
 
   [[nodiscard]] Runtime& runtime() const { return *runtime_; }
@@ -62,5 +65,12 @@ class Device {
   u32* arrivals_ = nullptr;
   std::vector<std::optional<Resident>> residents_;
 };
+
+template <class Launch>
+void Device::launch_rows(Launch launch, i32 n_rows, Stream stream) {
+  for (launch.first_row = 0; launch.first_row < n_rows; launch.first_row += kMostRowsAtOnce) {
+    runtime_->launch(launch, lesser(n_rows - launch.first_row, kMostRowsAtOnce), stream);
+  }
+}
 
 }  // namespace tokendraw::cuda

@@ -11,7 +11,8 @@ TD_FN RawRow row_of(const StepLaunch& launch, i64 row) {
   return {launch.logits + row * launch.row_bytes, mask, launch.n_vocab, launch.type};
 }
 
-TD_FN Task task_of(const DeviceStep& step, i64 row) {
+TD_FN Task task_of(const DeviceStep& step, const Order& order) {
+  const i64 row = order.output;
   return {.first_stage = step.first_stage,
           .last_stage = step.last_stage,
           .logprobs = step.logprobs,
@@ -20,7 +21,8 @@ TD_FN Task task_of(const DeviceStep& step, i64 row) {
           .kept_capacity = step.kept_size,
           .top_capacity = step.top_size,
           .processed =
-              step.processed != nullptr ? step.processed + row * step.processed_stride : nullptr};
+              step.processed != nullptr ? step.processed + row * step.processed_stride : nullptr,
+          .trial = order.trial};
 }
 
 template <class Hw>
@@ -45,9 +47,10 @@ TD_FN Route route_of(const StepLaunch& launch, const Slot& slot) {
           slot.program.edits_end > 0, launch.step.accept};
 }
 
-// Fills in what the stages will need, a job to a warp. `stored` may be null. It does not sync.
+// Fills in what the stages will need, a job to a warp. It does not sync.
 template <class Hw>
-TD_FN void prepare(const StepLaunch& launch, const RawRow& row, i32 index, const Slot* stored) {
+TD_FN void prepare(const StepLaunch& launch, const RawRow& row, const Order& order) {
+  const Slot* stored = launch.slots.at(order.slot);
   static_assert(sizeof(Slot) / sizeof(Quad) <= Hw::kThreads);
   Shared& shared = Hw::shared();
   const i32 thread = Hw::thread();
@@ -66,13 +69,14 @@ TD_FN void prepare(const StepLaunch& launch, const RawRow& row, i32 index, const
         .edited = reinterpret_cast<u64*>(groups + launch.layout.edited),
         .overlay = reinterpret_cast<float*>(scratch_of<Hw>(launch) + launch.layout.overlay)};
   } else if (thread == Hw::kThreads - 1 - kWarpSize) {
-    shared.task = task_of(launch.step, index);
+    shared.task = task_of(launch.step, order);
     shared.head.bound = shared.head.top = shared.head.n_open = shared.head.n_found = 0;
   } else if (thread == Hw::kThreads - 1 - 2 * kWarpSize && stored != nullptr) {
     new (&shared.step)
         Step(step_of(stored->program, shared.slot.state,
                      noise_of(stored->state, launch.step.attempt), row.mask, stored->spare));
   } else if (thread == Hw::kThreads - 1 - 3 * kWarpSize) {
+    const i32 index = launch.first_row + Hw::row();
     shared.token_out = launch.step.tokens != nullptr ? launch.step.tokens + index : nullptr;
     shared.draw_out = launch.step.draws != nullptr ? launch.step.draws + index : nullptr;
     shared.route =
@@ -84,9 +88,9 @@ TD_FN void prepare(const StepLaunch& launch, const RawRow& row, i32 index, const
 
 // The row's blocks read it together. One of them returns true, prepared and with all the maxima.
 template <class Hw>
-TD_FN bool read_row(const StepLaunch& launch, i32 index, i32 slot) {
+TD_FN bool read_row(const StepLaunch& launch, const Order& order) {
   const Shape& shape = launch.shape;
-  const RawRow row = row_of(launch, index);
+  const RawRow row = row_of(launch, order.row);
   const i32 n_groups = (launch.n_vocab + kGroupSize - 1) >> 6;
   const i32 begin = lesser(Hw::part() * launch.share, n_groups);
   const i32 end = lesser(begin + launch.share, n_groups);
@@ -99,7 +103,7 @@ TD_FN bool read_row(const StepLaunch& launch, i32 index, i32 slot) {
   const auto sends = [&] { return shape.clustered && Hw::part() != 0; };
   const float* maxima = scan<Hw>(row, begin, end, [&] {
     if (shape.clustered) Hw::open_inbox(static_cast<u32>(((n_groups + 3) >> 2) - ((end + 3) >> 2)));
-    if (!sends()) prepare<Hw>(launch, row, index, launch.slots.at(slot));
+    if (!sends()) prepare<Hw>(launch, row, order);
     const bool meets_in_scratch = shape.parts > 1 && !shape.clustered;
     return reinterpret_cast<float*>(meets_in_scratch ? scratch_of<Hw>(launch)
                                                      : group_arrays<Hw>(launch));
@@ -140,16 +144,15 @@ TD_OUTLINE Draw whole_step() {
 
 template <class Hw>
 TD_FN void run_block(const StepLaunch& launch) {
-  const i32 row = launch.first_row + Hw::row();
-  const i32 slot_index = launch.row_slots != nullptr ? launch.row_slots[row] : row;
-  if (!read_row<Hw>(launch, row, slot_index)) return;
+  const Order order = launch.order(launch.first_row + Hw::row());
+  if (order.row < 0 || !read_row<Hw>(launch, order)) return;
 
   Shared& shared = Hw::shared();
   SequenceState& state = shared.slot.state;
   const Route route = shared.route;
   Draw draw{route.status};
   const bool is_done =
-      route.quick_head > 0 && quick_step<Hw>(row_of(launch, row), route, draw.token);
+      route.quick_head > 0 && quick_step<Hw>(row_of(launch, order.row), route, draw.token);
   if (!is_done && route.status == Status::ok) draw = whole_step<Hw>();
   if (Hw::thread() >= kWarpSize) return;
   if (Hw::thread() == 0) {
@@ -161,7 +164,7 @@ TD_FN void run_block(const StepLaunch& launch) {
   static_assert(sizeof(SequenceState) / sizeof(Quad) <= kWarpSize);
   if (draw.status != Status::no_sequence &&
       Hw::thread() < static_cast<i32>(sizeof(SequenceState) / sizeof(Quad))) {
-    reinterpret_cast<Quad*>(launch.slots.table + slot_index)[Hw::thread()] =
+    reinterpret_cast<Quad*>(launch.slots.table + order.slot)[Hw::thread()] =
         reinterpret_cast<const Quad*>(&state)[Hw::thread()];
   }
 }

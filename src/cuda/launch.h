@@ -104,6 +104,14 @@ struct Slots {
   }
 };
 
+// What one row of a launch works on.
+struct Order {
+  i32 slot;
+  i32 row;     // of logits and masks; negative where there is nothing to do
+  i32 output;  // of kept, top and processed
+  const Trial* trial;
+};
+
 // The grid is shape.parts by the launch's rows, which start at first_row.
 struct StepLaunch {
   // What the first loads need fills the first line of the parameters, as each line is a cache miss.
@@ -111,17 +119,26 @@ struct StepLaunch {
   i64 row_bytes = 0;
   const u32* masks = nullptr;
   const i32* row_slots = nullptr;
+  const Order* orders = nullptr;  // a row each, in verification
   i32 n_vocab = 0;
   i32 first_row = 0;
   i32 share = 0;  // the groups that each block reads; a multiple of 4
   DType type = DType::f32;
   bool token_only = false;  // whether every stage runs and no output but the token is wanted
+  bool proposes = false;
 
   Shape shape;
   Slots slots;
   RowLayout layout;
   u32* arrivals = nullptr;  // a row each, zero between launches
   DeviceStep step;          // with its strides filled in
+  Trial proposal;
+
+  [[nodiscard]] TD_FN Order order(i32 index) const {
+    if (orders != nullptr) return orders[index];
+    return {row_slots != nullptr ? row_slots[index] : index, index, index,
+            proposes ? &proposal : nullptr};
+  }
 };
 
 // Changes sequences between steps, a block a row: first a roll-back, then a token.

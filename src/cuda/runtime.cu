@@ -99,6 +99,10 @@ class HardwareRuntime final : public Runtime {
     start(launch, n_rows, {}, stream);
   }
 
+  void launch(const RoundLaunch& launch, i32 n_rows, Stream stream) override {
+    start(launch, n_rows, {}, stream);
+  }
+
  private:
   // Makes a device current for a while, since the caller may have moved on to another.
   class OnDevice {

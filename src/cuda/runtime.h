@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "cuda/launch.h"
+#include "cuda/rounds.h"
 
 namespace tokendraw::cuda {
 
@@ -42,6 +43,7 @@ class Runtime {
 
   virtual void launch(const StepLaunch& launch, i32 n_rows, Stream stream) = 0;
   virtual void launch(const AmendLaunch& launch, i32 n_rows, Stream stream) = 0;
+  virtual void launch(const RoundLaunch& launch, i32 n_rows, Stream stream) = 0;
 };
 
 // Throws where the build has no CUDA or the machine no GPU.

@@ -54,6 +54,10 @@ class EmulatedRuntime final : public Runtime {
     start(launch, n_rows, {});
   }
 
+  void launch(const RoundLaunch& launch, i32 n_rows, Stream /*stream*/) override {
+    start(launch, n_rows, {});
+  }
+
  private:
   Block128 next_random() { return philox({n_random_++, 0, 0, 0}, 0); }
 

@@ -44,7 +44,8 @@ DeviceStep place(Arena& arena, const Logits& logits, const DrawOptions& options,
 
 }  // namespace
 
-Draw Staging::draw(Sequence& sequence, const Logits& logits, const DrawOptions& options) {
+Draw Staging::draw(Sequence& sequence, const Logits& logits, const DrawOptions& options,
+                   const Trial* proposal) {
   const i32 n_vocab = sequence.request().n_vocab();
   const std::vector<float> scattered =
       logits.ids != nullptr ? dense(logits, n_vocab) : std::vector<float>();
@@ -68,7 +69,7 @@ Draw Staging::draw(Sequence& sequence, const Logits& logits, const DrawOptions& 
   }
   if (sequence.capacity() == 0) sequence.impl().reserve(1);
   device_.join(0, sequence, nullptr);
-  device_.step(step, n_vocab);
+  device_.step(step, n_vocab, proposal);
   device_.read(0, sequence, nullptr);
 
   const auto fetch = [&]<class T>(T* host, const T* device, i32 entries) {
@@ -78,6 +79,7 @@ Draw Staging::draw(Sequence& sequence, const Logits& logits, const DrawOptions& 
   Draw result;
   fetch(&result, step.draws, 1);
   fetch(options.top.data(), step.top, result.n_top);
+  if (proposal != nullptr) std::ranges::fill(options.kept, padding());
   fetch(options.kept.data(), step.kept, lesser(result.n_kept, step.kept_size));
   fetch(options.processed.data(), step.processed, step.processed != nullptr ? n_vocab : 0);
   return result;

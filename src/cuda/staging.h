@@ -11,7 +11,9 @@ class Staging {
   explicit Staging(Backend backend) : device_(1, {.backend = backend}) {}
 
   // The arguments have been checked.
-  Draw draw(Sequence& sequence, const Logits& logits, const DrawOptions& options);
+  Draw draw(Sequence& sequence, const Logits& logits, const DrawOptions& options,
+            const Trial* proposal = nullptr);
+  Verdict verify(const Draft& draft, Verification mode);
 
  private:
   Device device_;

@@ -3,6 +3,7 @@
 
 #include "engine/short_list.h"
 #include "engine/wide_row.h"
+#include "speculate/choose.h"
 #include "stages/program.h"
 
 namespace tokendraw {
@@ -18,6 +19,7 @@ struct Task {
   i32 kept_capacity = 0;
   i32 top_capacity = 0;
   float* processed = nullptr;
+  const Trial* trial = nullptr;  // replaces the draw, in block verification
 
   [[nodiscard]] TD_FN bool wants_final_outputs() const {
     return kept_capacity > 0 || processed != nullptr || logprobs == LogProbs::final;
@@ -82,7 +84,11 @@ TD_FN Draw conclude(Row& row, Step& step, const Program& program, const Task& ta
 
 template <class Row>
 TD_FN Draw finish(Row& row, Step& step, const Program& program, const Task& task) {
-  const Key drawn = row.draw(step.noise);
+  const Key drawn =
+      task.trial == nullptr ? row.draw(step.noise) : outlined(row, [&step, &task](Row& kept) {
+        return choose(kept, step, *task.trial, task.kept, task.kept_capacity);
+      });
+  if (drawn == kNotKept) return {Status::no_candidate};
   if (!program.learns && !task.wants_final_outputs()) return {Status::ok, id_of(drawn)};
   return outlined(row, [&step, &program, &task, drawn](Row& kept) {
     return conclude(kept, step, program, task, drawn);
@@ -151,6 +157,9 @@ template <class Passes>
 TD_FN Draw run_step(const Passes& passes, Step& step, const Program& program, const Task& task) {
   WideRow<Passes> row(passes);
   if (program.learns) once(row.team(), [&] { step.sequence.drawn = kNoToken; });
+  if (task.trial != nullptr) {
+    once(row.team(), [&] { step.noise = task.trial->noise_for(step.noise, Purpose::proposal); });
+  }
   if (task.processed != nullptr) {
     row.team().each(program.n_vocab, [out = task.processed](i32 i) { out[i] = -kInfinity; });
   }
