@@ -2,16 +2,17 @@
 #include <algorithm>
 #include <limits>
 
+#include "drafts.h"
 #include "module.h"
-#include "step.h"
 
 namespace tokendraw::python {
 namespace {
 
 using namespace nb::literals;
+using Scratch = Dense<std::uint8_t>;
 
 constexpr std::int64_t kNever = std::numeric_limits<std::int64_t>::max();
-constexpr std::int32_t kLeastGrowth = 4096;
+constexpr std::int32_t kLeastGrowth = kMaxDraft + 1;
 
 std::int32_t room_in(const Sequence& sequence) {
   return sequence.capacity() - static_cast<std::int32_t>(sequence.history().size());
@@ -54,26 +55,39 @@ class DeviceSlots {
     device_.accept(tokens.data(), slots.data(), static_cast<std::int32_t>(tokens.size()), stream_);
   }
 
-  [[nodiscard]] std::size_t scratch_bytes(std::int32_t n_rows) const {
-    return device_.scratch_bytes(n_rows);
+  [[nodiscard]] std::size_t scratch_for_step(const Step& step) const {
+    return device_.scratch_bytes(step.arguments.n_rows);
+  }
+  [[nodiscard]] std::size_t scratch_for_drafts(const Drafts& round) const {
+    return verify_scratch_bytes(device_.n_vocab(), round.arguments.n_sequences);
   }
 
-  void step(const Step& step, const Dense<std::uint8_t>& scratch) {
-    DeviceStep arguments = step.arguments;
-    if (arguments.n_rows > 1 &&
-        (arguments.row_stride == 0 || (arguments.masks != nullptr && arguments.mask_stride == 0))) {
-      throw Error("on a device, rows of logits or masks may not share memory");
-    }
+  void step(const Step& step, const Scratch& scratch) {
+    refuse_shared_rows(step.arguments, step.arguments.n_rows);
     // One token ahead even for a draw, since growing forgets which token was drawn.
     grow_for(1);
-    clock_ += arguments.accept ? 1 : 0;
-    arguments.scratch = scratch.data();
-    arguments.scratch_bytes = scratch.size();
-    arguments.stream = stream_;
-    device_.step(arguments);
+    clock_ += step.arguments.accept ? 1 : 0;
+    if (step.n_drafted)
+      return propose(device_, completed(step.arguments, scratch), *step.n_drafted);
+    device_.step(completed(step.arguments, scratch));
+  }
+
+  void verify(const Drafts& round, const Scratch& scratch) {
+    const std::int32_t n_outputs = round.arguments.draft_length + 1;
+    refuse_shared_rows(round.arguments, std::int64_t{n_outputs} * round.arguments.n_sequences);
+    advance(n_outputs);
+    tokendraw::verify(device_, completed(round.arguments, scratch), round.mode);
   }
 
  private:
+  template <class Arguments>
+  [[nodiscard]] Arguments completed(Arguments arguments, const Scratch& scratch) const {
+    arguments.scratch = scratch.data();
+    arguments.scratch_bytes = scratch.size();
+    arguments.stream = stream_;
+    return arguments;
+  }
+
   void join_with_room(std::int32_t slot, Sequence sequence) {
     make_room(sequence);
     join(slot, sequence);
@@ -113,8 +127,10 @@ void bind_device(nb::module_& module) {
       .def("roll_back", &DeviceSlots::roll_back)
       .def("accept", &DeviceSlots::accept, "tokens"_a.noconvert(), "slots"_a.noconvert().none(),
            released)
-      .def("scratch_bytes", &DeviceSlots::scratch_bytes)
-      .def("step", &DeviceSlots::step, "step"_a, "scratch"_a.noconvert(), released);
+      .def("scratch_bytes", &DeviceSlots::scratch_for_step)
+      .def("scratch_bytes", &DeviceSlots::scratch_for_drafts)
+      .def("run", &DeviceSlots::step, "work"_a, "scratch"_a.noconvert(), released)
+      .def("run", &DeviceSlots::verify, "work"_a, "scratch"_a.noconvert(), released);
 }
 
 }  // namespace tokendraw::python

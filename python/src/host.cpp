@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
+#include "drafts.h"
 #include "module.h"
-#include "step.h"
 
 namespace tokendraw::python {
 namespace {
@@ -27,6 +27,26 @@ BatchRow batch_row(const Step& step, std::int64_t row, Sequence* sequence) {
            .processed = row_of(all.processed, row, step.n_vocab, step.n_vocab),
            .logprobs = all.logprobs,
            .top = row_of(all.top, row, all.top_size, all.top_size)}};
+}
+
+Draft draft_of(const DeviceDrafts& all, std::int64_t index, Sequence* sequence) {
+  const std::size_t n_vocab = sequence->request().n_vocab();
+  const std::size_t length = all.lengths[index];
+  const std::int64_t first = index * (all.draft_length + 1);
+  const std::int64_t offset = first * all.row_stride * static_cast<std::int64_t>(size_of(all.type));
+  return {.sequence = sequence,
+          .tokens = row_of(all.tokens, index, all.draft_length, length),
+          .parents = row_of(all.parents, index, all.draft_length, length),
+          .sets = row_of(all.sets, index * all.draft_length, all.set_size, length * all.set_size),
+          .logits = {static_cast<const std::byte*>(all.logits) + offset,
+                     length * all.row_stride + n_vocab, all.type},
+          .row_stride = all.row_stride,
+          .masks = row_of(all.masks, first, all.mask_stride,
+                          length * all.mask_stride + (n_vocab + 31) / 32),
+          .mask_stride = all.mask_stride,
+          .logprobs = all.logprobs,
+          .draws = row_of(all.draws, first, 1, length + 1),
+          .top = row_of(all.top, first, all.top_size, (length + 1) * all.top_size)};
 }
 
 class HostSlots {
@@ -83,12 +103,37 @@ class HostSlots {
         report(row, {Status::no_sequence});
       }
     }
-    if (all.accept) {
+    if (step.n_drafted) {
+      propose(sampler(), rows, *step.n_drafted);
+    } else if (all.accept) {
       sampler().sample(rows);
     } else {
       sampler().draw(rows);
     }
     for (std::size_t i = 0; i < rows.size(); ++i) report(places[i], rows[i].result);
+  }
+
+  void verify(const Drafts& round) {
+    const DeviceDrafts& all = round.arguments;
+    const std::int64_t n_outputs = all.draft_length + 1;
+    refuse_shared_rows(all, all.n_sequences * n_outputs);
+    std::fill_n(all.verdicts, all.n_sequences, Verdict{Status::no_sequence});
+    std::fill_n(all.new_tokens, all.n_sequences * n_outputs, kNoToken);
+    std::vector<Draft> drafts;
+    std::vector<std::int32_t> places;
+    for (std::int32_t index = 0; index < all.n_sequences; ++index) {
+      if (Sequence* sequence = find(all.slots, index)) {
+        drafts.push_back(draft_of(all, index, sequence));
+        places.push_back(index);
+      }
+    }
+    tokendraw::verify(sampler(), drafts, round.mode);
+    for (std::size_t i = 0; i < drafts.size(); ++i) {
+      const Verdict& verdict = all.verdicts[places[i]] = drafts[i].result;
+      const std::size_t count = verdict.n_accepted + (verdict.status == Status::ok ? 1 : 0);
+      std::ranges::copy(drafts[i].sequence->history().last(count),
+                        all.new_tokens + places[i] * n_outputs);
+    }
   }
 
  private:
@@ -123,7 +168,8 @@ void bind_host(nb::module_& module) {
       .def("accept", &HostSlots::accept, "tokens"_a.noconvert(), "slots"_a.noconvert().none())
       .def("sample", &HostSlots::sample, "slot"_a, "logits"_a.noconvert(),
            "mask"_a.noconvert().none())
-      .def("step", &HostSlots::step, nb::call_guard<nb::gil_scoped_release>());
+      .def("run", &HostSlots::verify, nb::call_guard<nb::gil_scoped_release>())
+      .def("run", &HostSlots::step, nb::call_guard<nb::gil_scoped_release>());
 }
 
 }  // namespace tokendraw::python

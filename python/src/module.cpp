@@ -17,6 +17,8 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   python::bind_request(module);
   python::bind_sequence(module);
   python::bind_step(module);
+  python::bind_drafts(module);
+  python::bind_plan(module);
   python::bind_host(module);
   python::bind_device(module);
 }

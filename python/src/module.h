@@ -10,6 +10,8 @@ namespace tokendraw::python {
 void bind_request(nanobind::module_& module);
 void bind_sequence(nanobind::module_& module);
 void bind_step(nanobind::module_& module);
+void bind_drafts(nanobind::module_& module);
+void bind_plan(nanobind::module_& module);
 void bind_host(nanobind::module_& module);
 void bind_device(nanobind::module_& module);
 

@@ -16,30 +16,31 @@ using namespace nb::literals;
 static_assert(sizeof(Draw) == 5 * sizeof(Token) && sizeof(Candidate) == 4 * sizeof(Token));
 
 void make_step(Step* self, std::int32_t n_vocab, bool on_gpu, const Input& logits,
-               const Input& masks, const Dense<const std::int32_t>& slots, bool accept,
-               std::uint32_t attempt) {
+               const Input& masks) {
   const Memory memory = on_gpu ? Memory::cuda : Memory::host;
   const Rows rows = rows_of("logits", logits, memory);
   if (std::cmp_less(rows.width, n_vocab)) {
     throw Error("logits: a row has " + std::to_string(rows.width) + " elements, and needs " +
                 std::to_string(n_vocab));
   }
-  if (slots.is_valid() && std::cmp_not_equal(slots.size(), rows.count)) {
-    throw Error("slots: " + std::to_string(slots.size()) + " are given for " +
-                std::to_string(rows.count) + " rows");
-  }
   const Rows words = mask_rows(masks, rows.count, n_vocab, memory);
   new (self) Step{{.logits = rows.data,
                    .type = logits_type(logits),
                    .n_rows = rows.count,
                    .row_stride = rows.stride,
-                   .slots = slots.data(),
                    .masks = static_cast<const std::uint32_t*>(words.data),
-                   .mask_stride = words.stride,
-                   .accept = accept,
-                   .attempt = attempt},
+                   .mask_stride = words.stride},
                   n_vocab,
-                  {logits, masks, Input(slots)}};
+                  {logits, masks}};
+}
+
+void set_options(Step& step, const Dense<const std::int32_t>& slots, bool accept,
+                 std::uint32_t attempt, std::optional<std::int32_t> n_drafted) {
+  step.arrays.emplace_back(slots);
+  step.arguments.slots = slots.data();
+  step.arguments.accept = accept;
+  step.arguments.attempt = attempt;
+  step.n_drafted = n_drafted;
 }
 
 LogProbs logprobs_named(std::optional<std::string_view> name) {
@@ -73,7 +74,9 @@ void want_details(Step& step, const Dense<Token>& draws, std::optional<std::stri
 void bind_step(nb::module_& module) {
   nb::class_<Step>(module, "Step")
       .def("__init__", make_step, "n_vocab"_a, "on_gpu"_a, "logits"_a.noconvert(),
-           "masks"_a.noconvert().none(), "slots"_a.noconvert().none(), "accept"_a, "attempt"_a)
+           "masks"_a.noconvert().none())
+      .def("set_options", set_options, "slots"_a.noconvert().none(), "accept"_a, "attempt"_a,
+           "n_drafted"_a.none())
       .def_prop_ro("n_rows", [](const Step& self) { return self.arguments.n_rows; })
       .def(
           "want_tokens",

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "arrays.h"
@@ -12,6 +13,13 @@ struct Step {
   DeviceStep arguments;
   std::int32_t n_vocab;
   std::vector<Input> arrays;
+  std::optional<std::int32_t> n_drafted;  // set for a proposal
 };
+
+// The library takes a stride of 0 to mean dense rows.
+void refuse_shared_rows(const auto& arguments, std::int64_t n_rows) {
+  const bool shared = arguments.row_stride == 0 || (arguments.masks && arguments.mask_stride == 0);
+  if (n_rows > 1 && shared) throw Error("these rows of logits or masks may not share memory");
+}
 
 }  // namespace tokendraw::python

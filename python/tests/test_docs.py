@@ -24,6 +24,6 @@ def test_the_stub_describes_the_extension(tmp_path):
 
     def outline(path):
         found = re.findall(r"^class (\w+)|^ +def (\w+)|^([A-Z_]+):", path.read_text(), re.MULTILINE)
-        return sorted(name for name in map("".join, found) if name != "Error")
+        return set(map("".join, found)) - {"Error"}
 
     assert outline(tmp_path / "made.pyi") == outline(ROOT / "python/tokendraw/_core.pyi")

@@ -7,8 +7,10 @@ The adapters are modules of their own, so that importing this one needs only Num
 from tokendraw._batch import Batch
 from tokendraw._core import VERSION as __version__
 from tokendraw._core import Error
+from tokendraw._plan import Plan, Workload
 from tokendraw._results import Candidates, Draw, Draws, RowError, Status
 from tokendraw._sampler import Sampler
+from tokendraw._speculation import Proposal, Verdict, Verdicts
 from tokendraw._vocabulary import Vocabulary
 
 __all__ = [
@@ -17,9 +19,14 @@ __all__ = [
     "Draw",
     "Draws",
     "Error",
+    "Plan",
+    "Proposal",
     "RowError",
     "Sampler",
     "Status",
+    "Verdict",
+    "Verdicts",
     "Vocabulary",
+    "Workload",
     "__version__",
 ]

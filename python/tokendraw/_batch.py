@@ -1,12 +1,13 @@
 import operator
 from collections.abc import Iterable
 
-from tokendraw import _core
+from tokendraw import _core, _speculation
 from tokendraw._arrays import Array, Tokens, within
 from tokendraw._place import Backend
 from tokendraw._results import Draws
 from tokendraw._sampler import Sampler
 from tokendraw._slots import Details, LogProbs, Slots
+from tokendraw._speculation import Proposal, Verdicts, Verification
 
 _MOST_SLOTS = 1 << 20
 
@@ -64,6 +65,50 @@ class Batch:
             logits, masks, slots, accept=accept, attempt=attempt, details=details
         )
         return draws
+
+    def verify(
+        self,
+        drafts: Tokens,
+        logits: Array,
+        masks: Array | None = None,
+        *,
+        slots: Tokens | None = None,
+        parents: Tokens | None = None,
+        sets: Iterable[Array] | None = None,
+        verification: Verification | None = None,
+        logprobs: LogProbs | None = None,
+        top: int = 0,
+    ) -> Verdicts:
+        """As `Sampler.verify`, with a draft for each sequence; -1 pads the shorter ones.
+
+        Logits and masks have as many rows for each sequence as the longest draft needs.
+        """
+        return _speculation.verify(
+            self._slots,
+            drafts,
+            logits,
+            masks,
+            slots=slots,
+            parents=parents,
+            sets=sets,
+            verification=verification,
+            details=Details(logprobs, top),
+        )
+
+    def propose(
+        self,
+        logits: Array,
+        n_drafted: int,
+        masks: Array | None = None,
+        *,
+        slots: Tokens | None = None,
+        set_size: int = 256,
+    ) -> Proposal:
+        """As `Sampler.propose`. A row that fails gets -1."""
+        draws, sets = _speculation.propose(
+            self._slots, logits, masks, slots=slots, n_drafted=n_drafted, set_size=set_size
+        )
+        return Proposal(draws.tokens, sets)
 
     def accept(self, tokens: Tokens, *, slots: Tokens | None = None) -> None:
         """Adds a token to each row's sequence. One outside the vocabulary, like -1, is skipped."""

@@ -82,16 +82,16 @@ class Draws(NamedTuple):
 
     @classmethod
     def _of(
-        cls, words: Array, logprobs: bool, top: Array | None, kept: Array | None, processed: Array
+        cls, logprobs: bool, words: Array, top: Array | None, kept: Array | None, processed: Array
     ) -> "Draws":
         return cls(
-            tokens=words[:, 1],
-            statuses=words[:, 0],
-            logprobs=_as_floats(words)[:, 2] if logprobs else None,
+            tokens=words[..., 1],
+            statuses=words[..., 0],
+            logprobs=_as_floats(words)[..., 2] if logprobs else None,
             top=Candidates._of(top),
-            n_top=None if top is None else words[:, 4],
+            n_top=None if top is None else words[..., 4],
             kept=Candidates._of(kept),
-            n_kept=None if kept is None else words[:, 3],
+            n_kept=None if kept is None else words[..., 3],
             processed=processed,
         )
 

@@ -1,13 +1,14 @@
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from tokendraw import _core
+from tokendraw import _core, _speculation
 from tokendraw._arrays import Array, Tokens, export, host_ints, within
 from tokendraw._place import Backend
 from tokendraw._results import Draw, Draws, RowError
 from tokendraw._settings import Request, as_json
 from tokendraw._slots import Details, LogProbs, Slots
+from tokendraw._speculation import Proposal, Verdict, Verification
 from tokendraw._vocabulary import Tokenizer, Vocabulary
 
 # The library takes this seed to mean "choose at random".
@@ -80,7 +81,7 @@ class Sampler:
                 if token < 0:
                     raise RowError(-token)
                 return token
-        return self._draw(logits, mask, True, 0, Details(None, 0, False, False)).token
+        return self._draw(logits, mask, True, 0, Details()).token
 
     def draw(
         self,
@@ -101,12 +102,16 @@ class Sampler:
         default to what the request asks for. `kept` lists the survivors: all, or at most so many.
         `processed` is the row after every stage, with removed tokens at minus infinity.
         """
+        details = self._details(logprobs, top)._replace(kept=kept, processed=processed)
+        return self._draw(logits, mask, accept, attempt, details)
+
+    def _details(self, logprobs: LogProbs | None, top: int | None) -> Details:
         asked = self._request.n_probs
         if top is None:
             top = self.n_vocab if asked == -1 else asked or 0
         if logprobs is None and (top or asked is not None):
             logprobs = "final" if self._request.post_sampling_probs else "raw"
-        return self._draw(logits, mask, accept, attempt, Details(logprobs, top, kept, processed))
+        return Details(logprobs, top)
 
     def _draw(
         self, logits: Array, mask: Array | None, accept: bool, attempt: int, details: Details
@@ -115,6 +120,48 @@ class Sampler:
             logits, mask, None, accept=accept, attempt=attempt, details=details
         )
         return draws._only()
+
+    def verify(
+        self,
+        draft: Tokens,
+        logits: Array,
+        masks: Array | None = None,
+        *,
+        parents: Tokens | None = None,
+        sets: Iterable[Array] | None = None,
+        verification: Verification | None = None,
+        logprobs: LogProbs | None = None,
+        top: int | None = None,
+    ) -> Verdict:
+        """Accepts the draft tokens that pass, and then one token of the target's own.
+
+        Row 0 of the logits follows the history, and row i + 1 follows draft token i. `parents`
+        makes the draft a tree. `sets`, one from each `propose`, chooses block verification.
+        """
+        verdicts = _speculation.verify(
+            self._slots,
+            [draft],
+            logits,
+            masks,
+            slots=None,
+            parents=None if parents is None else [parents],
+            sets=sets,
+            verification=verification,
+            details=self._details(logprobs, top),
+        )
+        if status := int(verdicts.statuses[0]):
+            self.roll_back(int(verdicts.n_accepted[0]))
+            raise RowError(status)
+        return verdicts._only()
+
+    def propose(
+        self, logits: Array, n_drafted: int, mask: Array | None = None, *, set_size: int = 256
+    ) -> Proposal:
+        """A drafter's `sample` for block verification, after `n_drafted` tokens of this round."""
+        draws, sets = _speculation.propose(
+            self._slots, logits, mask, slots=None, n_drafted=n_drafted, set_size=set_size
+        )
+        return Proposal(draws._only().token, sets[0])
 
     def accept_prompt(self, tokens: Tokens) -> None:
         """Extends the prompt. There must be no output yet."""

@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from tokendraw import _core
@@ -15,10 +15,10 @@ Store: TypeAlias = _core.HostSlots | _core.DeviceSlots
 
 
 class Details(NamedTuple):
-    logprobs: LogProbs | None
-    top: int
-    kept: bool | int
-    processed: bool
+    logprobs: LogProbs | None = None
+    top: int = 0
+    kept: bool | int = False
+    processed: bool = False
 
 
 class Slots:
@@ -68,12 +68,7 @@ class Slots:
         with self.using() as store:
             place = Place(self.gpu)
             ids = place.ints("tokens", tokens)
-            chosen = place.slots(slots)
-            if chosen is None:
-                self._check_rows(len(ids))
-            elif len(chosen) != len(ids):
-                raise _core.Error(f"slots: {len(chosen)} are given for {len(ids)} tokens")
-            store.accept(export(ids), export(chosen))
+            store.accept(export(ids), export(self.chosen(place, slots, len(ids))))
 
     def step(
         self,
@@ -88,50 +83,66 @@ class Slots:
         """Returns the tokens, or Draws where details are wanted."""
         logits = as_logits(logits)
         place = Place.of(logits, self.backend)
-        step = _core.Step(
-            self.n_vocab,
-            place.gpu is not None,
-            export(place.bring(logits)),
-            export(place.bring(as_mask(masks))),
-            export(place.slots(slots)),
-            accept,
-            within("attempt", attempt),
-        )
-        n_rows = step.n_rows
-        if slots is None:
-            self._check_rows(n_rows)
+        step = self.rows(place, logits, as_mask(masks))
+        chosen = self.chosen(place, slots, step.n_rows)
+        step.set_options(export(chosen), accept, within("attempt", attempt), None)
         if details is None:
-            tokens = place.empty((n_rows,))
+            tokens = place.empty((step.n_rows,))
             step.want_tokens(export(tokens))
-            self._run(step, place)
+            self.run(place, step)
             return place.give(tokens)
+        read_details = self.want_details(place, step, details)
+        self.run(place, step)
+        return read_details((step.n_rows,))
 
+    def rows(self, place: Place, logits: Array, masks: Array | None) -> _core.Step:
+        on_gpu = place.gpu is not None
+        return _core.Step(
+            self.n_vocab, on_gpu, export(place.bring(logits)), export(place.bring(masks))
+        )
+
+    def chosen(self, place: Place, slots: Tokens | None, n_rows: int) -> Array | None:
+        chosen = place.slots(slots)
+        if chosen is None and n_rows > self.n_slots:
+            raise _core.Error(f"{n_rows} rows need as many sequences, not {self.n_slots}")
+        if chosen is not None and len(chosen) != n_rows:
+            raise _core.Error(f"slots: {len(chosen)} are given for {n_rows} rows")
+        return chosen
+
+    def want_details(
+        self, place: Place, step: _core.Step, details: Details
+    ) -> Callable[[tuple[int, ...]], Draws]:
+        """Returns what reads them after the step, with its rows in the given shape."""
+        n_rows = step.n_rows
         draws = place.empty((n_rows, 5))
         top = self._candidates(place, n_rows, "top", details.top)
         kept = self._candidates(place, n_rows, "kept", details.kept)
         rows = place.empty((n_rows, self.n_vocab), "float32") if details.processed else None
         logprobs = details.logprobs or (None if top is None else "raw")
         step.want_details(export(draws), logprobs, export(top), export(kept), export(rows))
-        self._run(step, place)
-        return Draws._of(place.give(draws), bool(logprobs), *map(place.give, (top, kept, rows)))
 
-    def _run(self, step: _core.Step, place: Place) -> None:
+        def read(shape: tuple[int, ...]) -> Draws:
+            arrays = (
+                None if array is None else place.give(array).reshape(*shape, *array.shape[1:])
+                for array in (draws, top, kept, rows)
+            )
+            return Draws._of(bool(logprobs), *arrays)
+
+        return read
+
+    def run(self, place: Place, work: _core.Step | _core.Drafts) -> None:
         with self.lock:
             self._move(place.gpu)
             if isinstance(self.store, _core.HostSlots):
-                self.store.step(step)
+                self.store.run(work)
                 return
             with _on_current_stream(self.store, self.gpu):
-                scratch = place.empty((self.store.scratch_bytes(step.n_rows),), "uint8")
-                self.store.step(step, export(scratch))
+                scratch = place.empty((self.store.scratch_bytes(work),), "uint8")
+                self.store.run(work, export(scratch))
 
     def _candidates(self, place: Place, n_rows: int, name: str, count: bool | int) -> Array | None:
         size = self.n_vocab if count is True else min(within(name, count), self.n_vocab)
         return place.empty((n_rows, size, 4)) if size else None
-
-    def _check_rows(self, n_rows: int) -> None:
-        if n_rows > self.n_slots:
-            raise _core.Error(f"{n_rows} rows need as many sequences, not {self.n_slots}")
 
 
 @contextlib.contextmanager
