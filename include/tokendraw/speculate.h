@@ -32,13 +32,14 @@ struct Verdict {
 
 // One sequence's draft, which may be empty, and the target's logits for it.
 struct Draft {
-  Sequence* sequence = nullptr;  // without the draft; no two drafts of a batch may share one
-  std::span<const Token> tokens;
+  Sequence* sequence = nullptr;   // without the draft; no two drafts of a batch may share one
+  std::span<const Token> tokens;  // they may lie in the sequence's own history
   // Makes the draft a tree, for shared noise: the earlier token that each follows, or -1 where it
   // follows the history.
   std::span<const std::int32_t> parents;
   // For block verification: an equal share for each token, with the distribution that it was drawn
-  // from. Entries whose id is kNoToken are padding. Empty: the tokens were not drawn at random.
+  // from. A set names no token twice, and entries whose id is kNoToken are padding. Empty: the
+  // tokens were not drawn at random.
   std::span<const Candidate> sets;
 
   // tokens.size() + 1 dense rows: row 0 follows the history, and row i + 1 follows token i.
@@ -47,7 +48,8 @@ struct Draft {
   std::span<const std::uint32_t> masks;  // a row each, as DrawOptions::mask
   std::int64_t mask_stride = 0;          // words; 0: those that n_vocab needs
 
-  // Each is empty or has room for tokens.size() + 1 new tokens, which it describes in order.
+  // Each is empty or has room for tokens.size() + 1 new tokens, which it describes in order. The
+  // entries after the last new token may hold anything.
   LogProbs logprobs = LogProbs::none;
   std::span<Draw> draws;
   std::span<Candidate> top;  // an equal share for each

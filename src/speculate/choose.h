@@ -49,9 +49,11 @@ TD_FN void remove_set(ShortList<Team>& row, const Set& set) {
   });
 }
 
+// Bans keep the ranking, so the floor and the temperature stand and no other logit is rewritten.
 template <class Passes, class Set>
 TD_FN void remove_set(WideRow<Passes>& row, const Set& set) {
-  row.begin_edits();
+  row.team().sync();
+  row.passes().start_edits();
   row.edit_each(set.size(), [&](i32 i) { return TokenEdit{set.id(i), Edit::ban()}; });
   row.check();
 }

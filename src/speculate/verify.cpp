@@ -66,7 +66,12 @@ Verdict run(Sampler::Impl& sampler, int worker, const Draft& draft, Verification
 void verify(Sampler& sampler, std::span<Draft> drafts, Verification mode) {
   Sampler::Impl& impl = sampler.impl();
   check_batch(drafts, [&](const Draft& draft) { check(impl, draft, mode); });
-  for (const Draft& draft : drafts) draft.sequence->impl().reserve(draft.tokens.size() + 1);
+  // A lookup draft may point into the history that its sequence outgrows.
+  std::vector<Buffer> outgrown;
+  for (const Draft& draft : drafts) {
+    Buffer old = draft.sequence->impl().reserve(draft.tokens.size() + 1);
+    if (old.data() != nullptr) outgrown.push_back(std::move(old));
+  }
   if (impl.device) {
     for (Draft& draft : drafts) draft.result = impl.device->verify(draft, mode);
     return;
