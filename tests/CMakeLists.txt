@@ -14,7 +14,7 @@ add_library(tokendraw-gtest INTERFACE)
 target_compile_options(tokendraw-gtest INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-Og>)
 target_link_libraries(tokendraw-gtest INTERFACE tokendraw-test-support GTest::gtest_main)
 
-add_library(tokendraw-backend-suite OBJECT suite/histories.cpp suite/rows.cpp)
+add_library(tokendraw-backend-suite OBJECT suite/drafts.cpp suite/histories.cpp suite/rows.cpp)
 target_link_libraries(tokendraw-backend-suite PUBLIC tokendraw-gtest)
 
 # tokendraw_test(NAME SOURCES... [LINK libraries...]) makes the program test-NAME and the test NAME.

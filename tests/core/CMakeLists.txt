@@ -2,6 +2,9 @@ tokendraw_test(cpu cpu_targets_test.cpp LINK tokendraw-backend-suite)
 tokendraw_test(draw draw_test.cpp)
 tokendraw_test(allocation allocation_test.cpp)
 
+tokendraw_test(speculation block_test.cpp speculation_test.cpp LINK GTest::gmock)
+target_include_directories(test-speculation PRIVATE ${PROJECT_SOURCE_DIR}/src)
+
 tokendraw_test(request request_test.cpp cases_test.cpp docs_test.cpp
   LINK GTest::gmock nlohmann_json::nlohmann_json)
 target_include_directories(test-request PRIVATE ${PROJECT_SOURCE_DIR}/src)

@@ -1,40 +1,15 @@
-// The draw's statistics. Seeds are fixed, and each bound is 4.5 standard deviations wide.
+// The draw's statistics. Seeds are fixed.
 #include <gtest/gtest.h>
 
 #include <cmath>
 #include <functional>
-#include <numeric>
 
+#include "support/fit.h"
 #include "support/random.h"
 #include "tokendraw/tokendraw.hpp"
 
 namespace tokendraw::test {
 namespace {
-
-constexpr double kBound = 4.5;
-
-// Pearson's statistic as a standard normal score (Wilson and Hilferty). Neighbouring cells are
-// pooled until each expects 20 draws. Too good a fit scores below zero.
-double misfit(const std::vector<int>& counts, const std::vector<double>& weights) {
-  const double scale = std::accumulate(counts.begin(), counts.end(), 0.0) /
-                       std::accumulate(weights.begin(), weights.end(), 0.0);
-  std::vector<std::pair<double, double>> cells(1);
-  for (std::size_t i = 0; i < counts.size(); ++i) {
-    if (weights[i] == 0 && counts[i] > 0) return INFINITY;
-    if (cells.back().second >= 20) cells.emplace_back();
-    cells.back().first += counts[i];
-    cells.back().second += scale * weights[i];
-  }
-  const auto last = cells.back();
-  if (last.second < 20) {
-    cells.pop_back();
-    cells.back() = {cells.back().first + last.first, cells.back().second + last.second};
-  }
-  double statistic = 0;
-  for (const auto& [seen, expected] : cells) statistic += std::pow(seen - expected, 2) / expected;
-  const auto freedom = static_cast<double>(cells.size() - 1);
-  return (std::cbrt(statistic / freedom) - 1 + 2 / (9 * freedom)) / std::sqrt(2 / (9 * freedom));
-}
 
 std::vector<int> counts_over_seeds(const Settings& settings, const std::vector<float>& logits,
                                    int draws) {

@@ -1,4 +1,4 @@
-add_library(tokendraw-device-suite OBJECT device_test.cpp quick_route_test.cpp)
+add_library(tokendraw-device-suite OBJECT device_test.cpp drafts_test.cpp quick_route_test.cpp)
 target_link_libraries(tokendraw-device-suite PUBLIC tokendraw-gtest)
 
 tokendraw_test(cuda-emulated emulated.cpp LINK tokendraw-device-suite tokendraw-backend-suite)

@@ -102,6 +102,14 @@ std::string difference(const Observation& actual, const Observation& expected) {
   return "";
 }
 
+std::string difference(std::span<const Draw> actual, std::span<const Draw> expected) {
+  return first_difference("draws", actual, expected);
+}
+
+std::string difference(std::span<const Candidate> actual, std::span<const Candidate> expected) {
+  return first_difference("candidates", actual, expected);
+}
+
 std::string difference(const Case& given, Sampler& actual, Sampler& expected) {
   Random random(given.seed);
   Sequence ours = given.start();

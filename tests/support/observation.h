@@ -46,6 +46,8 @@ Observation observe(Sampler& sampler, Sequence& sequence, const Row& row, const 
 
 // These name the first difference, and give "" where there is none.
 std::string difference(const Observation& actual, const Observation& expected);
+std::string difference(std::span<const Draw> actual, std::span<const Draw> expected);
+std::string difference(std::span<const Candidate> actual, std::span<const Candidate> expected);
 // Runs the case on both samplers. Each step is drawn with every output, with some and with none.
 std::string difference(const Case& given, Sampler& actual, Sampler& expected);
 
