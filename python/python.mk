@@ -3,10 +3,18 @@
 IMPORTS := PYTHONPATH="$(abspath $(BUILD))/python"
 LLAMA_CPP_PYTHON := .cache/llama-cpp-python-0.3.38
 
-.PHONY: python test-wheel test-vllm test-llama-cpp-python bench-python bench-vllm
+.PHONY: python python-bundle test-wheel test-vllm test-llama-cpp-python bench-python bench-vllm
 
 python: configure
 	$(CMAKE) --build $(BUILD) --target tokendraw_python
+
+# The package with the libraries that it links, for a machine that has a GPU and no .env.
+python-bundle: python .cache/logits/history.json
+	rm -rf $(BUILD)/bundle
+	mkdir $(BUILD)/bundle
+	cp -RL $(BUILD)/python/tokendraw $(BUILD)/lib/libtokendraw.so .env/lib/libhwy.so.1 \
+	  .env/lib/libhwy_contrib.so.1 .cache/logits/xlm-roberta.npy .cache/logits/history.json \
+	  $(BUILD)/bundle
 
 test-wheel: env
 	CCACHE_DIR="$(CACHE)/ccache" python/tests/wheel.sh $(BUILD)-install/wheel
@@ -19,7 +27,7 @@ test-vllm: python .cache/vllm/ready
 
 # The package's Python half, over the llama.cpp that is built from the same source.
 $(LLAMA_CPP_PYTHON): | $(ENV_STAMP)
-	integrations/llama/build-recent.sh "$(CACHE)/llama-recent"
+	scripts/build-recent-llama.sh "$(CACHE)/llama-recent"
 	$(PYTHON) -m pip install --no-deps --no-build-isolation --target $@ \
 	  -Ccmake.define.LLAMA_BUILD=OFF -Ccmake.define.LLAVA_BUILD=OFF llama-cpp-python==0.3.38
 
@@ -31,4 +39,4 @@ bench-python: python .cache/logits/history.json
 	$(IMPORTS) $(PYTHON) python/bench/bench_python.py $(ARGS)
 
 bench-vllm: python .cache/logits/history.json .cache/vllm/ready
-	$(IMPORTS):python/tests/engines .cache/vllm/bin/python python/bench/bench_vllm.py
+	$(IMPORTS):python/tests/engines .cache/vllm/bin/python python/bench/bench_vllm.py $(ARGS)

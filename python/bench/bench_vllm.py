@@ -4,12 +4,11 @@ vLLM's kernels need a GPU, so its step here is its own PyTorch version of top-k 
 exponential race. With the plug-in that race still runs, on the one token that is left.
 """
 
-import json
 from typing import Any
 
 import torch
 
-from timing import INPUTS, N_VOCAB, heading, race, real_rows, row
+from timing import N_VOCAB, heading, main, race, real_history, real_rows, row
 from vllm_runner import Runner, make_config
 
 # isort: split
@@ -27,11 +26,11 @@ def draw(logits: torch.Tensor) -> torch.Tensor:
 
 
 def time_step(config: Any, n_rows: int, settings: dict[str, Any]) -> list[float]:
-    tokens = json.loads((INPUTS / "history.json").read_text())["prompt"][:PROMPT]
+    tokens = real_history(PROMPT).tolist()
     runner = Runner(config, N_VOCAB, n_slots=n_rows, length=2 * PROMPT)
     names = [str(index) for index in range(n_rows)]
     for name in names:
-        runner.add(name, SamplingParams(extra_args=settings), [token % N_VOCAB for token in tokens])
+        runner.add(name, SamplingParams(extra_args=settings), tokens)
     batch = runner.batch(names)
     context = LogitsContext(
         expanded_idx_mapping=batch.expanded_idx_mapping,
@@ -55,13 +54,18 @@ def time_step(config: Any, n_rows: int, settings: dict[str, Any]) -> list[float]
     )
 
 
-if __name__ == "__main__":
+def steps() -> None:
     config = make_config(2 * PROMPT)
     torch.set_num_threads(1)
     heading(
-        f"vLLM's sampling step on {N_VOCAB:,} real logits, top_k 50, top_p 0.9",
-        *("Added stages", "Batch", "Without, µs", "With the plug-in, µs", "Up to its end, µs"),
+        "vLLM's sampling step on the CPU, at 152k",
+        *("Case", "Without", "With the plug-in", "Up to the plug-in's end", "Times faster"),
     )
-    for name, settings in (("none", USUAL), ("DRY, XTC", USUAL | EXTRA)):
+    for name, settings in (("usual", USUAL), ("with-dry-and-xtc", USUAL | EXTRA)):
         for n_rows in (1, 32):
-            row(name, n_rows, *time_step(config, n_rows, settings))
+            times = time_step(config, n_rows, settings)
+            row(f"{name}/batch-{n_rows}", *times, times[0] / times[1])
+
+
+if __name__ == "__main__":
+    main("vLLM", steps)

@@ -87,10 +87,27 @@ class HostSlots {
     return draw.status == Status::ok ? draw.token : -static_cast<Token>(draw.status);
   }
 
+  // The same for a batch.
+  auto sample_rows(const Input& logits, const Input& masks) {
+    Step rows = step_of(n_vocab_, Memory::host, logits, masks);
+    const auto count = static_cast<std::size_t>(rows.arguments.n_rows);
+    if (count > sequences_.size()) throw Error("logits: there are more rows than slots");
+    auto* tokens = rows.arguments.tokens = new Token[count];
+    const nb::capsule owner(tokens,
+                            [](void* data) noexcept { delete[] static_cast<Token*>(data); });
+    {
+      const nb::gil_scoped_release released;
+      step(rows);
+    }
+    return nb::ndarray<nb::numpy, Token>(tokens, {count}, owner);
+  }
+
   void step(const Step& step) {
     const DeviceStep& all = step.arguments;
     std::vector<BatchRow> rows;
     std::vector<std::int32_t> places;
+    rows.reserve(all.n_rows);
+    places.reserve(all.n_rows);
     const auto report = [&](std::int32_t row, const Draw& draw) {
       if (all.tokens != nullptr) all.tokens[row] = draw.token;
       if (all.draws != nullptr) all.draws[row] = draw;
@@ -168,8 +185,10 @@ void bind_host(nb::module_& module) {
       .def("accept", &HostSlots::accept, "tokens"_a.noconvert(), "slots"_a.noconvert().none())
       .def("sample", &HostSlots::sample, "slot"_a, "logits"_a.noconvert(),
            "mask"_a.noconvert().none())
-      .def("run", &HostSlots::verify, nb::call_guard<nb::gil_scoped_release>())
-      .def("run", &HostSlots::step, nb::call_guard<nb::gil_scoped_release>());
+      .def("sample_rows", &HostSlots::sample_rows, "logits"_a.noconvert(),
+           "masks"_a.noconvert().none())
+      .def("run", &HostSlots::step, nb::call_guard<nb::gil_scoped_release>())
+      .def("run", &HostSlots::verify, nb::call_guard<nb::gil_scoped_release>());
 }
 
 }  // namespace tokendraw::python

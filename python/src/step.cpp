@@ -17,21 +17,7 @@ static_assert(sizeof(Draw) == 5 * sizeof(Token) && sizeof(Candidate) == 4 * size
 
 void make_step(Step* self, std::int32_t n_vocab, bool on_gpu, const Input& logits,
                const Input& masks) {
-  const Memory memory = on_gpu ? Memory::cuda : Memory::host;
-  const Rows rows = rows_of("logits", logits, memory);
-  if (std::cmp_less(rows.width, n_vocab)) {
-    throw Error("logits: a row has " + std::to_string(rows.width) + " elements, and needs " +
-                std::to_string(n_vocab));
-  }
-  const Rows words = mask_rows(masks, rows.count, n_vocab, memory);
-  new (self) Step{{.logits = rows.data,
-                   .type = logits_type(logits),
-                   .n_rows = rows.count,
-                   .row_stride = rows.stride,
-                   .masks = static_cast<const std::uint32_t*>(words.data),
-                   .mask_stride = words.stride},
-                  n_vocab,
-                  {logits, masks}};
+  new (self) Step(step_of(n_vocab, on_gpu ? Memory::cuda : Memory::host, logits, masks));
 }
 
 void set_options(Step& step, const Dense<const std::int32_t>& slots, bool accept,
@@ -70,6 +56,23 @@ void want_details(Step& step, const Dense<Token>& draws, std::optional<std::stri
 }
 
 }  // namespace
+
+Step step_of(std::int32_t n_vocab, Memory memory, const Input& logits, const Input& masks) {
+  const Rows rows = rows_of("logits", logits, memory);
+  if (std::cmp_less(rows.width, n_vocab)) {
+    throw Error("logits: a row has " + std::to_string(rows.width) + " elements, and needs " +
+                std::to_string(n_vocab));
+  }
+  const Rows words = mask_rows(masks, rows.count, n_vocab, memory);
+  return {{.logits = rows.data,
+           .type = logits_type(logits),
+           .n_rows = rows.count,
+           .row_stride = rows.stride,
+           .masks = static_cast<const std::uint32_t*>(words.data),
+           .mask_stride = words.stride},
+          n_vocab,
+          {logits, masks}};
+}
 
 void bind_step(nb::module_& module) {
   nb::class_<Step>(module, "Step")

@@ -44,6 +44,8 @@ class Batch:
         self, logits: Array, masks: Array | None = None, *, slots: Tokens | None = None
     ) -> Array:
         """Draws and accepts a token for each row. A row that fails gets -1, and accepts nothing."""
+        if slots is None and (tokens := self._slots.sample_in_place(logits, masks)) is not None:
+            return tokens
         return self._slots.step(logits, masks, slots, accept=True)
 
     def draw(

@@ -1,6 +1,7 @@
 """Sequences in numbered slots, which follow the logits between the host and a GPU."""
 
 import contextlib
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -69,6 +70,20 @@ class Slots:
             place = Place(self.gpu)
             ids = place.ints("tokens", tokens)
             store.accept(export(ids), export(self.chosen(place, slots, len(ids))))
+
+    def sample_in_place(self, logits: Array, masks: Array | None) -> Array | None:
+        """The usual call on the host, kept short. Returns None where `step` is needed."""
+        if not (self.may_use_host and getattr(logits, "is_cpu", True)):
+            return None
+        exported = export(logits)
+        try:
+            with self.lock:
+                if self.store is not self.host:
+                    return None
+                tokens = self.host.sample_rows(exported, masks if masks is None else export(masks))
+        except (TypeError, _core.Error):
+            return None
+        return tokens if exported is logits else sys.modules["torch"].from_numpy(tokens)
 
     def step(
         self,
@@ -152,7 +167,7 @@ def _on_current_stream(store: Store | None, gpu: Any) -> Iterator[None]:
         return
     import torch
 
-    with torch.cuda.device(gpu):
+    with torch.cuda.device(gpu.index):
         if isinstance(store, _core.DeviceSlots):
-            store.use_stream(torch.cuda.current_stream().cuda_stream)
+            store.use_stream(torch.cuda.current_stream(gpu.index).cuda_stream)
         yield

@@ -61,7 +61,9 @@ class LogitsProcessor(transformers.LogitsProcessor):  # type: ignore[misc]
     their own draw, so they leave one token.
     """
 
-    def __init__(self, tokenizer: Any, request: Request | None = None, **settings: Any) -> None:
+    def __init__(
+        self, tokenizer: Any = None, request: Request | None = None, **settings: Any
+    ) -> None:
         self._tokenizer = tokenizer
         self._settings = merged(request, settings)
         self._learns = bool(
@@ -71,7 +73,7 @@ class LogitsProcessor(transformers.LogitsProcessor):  # type: ignore[misc]
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         if self._rows is None or not self._rows.continues(input_ids) or self._restarts(input_ids):
-            pad = self._tokenizer.pad_token_id
+            pad = None if self._tokenizer is None else self._tokenizer.pad_token_id
             counted = (input_ids != (-1 if pad is None else pad)).cumsum(dim=1) > 0
             self._rows = Rows(input_ids, counted, scores.shape[-1], self._settings, self._tokenizer)
         draws = self._rows.draw(input_ids, scores, processed=not self._learns)

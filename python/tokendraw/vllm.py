@@ -37,6 +37,11 @@ class LogitsProcessor(interface.LogitsProcessor):  # type: ignore[misc]
             raise ValueError(
                 f"rejection_sample_method: {method} accepts tokens that were not drawn"
             )
+        if vllm_config.parallel_config.enable_batch_sharded_sampling:
+            raise ValueError(
+                "enable_batch_sharded_sampling: it moves a request between ranks, so none of them "
+                "would see its whole history"
+            )
         self._config = vllm_config
         self._states = req_states
         self._most_drafts = 0 if speculation is None else speculation.num_speculative_tokens

@@ -129,6 +129,12 @@ def test_vllms_bans_come_first(config):
     assert runner.tokens["a"][-1] == 17
 
 
+def test_sampling_that_is_sharded_over_ranks_is_refused(config, monkeypatch):
+    monkeypatch.setattr(config.parallel_config, "enable_batch_sharded_sampling", True)
+    with pytest.raises(ValueError, match="enable_batch_sharded_sampling"):
+        Runner(config, N_VOCAB)
+
+
 @pytest.mark.parametrize("seed", [None, 0xFFFFFFFF, -5])
 def test_ranks_agree(config, seed):
     ranks = [Runner(config, N_VOCAB), Runner(config, N_VOCAB)]
