@@ -14,7 +14,8 @@ add_library(tokendraw-gtest INTERFACE)
 target_compile_options(tokendraw-gtest INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-Og>)
 target_link_libraries(tokendraw-gtest INTERFACE tokendraw-test-support GTest::gtest_main)
 
-add_library(tokendraw-backend-suite OBJECT suite/drafts.cpp suite/histories.cpp suite/rows.cpp)
+file(GLOB suite CONFIGURE_DEPENDS suite/*.cpp)
+add_library(tokendraw-backend-suite OBJECT ${suite})
 target_link_libraries(tokendraw-backend-suite PUBLIC tokendraw-gtest)
 
 # tokendraw_test(NAME SOURCES... [LINK libraries...]) makes the program test-NAME and the test NAME.
@@ -26,8 +27,10 @@ function(tokendraw_test name)
   add_test(NAME ${name} COMMAND test-${name})
 endfunction()
 
-foreach(folder IN ITEMS core capi peers llama cli cuda)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+# tests/install is a project of its own.
+file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt)
+list(FILTER folders EXCLUDE REGEX "/install/CMakeLists.txt$")
+foreach(listing IN LISTS folders)
+  cmake_path(GET listing PARENT_PATH folder)
+  add_subdirectory(${folder})
 endforeach()

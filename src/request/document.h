@@ -9,8 +9,23 @@ namespace tokendraw {
 
 using Json = nlohmann::json;
 
-// Gives an object, or throws Error. Python's Infinity, -Infinity and NaN arrive as strings.
-Json parse_document(std::string_view text);
+// Owns a tree of JSON. Json's own destructor allocates for an array or object, and ends the program
+// where that fails, so no other code may own or copy one.
+class Document {
+ public:
+  // Throws Error. Python's Infinity, -Infinity and NaN arrive as strings.
+  explicit Document(std::string_view text);
+  Document(const Document&) = delete;
+  Document& operator=(const Document&) = delete;
+  ~Document();
+
+  [[nodiscard]] const Json& root() const { return root_; }
+
+ private:
+  Document() = default;
+
+  Json root_;
+};
 
 // A user's value as a short line of ASCII, for messages.
 std::string shown(const Json& value);

@@ -55,7 +55,7 @@ class Dictionary {
 
 void refuse_unless_neutral(const LackingField& field, const Json& value) {
   const bool empty = value.is_string() ? value.get<std::string_view>().empty() : value.empty();
-  if (empty || value == Json::parse(field.neutral)) return;
+  if (empty || value == Document(field.neutral).root()) return;
   throw Error(std::string(field.name) + ": tokendraw lacks this sampling setting, so " +
               shown(value) + " cannot be applied" + std::string(field.advice));
 }
@@ -131,9 +131,12 @@ class Parser {
 }  // namespace
 
 Settings parse_settings(std::string_view json, const Vocabulary* vocabulary) {
-  const Json document = parse_document(json);
+  const Document document(json);
+  if (!document.root().is_object()) {
+    throw Error("the request must be a JSON object, not " + shown(document.root()));
+  }
   Parser parser(vocabulary);
-  parser.collect(document);
+  parser.collect(document.root());
   return parser.settings();
 }
 

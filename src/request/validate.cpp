@@ -11,6 +11,8 @@ namespace {
 // Each breaker string costs a scan of the vocabulary.
 constexpr std::size_t kMaxBreakerStrings = 256;
 constexpr std::size_t kMaxBreakerBytes = 256;
+// Breakers and thinking markers are matched at many places in the history.
+constexpr std::size_t kMaxMarkerTokens = 256;
 
 template <class... Parts>
 [[noreturn]] void refuse(std::string_view field, const Parts&... parts) {
@@ -101,6 +103,16 @@ class FieldCheck {
   std::int32_t n_vocab_;
 };
 
+void check_markers(const Settings& settings) {
+  const auto check = [](std::string_view field, const std::vector<Token>& marker) {
+    if (marker.size() <= kMaxMarkerTokens) return;
+    refuse(field, "holds a sequence of more than ", kMaxMarkerTokens, " tokens");
+  };
+  check("thinking_start_tokens", settings.thinking_start_tokens);
+  check("thinking_end_tokens", settings.thinking_end_tokens);
+  for (const auto& breaker : settings.dry_breaker_ids) check("dry_breaker_ids", breaker);
+}
+
 // A setting whose companion is missing would be dropped in silence.
 void check_combinations(const Settings& settings, const Vocabulary* vocabulary) {
   const std::vector<Stage> order = stage_order(settings);
@@ -138,6 +150,7 @@ void validate(const Settings& settings, std::int32_t n_vocab, const Vocabulary* 
   for (const Field& field : kFields) {
     std::visit([&](auto member) { FieldCheck(field, n_vocab)(settings.*member); }, field.member);
   }
+  check_markers(settings);
   check_combinations(settings, vocabulary);
 }
 

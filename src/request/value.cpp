@@ -23,7 +23,7 @@ std::string lower_case(std::string text) {
 // The number or boolean that a string spells, or else the string.
 Json spelt_by(const std::string& text) {
   constexpr std::size_t kLongestNumber = 32;
-  if (text.size() > kLongestNumber) return text;
+  if (text.size() > kLongestNumber || text.find_first_of("[{") != std::string::npos) return text;
   const std::string word = lower_case(text);
   if (word == "inf" || word == "infinity") return kInfinity;
   if (word == "-inf" || word == "-infinity") return -kInfinity;
@@ -60,7 +60,10 @@ std::vector<Token> Value::tokenize(std::string_view text) const {
   return vocabulary_->tokenize(text);
 }
 
-Json Value::unquoted() const { return json_->is_string() ? spelt_by(text()) : *json_; }
+Json Value::unquoted() const {
+  if (json_->is_structured()) return nullptr;
+  return json_->is_string() ? spelt_by(text()) : *json_;
+}
 
 double Value::whole_number() const {
   const auto number = as<double>();
@@ -161,7 +164,8 @@ void Value::read(std::vector<LogitBias>& out) const {
       read_bias(entry[0], entry[1], out);
     } else if (entry.contains("token") && entry.contains("bias")) {
       // llama-server reports its biases in this form, and writes a ban as null.
-      read_bias(entry["token"], entry["bias"].is_null() ? Json(false) : entry["bias"], out);
+      const Json ban = false;
+      read_bias(entry["token"], entry["bias"].is_null() ? ban : entry["bias"], out);
     } else {
       item.refuse("[token, bias]");
     }

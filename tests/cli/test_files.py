@@ -1,6 +1,8 @@
 """Files as people save them give the clean file's result; broken ones get one line."""
 
 import io
+import os
+import resource
 
 import numpy as np
 import pytest
@@ -29,6 +31,13 @@ def with_shape(shape):
 @pytest.mark.parametrize(("order", "version"), [("C", (3, 0)), ("F", (2, 0))])
 def test_every_layout_gives_one_result(cli, dtype, order, version):
     file = saved(LOGITS.astype(dtype, order=order), version)
+    assert cli.rows(file, REQUEST, "--kept") == cli.rows(LOGITS, REQUEST, "--kept")
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("shape", [(1, 3, -1), (3, 1, -1)])
+def test_a_models_output_may_keep_an_axis_of_one(cli, shape, order):
+    file = saved(np.asarray(LOGITS.reshape(shape), order=order))
     assert cli.rows(file, REQUEST, "--kept") == cli.rows(LOGITS, REQUEST, "--kept")
 
 
@@ -95,6 +104,8 @@ def test_a_history_may_leave_parts_out(cli):
         (b'{"outptu": [0]}', "outptu"),
         (b'{"prompt": [0], "prompt": [1]}', "twice"),
         (b'{"prompt": "Hello"}', "array of token ids"),
+        (b'{"prompt": [[0], [1]]}', "one array"),
+        (b'{"prompt": [0, [1]]}', "one array"),
         (b'{"prompt": [0, 0.5]}', "prompt[1]"),
         (b'{"output": [-1]}', "output[0]"),
         (b'{"output": [4294967296]}', "output[0]"),
@@ -107,6 +118,35 @@ def test_a_history_may_leave_parts_out(cli):
 )
 def test_broken_histories(cli, history, cause):
     assert_refused(cli.on("sample", [0, 1], {}, history=history), cause)
+
+
+def capped(cli, mib, *arguments):
+    """Runs `sample` with a cap on its heap and on its processor time."""
+
+    def cap():
+        resource.setrlimit(resource.RLIMIT_DATA, (mib << 20, mib << 20))
+        resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+
+    return cli.run("sample", *arguments, preexec_fn=cap)
+
+
+@pytest.mark.parametrize(
+    ("option", "content", "mib", "cause"),
+    [
+        ("--request", lambda: b'{"n": ' + b"[" * 2**23, 128, "32 levels"),
+        ("--request", lambda: b'{"n": [' + b"[0]," * (2**22 - 9) + b"0]}", 128, "out of memory"),
+        ("--history", lambda: b'{"prompt": [' + b"0," * 2**24 + b"0]}", 384, "16777216"),
+    ],
+    ids=["deep", "wide", "long"],
+)
+def test_huge_input_is_refused_within_a_cap(cli, option, content, mib, cause):
+    files = {"--request": cli.write("request.json", {}), option: cli.write("huge", content())}
+    assert_refused(capped(cli, mib, cli.write("a.npy", [0]), *sum(files.items(), ())), cause)
+
+
+def test_a_huge_row_is_refused_unread(cli):
+    os.truncate(cli.folder / cli.write("a.npy", with_shape(b"(4294967296,)")), 2**34 + 128)
+    assert_refused(capped(cli, 128, "a.npy", "--request", cli.write("r.json", {})), "4194304")
 
 
 def test_an_endless_request_is_refused(cli):

@@ -8,28 +8,36 @@
 
 #include "support/drafting.h"
 #include "support/observation.h"
+#include "support/toy_vocabulary.h"
 #include "tokendraw/plan.h"
 
 namespace {
 
+constexpr long kNever = std::numeric_limits<long>::max();
+
 std::atomic<long> allocations{0};
 std::atomic<std::size_t> all_bytes{0};
 std::atomic<std::size_t> aligned_bytes{0};  // the emulated device's memory is among these
-std::atomic<long> failing_allocation{-1};
+std::atomic<long> releases{0};
+std::atomic<long> first_failure{kNever};
 
 void* allocate(std::size_t size, std::size_t alignment) {
   void* memory = nullptr;
-  if (allocations++ == failing_allocation ||
+  if (allocations >= first_failure ||
       posix_memalign(&memory, std::max(alignment, sizeof(void*)), size) != 0) {
     throw std::bad_alloc();
   }
   all_bytes += size;
   if (alignment > alignof(std::max_align_t)) aligned_bytes += size;
+  ++allocations;
   return memory;
 }
 
 // Out of line, or GCC takes the call for a mismatch with new.
-[[gnu::noinline]] void release(void* memory) { std::free(memory); }
+[[gnu::noinline]] void release(void* memory) {
+  releases += memory != nullptr ? 1 : 0;
+  std::free(memory);
+}
 
 }  // namespace
 
@@ -39,7 +47,11 @@ void* operator new(std::size_t size, std::align_val_t alignment) {
 }
 void* operator new[](std::size_t size) { return operator new(size); }
 void* operator new[](std::size_t size, std::align_val_t to) { return operator new(size, to); }
-void* operator new(std::size_t size, const std::nothrow_t&) noexcept { return std::malloc(size); }
+void* operator new(std::size_t size, const std::nothrow_t&) noexcept try {
+  return operator new(size);
+} catch (const std::bad_alloc&) {
+  return nullptr;
+}
 void operator delete(void* memory) noexcept { release(memory); }
 void operator delete(void* memory, std::size_t) noexcept { release(memory); }
 void operator delete(void* memory, std::align_val_t) noexcept { release(memory); }
@@ -89,6 +101,92 @@ TEST(Allocation, AThreadedBatchMakesNoneUpToItsCapacity) {
   EXPECT_EQ(sequences.back().history().size(), 300U);
 }
 
+TEST(Allocation, AMillionStepsKeepMemoryFlat) {
+  constexpr int kSteps = 1'000'000;
+  const Settings settings{.top_k = 8,
+                          .mirostat = 2,
+                          .repeat_penalty = 1.1F,
+                          .dry_multiplier = 0.8F,
+                          .dry_penalty_last_n = 64};
+  const std::vector<float> logits(16);
+  Sampler sampler(16);
+  Sequence sequence(Request(settings, 16), {.capacity = kSteps});
+  const long before = allocations;
+  for (int step = 0; step < kSteps; ++step) sampler.sample(sequence, logits);
+  EXPECT_EQ(allocations - before, 0);
+  EXPECT_EQ(std::ssize(sequence.history()), kSteps);
+}
+
+TEST(Allocation, RequestsThatComeAndGoLeaveNothing) {
+  const Vocabulary vocabulary = toy_vocabulary();
+  Sampler sampler(vocabulary.size());
+  const auto held_after = [&](int first) {
+    for (int i = first; i < first + 100; ++i) {
+      const Settings settings{.dry_multiplier = 1,
+                              .dry_sequence_breakers = {{std::to_string(i) + ":"}}};
+      Sequence sequence(Request(settings, vocabulary.size(), &vocabulary), {.capacity = 0});
+      sampler.sample(sequence, std::vector<float>(vocabulary.size()));
+    }
+    return allocations - releases;
+  };
+  const long held = held_after(100);
+  EXPECT_EQ(held_after(200), held);
+}
+
+// Lets memory run out at each of the work's allocations in turn, and calls `check` after each.
+template <class Work, class Check>
+void starve(Work work, Check check) {
+  for (long granted = 0;; ++granted) {
+    first_failure = allocations + granted;
+    try {
+      work();
+      first_failure = kNever;
+      EXPECT_GT(granted, 0);
+      return;
+    } catch (const std::bad_alloc&) {
+      first_failure = kNever;
+      check();
+    }
+  }
+}
+
+template <class Work>
+void expect_clean_failures(Work work) {
+  work();  // fills what lasts as long as the program
+  const long held = allocations - releases;
+  starve(work, [&] { EXPECT_EQ(allocations - releases, held); });
+}
+
+TEST(Allocation, AFailureWhileReadingARequestIsAnException) {
+  expect_clean_failures([] {
+    const Vocabulary vocabulary = toy_vocabulary();
+    Request::from_json(R"({"messages": [{"content": ["a long enough text to be allocated"]}],
+      "response_format": {"type": "text"}, "extra_body": {"top_k": "3"}, "bad_words": ["a"],
+      "logit_bias": [{"token": 1, "bias": null}], "dry_multiplier": 1, "samplers": ["dry"]})",
+                       vocabulary.size(), &vocabulary);
+  });
+  for (const char* refused :
+       {R"({"top_k": [[1], 2]})", R"({"top_k": "[1]"})", R"({"n": [[1], })"}) {
+    expect_clean_failures([&] {
+      try {
+        parse_settings(refused);
+      } catch (const Error&) {
+        return;
+      }
+      FAIL() << refused;
+    });
+  }
+}
+
+TEST(Allocation, AFailureWhileMakingASamplerIsAnException) {
+  const Request request({.top_k = 2, .dry_multiplier = 1}, 100);
+  for (const Backend backend : {Backend::cpu, Backend::cuda_emulated}) {
+    const SamplerOptions options{.threads = 3, .backend = backend};
+    expect_clean_failures([&] { Sampler(100, options); });
+    expect_clean_failures([&] { PlannedSampler(request, {.sequences = 2, .sampler = options}); });
+  }
+}
+
 TEST(Allocation, AFailureLeavesTheSequenceAsItWas) {
   const Settings settings{.seed = 1, .mirostat = 2, .repeat_penalty = 2, .dry_multiplier = 1};
   const Row row(std::vector<float>(8));
@@ -97,20 +195,18 @@ TEST(Allocation, AFailureLeavesTheSequenceAsItWas) {
   Sequence sequence(Request(settings, 8), {.capacity = 6});
   for (int step = 0; step < 6; ++step) sampler.sample(sequence, row.logits());
   const Observation before = observe(sampler, sequence, row, Asked::everything(8));
+  const auto unchanged = [&] {
+    EXPECT_EQ(sequence.history().size(), 6U);
+    EXPECT_EQ(difference(observe(sampler, sequence, row, Asked::everything(8)), before), "");
+  };
 
-  int failures = 0;
-  for (;; ++failures) {
-    failing_allocation = allocations + failures;
-    try {
-      sequence.accept(many);
-      break;
-    } catch (const std::bad_alloc&) {
-      ASSERT_EQ(sequence.history().size(), 6U);
-      ASSERT_EQ(difference(observe(sampler, sequence, row, Asked::everything(8)), before), "");
-    }
-  }
-  failing_allocation = -1;
-  EXPECT_GT(failures, 0);
+  const Sequence full = sequence;
+  const Sequence empty(sequence.request());
+  starve([&] { sequence = empty; }, unchanged);
+  sequence = full;
+  starve([&] { sampler.sample(sequence, row.logits()); }, unchanged);
+  sequence = full;
+  starve([&] { sequence.accept(many); }, unchanged);
   EXPECT_EQ(sequence.history().size(), 5006U);
 }
 

@@ -170,6 +170,8 @@ TEST(Request, RefusalsNameTheCause) {
       {R"({"\u001b[2J": 1})", R"("\u001b[2J")"},
       {R"({"repeat_penalty": 1.1, "repetition_penalty": 1.2})", "the same setting"},
       {R"({"top_k": 1, "top_k": 2})", R"("top_k" twice)"},
+      {R"({"extra_body": {"top_k": 1, "top\u005fk": 2}})", R"("top_k" twice)"},
+      {R"({"logit_bias": {"4": 1, "4": 2}})", R"("4" twice)"},
       {R"({"top_k": 1.5})", "top_k: expected a whole number"},
       {R"({"top_k": true})", "top_k: expected a number"},
       {R"({"top_p": "0,9"})", "top_p: expected a number"},
@@ -218,6 +220,9 @@ TEST(Request, HoldsItsLimits) {
   EXPECT_THROW(Request({}, 0), Error);
   EXPECT_THROW(Request({}, kMaxVocabulary + 1), Error);
   EXPECT_THROW(Request({.dry_sequence_breakers = std::vector<std::string>(257, "a")}, 9), Error);
+  EXPECT_NO_THROW(Request({.dry_breaker_ids = {Tokens(256)}}, 9));
+  EXPECT_THROW(Request({.dry_breaker_ids = {Tokens(257)}}, 9), Error);
+  EXPECT_THROW(Request({.thinking_end_tokens = Tokens(257)}, 9), Error);
 }
 
 // The tokens that DRY penalises after `history`.

@@ -29,6 +29,9 @@ std::string File::read_all(std::size_t limit_mib) {
     bytes += read(std::size_t{1} << 16);
     if (bytes.size() > limit_mib << 20) refuse("larger than " + std::to_string(limit_mib) + " MiB");
   }
+  if (bytes.find('\0') != std::string::npos) {
+    refuse("holds zero bytes, as UTF-16 does: save it as UTF-8");
+  }
   return bytes;
 }
 

@@ -17,7 +17,7 @@ class File {
   // Returns fewer bytes only where the file ends.
   std::size_t read(void* data, std::size_t size);
   std::string read(std::size_t size);
-  // Refuses a file that is longer than the limit, without reading the rest.
+  // All of a text file. Refuses one that is longer than the limit, without reading the rest.
   std::string read_all(std::size_t limit_mib);
 
   void write(std::string_view bytes);

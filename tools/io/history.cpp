@@ -4,6 +4,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <set>
+#include <tuple>
 
 #include "io/file.h"
 #include "io/text.h"
@@ -22,53 +23,62 @@ std::string lower_case(std::string text) {
   return text;
 }
 
-Json parse(File& file) {
-  const std::string text = file.read_all(kLimitMib);
-  if (text.find('\0') != std::string::npos) {
-    file.refuse("holds zero bytes, as UTF-16 does: save it as UTF-8");
-  }
-  std::set<std::string> keys;
-  std::int32_t values = 0;
-  // Stops a wrong file before its tree is built.
-  const auto screen = [&](int depth, Json::parse_event_t event, const Json& value) {
-    using Event = Json::parse_event_t;
-    if (depth > 3 || (depth > 0 && event == Event::object_start)) file.refuse(kForm);
-    if (event == Event::key) {
-      const std::string key = lower_case(value.get<std::string>());
-      if (key != "prompt" && key != "output") {
-        file.refuse(format("unknown field \"%.40s\"; %s", key.c_str(), kForm));
-      }
-      if (!keys.insert(key).second) file.refuse("gives " + key + " twice");
-    }
-    if (event == Event::value && ++values > kMaxHistory) {
-      file.refuse(format("the history has more than %d tokens", kMaxHistory));
-    }
-    return true;
-  };
-  try {
-    return Json::parse(text, screen);
-  } catch (const Json::exception& error) {
-    const std::string_view reason = error.what();
-    file.refuse("not valid JSON: " + std::string(reason.substr(reason.find(' ') + 1, 200)));
-  }
-}
+// Takes each id as the parser meets it, so that no tree is built.
+class HistoryReader {
+ public:
+  using Event = Json::parse_event_t;
 
-std::vector<Token> tokens_of(const File& file, const std::string& key, const Json& list) {
-  if (list.is_null()) return {};
-  if (!list.is_array()) file.refuse(key + " must be an array of token ids");
-  // A tokenizer's batch of one.
-  const Json& ids = list.size() == 1 && list[0].is_array() ? list[0] : list;
-  std::vector<Token> tokens;
-  for (const Json& id : ids) {
+  HistoryReader(const File& file, History& history) : file_(file), history_(history) {}
+
+  // Returns whether the parser should keep the value.
+  bool operator()(int depth, Event event, const Json& value) {
+    if (event == Event::object_end || event == Event::array_end) return true;
+    if ((depth == 0) != (event == Event::object_start)) file_.refuse(kForm);
+    if (event == Event::key) start_list(lower_case(value.get<std::string>()));
+    if (event == Event::array_start && depth > 1) {
+      // A tokenizer gives a batch of one.
+      if (depth > 2 || batched_ || !list_->empty()) refuse_list();
+      batched_ = true;
+    }
+    if (event != Event::value) return true;
+    if (depth == 1 && value.is_null()) return false;
+    if (depth != (batched_ ? 3 : 2)) refuse_list();
+    add(value);
+    return false;
+  }
+
+ private:
+  void start_list(std::string key) {
+    if (key != "prompt" && key != "output") {
+      file_.refuse(format("unknown field \"%.40s\"; %s", key.c_str(), kForm));
+    }
+    if (!keys_.insert(key).second) file_.refuse("gives " + key + " twice");
+    list_ = key == "prompt" ? &history_.prompt : &history_.output;
+    key_ = std::move(key);
+    batched_ = false;
+  }
+
+  void add(const Json& id) {
     const double number = id.is_number() ? id.get<double>() : -1;
     if (number != std::floor(number) || number < 0 || number >= kMaxVocabulary) {
-      file.refuse(format("%s[%zu] is %.40s, which is not a token id", key.c_str(), tokens.size(),
-                         id.dump().c_str()));
+      file_.refuse(format("%s[%zu] is %.40s, which is not a token id", key_.c_str(), list_->size(),
+                          id.dump().c_str()));
     }
-    tokens.push_back(static_cast<Token>(number));
+    if (history_.prompt.size() + history_.output.size() == kMaxHistory) {
+      file_.refuse(format("the history has more than %d tokens", kMaxHistory));
+    }
+    list_->push_back(static_cast<Token>(number));
   }
-  return tokens;
-}
+
+  [[noreturn]] void refuse_list() const { file_.refuse(key_ + " must be one array of token ids"); }
+
+  const File& file_;
+  History& history_;
+  std::set<std::string> keys_;
+  std::string key_;
+  std::vector<Token>* list_ = nullptr;
+  bool batched_ = false;
+};
 
 }  // namespace
 
@@ -84,11 +94,13 @@ Sequence History::start(const Request& request, std::int32_t spare) const {
 
 History read_history(const std::string& path) {
   File file(path);
-  const Json document = parse(file);
-  if (!document.is_object()) file.refuse(kForm);
+  const std::string text = file.read_all(kLimitMib);
   History history;
-  for (const auto& [key, list] : document.items()) {
-    (lower_case(key) == "prompt" ? history.prompt : history.output) = tokens_of(file, key, list);
+  try {
+    std::ignore = Json::parse(text, HistoryReader(file, history));
+  } catch (const Json::exception& error) {
+    const std::string_view reason = error.what();
+    file.refuse("not valid JSON: " + std::string(reason.substr(reason.find(' ') + 1, 200)));
   }
   return history;
 }

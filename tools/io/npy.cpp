@@ -35,9 +35,13 @@ void read_elements(File& file, const NpyHeader& header, Element* out) {
 
 }  // namespace
 
-Rows read_npy(const std::string& path) {
+Rows read_npy(const std::string& path, bool padded) {
   File file(path);
   const NpyHeader header = read_npy_header(file);
+  if (!padded && header.columns > kMaxVocabulary) {
+    file.refuse(format("a row has %zu logits, and a vocabulary at most %d tokens", header.columns,
+                       kMaxVocabulary));
+  }
   // A header alone must not make us allocate. A pipe's size reads as the largest number.
   std::error_code no_size;
   if (std::filesystem::file_size(path, no_size) <

@@ -9,8 +9,9 @@
 
 namespace tokendraw::tools {
 
-// A 1-D array is one row. f64 is rounded to f32; f16 stays as it is.
-Rows read_npy(const std::string& path);
+// A 1-D array is one row. f64 is rounded to f32; f16 stays as it is. Only rows that are
+// `padded` may be wider than the largest vocabulary.
+Rows read_npy(const std::string& path, bool padded = false);
 
 // The file is whole after every row, so an interrupted run leaves what it had.
 class NpyWriter {

@@ -77,6 +77,9 @@ void read_shape(const File& file, std::string_view text, NpyHeader& header) {
     }
     if (!text.empty()) text.remove_prefix(1);
   }
+  // A model's output is (batch, positions, vocabulary), and often one of the first two is 1.
+  if (shape.size() > 2)
+    shape.erase(std::remove(shape.begin(), shape.end() - 1, 1), shape.end() - 1);
   if (shape.empty() || shape.size() > 2) file.refuse(given + "; logits must be 1-D or 2-D");
   header.rows = shape.size() == 2 ? shape[0] : 1;
   header.columns = shape.back();

@@ -3,17 +3,8 @@
 #include <ggml.h>
 
 #include <algorithm>
-#include <new>
 
 namespace tokendraw::tools {
-
-Rows::Rows(std::size_t count, std::size_t width, DType type)
-    : count_(count),
-      width_(width),
-      type_(type),
-      bytes_(hwy::AllocateAligned<std::uint8_t>(count * width * size_of(type))) {
-  if (!bytes_) throw std::bad_alloc();
-}
 
 Rows Rows::to_f32() const {
   Rows wide(count_, width_);

@@ -3,6 +3,7 @@
 #include <hwy/aligned_allocator.h>
 
 #include <cstdint>
+#include <new>
 
 #include "tokendraw/sampler.h"
 
@@ -12,7 +13,13 @@ namespace tokendraw::tools {
 class Rows {
  public:
   // The contents start undefined.
-  Rows(std::size_t count, std::size_t width, DType type = DType::f32);
+  Rows(std::size_t count, std::size_t width, DType type = DType::f32)
+      : count_(count),
+        width_(width),
+        type_(type),
+        bytes_(hwy::AllocateAligned<std::uint8_t>(count * width * size_of(type))) {
+    if (!bytes_) throw std::bad_alloc();
+  }
 
   [[nodiscard]] std::size_t count() const { return count_; }
   [[nodiscard]] std::size_t width() const { return width_; }

@@ -18,14 +18,10 @@ void CaseOptions::add_to(CLI::App& command, bool required) {
 }
 
 Case CaseOptions::load() const {
-  Rows rows = read_npy(*logits);
+  Rows rows = read_npy(*logits, n_vocab.has_value());
   const std::size_t tokens = n_vocab ? *n_vocab : rows.width();
   if (tokens > rows.width()) {
     throw Error(format("--n-vocab is %zu, but a row has %zu logits", tokens, rows.width()));
-  }
-  if (tokens > kMaxVocabulary) {
-    throw Error(*logits + format(": a row has %zu logits, and a vocabulary at most %d tokens",
-                                 tokens, kMaxVocabulary));
   }
   std::optional<Model> texts;
   if (model.given()) texts.emplace(model.load(Model::Load::vocabulary));

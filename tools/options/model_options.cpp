@@ -11,11 +11,7 @@ namespace {
 
 // Editors add a byte-order mark, carriage returns and a last line feed that nobody typed.
 std::string read_prompt(const std::string& path) {
-  File file(path);
-  const std::string bytes = file.read_all(16);
-  if (bytes.find('\0') != std::string::npos) {
-    file.refuse("holds zero bytes, as UTF-16 does: save it as UTF-8");
-  }
+  const std::string bytes = File(path).read_all(16);
   std::string text;
   for (std::size_t i = bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0; i < bytes.size(); ++i) {
     if (bytes.compare(i, 2, "\r\n") != 0) text += bytes[i];
