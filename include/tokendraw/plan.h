@@ -45,8 +45,8 @@ struct Plan {
   [[nodiscard]] std::size_t total_bytes() const { return host_bytes + device_bytes; }
 };
 
-// What a PlannedSampler allocates. It needs no GPU. Throws Error, with both numbers, where the plan
-// is over the budget.
+// The size of a PlannedSampler and all that it allocates. It needs no GPU. Throws Error, with both
+// numbers, where the plan is over the budget.
 TOKENDRAW_API Plan plan_memory(const Request& request, const Workload& workload);
 
 // The most sequences with which the workload fits `budget` bytes. It may be 0.
@@ -72,6 +72,9 @@ class TOKENDRAW_API PlannedSampler {
 
   // On the CPU. Sequence i starts empty, with stream i.
   [[nodiscard]] Sequence& sequence(std::int32_t index) const;
+  // Room for a batch: one of each for each sequence.
+  [[nodiscard]] std::span<BatchRow> rows() const;
+  [[nodiscard]] std::span<Draft> drafts() const;
   void sample(std::span<BatchRow> rows);
   void propose(std::span<BatchRow> rows, std::int32_t n_drafted);
   void verify(std::span<Draft> drafts);

@@ -6,7 +6,7 @@
  *            NULL too. Handles may be freed in any order. No pointer that is passed in is kept,
  *            except a vocabulary's user_data.
  * Threads.   Any number of threads may share a vocabulary or a request. One thread at a time may
- *            use a sequence or a sampler.
+ *            use a sequence, a sampler or a planned sampler.
  * Growth.    Set struct_size to sizeof the struct. Fields are only ever added at the end.
  * Handles.   A function that returns no tokendraw_result must not be given a NULL handle.
  */
@@ -28,6 +28,7 @@ typedef struct tokendraw_vocabulary tokendraw_vocabulary;
 typedef struct tokendraw_request tokendraw_request;
 typedef struct tokendraw_sequence tokendraw_sequence;
 typedef struct tokendraw_sampler tokendraw_sampler;
+typedef struct tokendraw_planned tokendraw_planned;
 
 /* ---- Errors ---- */
 
@@ -228,7 +229,9 @@ enum {
   TOKENDRAW_STATUS_OK,
   TOKENDRAW_STATUS_NAN,          /* a token that nothing bans has a NaN logit */
   TOKENDRAW_STATUS_NO_CANDIDATE, /* every token is banned */
-  TOKENDRAW_STATUS_HISTORY_FULL  /* a sequence on a device has used up its capacity */
+  TOKENDRAW_STATUS_HISTORY_FULL, /* a sequence on a device has used up its capacity */
+  TOKENDRAW_STATUS_NO_SEQUENCE,  /* on a device, the row names an empty slot */
+  TOKENDRAW_STATUS_BAD_DRAFT     /* a draft's set is no distribution, or lacks its token */
 };
 
 /* Zero is every field's default. */
@@ -295,6 +298,128 @@ TOKENDRAW_API tokendraw_result tokendraw_sample(tokendraw_sampler* sampler, toke
 TOKENDRAW_API const char* tokendraw_sampler_simd(const tokendraw_sampler* sampler);
 /* A static string. */
 TOKENDRAW_API const char* tokendraw_status_name(int32_t status);
+
+/* ---- Speculative decoding: docs/speculation.md ---- */
+
+enum { TOKENDRAW_VERIFY_SHARED_NOISE, TOKENDRAW_VERIFY_BLOCK };
+
+/* Describes one new token, as a row's result does. It never grows. */
+typedef struct tokendraw_new_token {
+  int32_t status;
+  tokendraw_token token;
+  float logprob;
+  int32_t n_kept;
+  int32_t n_top;
+} tokendraw_new_token;
+
+/* One sequence's draft, and the target's logits for it. Zero is every input's default. */
+typedef struct tokendraw_draft {
+  size_t struct_size;
+  tokendraw_sequence* sequence; /* without the draft; no two drafts of a batch may share one */
+  tokendraw_tokens tokens;
+  /* Makes the draft a tree, for shared noise: the earlier token that each follows, or -1. */
+  const int32_t* parents;
+  /* For block verification: an equal share for each token, as tokendraw_propose left it. NULL: the
+   * tokens were not drawn at random. */
+  const tokendraw_candidate* sets;
+  size_t n_set_entries;
+
+  const void* logits; /* tokens.size + 1 rows: row 0 follows the history, row i + 1 token i */
+  size_t n_logits;    /* in all of them */
+  int32_t dtype;
+  int64_t row_stride;    /* elements; 0 is n_vocab */
+  const uint32_t* masks; /* a row each */
+  size_t n_mask_words;
+  int64_t mask_stride; /* words; 0 is those that n_vocab needs */
+
+  int32_t logprobs;
+  tokendraw_new_token* new_tokens; /* NULL, or room for tokens.size + 1 */
+  tokendraw_candidate* top;        /* an equal share for each of those */
+  size_t top_capacity;
+
+  /* The result. The accepted tokens, and then `token`, have joined the sequence. */
+  int32_t status;        /* of the row after the accepted tokens */
+  tokendraw_token token; /* the target's own; -1 unless the status is ok */
+  int32_t n_accepted;
+  int32_t last_accepted; /* an index into the draft, or -1 */
+} tokendraw_draft;
+
+/* `mode` is a TOKENDRAW_VERIFY_ value. Only a batch larger than any before it, or a history past
+ * its capacity, allocates. */
+TOKENDRAW_API tokendraw_result tokendraw_verify(tokendraw_sampler* sampler, tokendraw_draft* drafts,
+                                                size_t n_drafts, int32_t mode);
+/* The drafter's tokendraw_sample for block verification. It draws among as many of the best
+ * survivors as `kept` holds, and leaves there the token's share of the draft's sets. `n_drafted`
+ * counts the tokens that each sequence has proposed so far in this round. */
+TOKENDRAW_API tokendraw_result tokendraw_propose(tokendraw_sampler* sampler, tokendraw_row* rows,
+                                                 size_t n_rows, int32_t n_drafted);
+
+/* ---- The memory plan: docs/memory.md ---- */
+
+enum { TOKENDRAW_ROLE_TARGET, TOKENDRAW_ROLE_DRAFT };
+
+/* Zero is every field's default. */
+typedef struct tokendraw_workload {
+  size_t struct_size;
+  int32_t role;
+  int32_t sequences; /* 0 is 1 */
+  int32_t draft_length;
+  int32_t verification;
+  int32_t set_size; /* entries in a draft token's set; 0 is 256 */
+  int32_t context;  /* tokens of history for each sequence; 0 is 4,096 */
+  const tokendraw_sampler_options* sampler;
+  bool has_budget;
+  size_t budget; /* bytes, host and device together */
+} tokendraw_workload;
+
+typedef struct tokendraw_plan_part {
+  const char* name; /* a static string */
+  size_t host_bytes;
+  size_t device_bytes;
+} tokendraw_plan_part;
+
+typedef struct tokendraw_plan {
+  size_t struct_size; /* the caller sets this, and zeroes the rest */
+  int64_t outputs;    /* the rows of logits that one call may bring */
+  size_t host_bytes;
+  size_t device_bytes;
+  size_t total_bytes;
+  size_t n_parts;
+  tokendraw_plan_part parts[8];
+} tokendraw_plan;
+
+/* What tokendraw_planned_new allocates. A plan over the budget fails, with both numbers. */
+TOKENDRAW_API tokendraw_result tokendraw_plan_memory(const tokendraw_request* request,
+                                                     const tokendraw_workload* workload,
+                                                     tokendraw_plan* plan);
+/* The most sequences with which the workload fits `budget` bytes. It may be 0. */
+TOKENDRAW_API tokendraw_result tokendraw_most_sequences(const tokendraw_request* request,
+                                                        const tokendraw_workload* workload,
+                                                        size_t budget, int32_t* out);
+
+/* A sampler on the CPU with its sequences and buffers, all allocated here. */
+TOKENDRAW_API tokendraw_result tokendraw_planned_new(const tokendraw_request* request,
+                                                     const tokendraw_workload* workload,
+                                                     tokendraw_planned** out);
+TOKENDRAW_API void tokendraw_planned_free(tokendraw_planned* planned);
+
+/* These three lend what the planned sampler owns: never free it. Sequence i starts empty, with
+ * stream i. There is a new token for each output, and a set for each draft token of a target that
+ * verifies by blocks. */
+TOKENDRAW_API tokendraw_result tokendraw_planned_sequence(tokendraw_planned* planned, int32_t index,
+                                                          tokendraw_sequence** out);
+TOKENDRAW_API tokendraw_new_token* tokendraw_planned_new_tokens(tokendraw_planned* planned);
+TOKENDRAW_API tokendraw_candidate* tokendraw_planned_sets(tokendraw_planned* planned);
+
+/* They allocate nothing. More sequences, outputs or history than planned fail, with both numbers.
+ */
+TOKENDRAW_API tokendraw_result tokendraw_planned_sample(tokendraw_planned* planned,
+                                                        tokendraw_row* rows, size_t n_rows);
+TOKENDRAW_API tokendraw_result tokendraw_planned_propose(tokendraw_planned* planned,
+                                                         tokendraw_row* rows, size_t n_rows,
+                                                         int32_t n_drafted);
+TOKENDRAW_API tokendraw_result tokendraw_planned_verify(tokendraw_planned* planned,
+                                                        tokendraw_draft* drafts, size_t n_drafts);
 
 #ifdef __cplusplus
 }

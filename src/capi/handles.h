@@ -20,4 +20,9 @@ struct tokendraw_sampler {
   tokendraw::Sampler value;
   std::string simd{value.simd()};
   std::vector<tokendraw::BatchRow> batch = std::vector<tokendraw::BatchRow>(1);
+  std::vector<tokendraw::Draft> drafts = std::vector<tokendraw::Draft>(1);
+};
+
+struct tokendraw_planned {
+  tokendraw::PlannedSampler value;
 };

@@ -59,7 +59,7 @@ Plan plan_memory(const Request& request, const Workload& workload) {
   Arena measure;
   const auto ends = Lent().place(measure, workload, request.n_vocab());
 
-  bookkeeping.host_bytes = sizeof(PlannedSampler::Impl);
+  bookkeeping.host_bytes = sizeof(PlannedSampler) + sizeof(PlannedSampler::Impl);
   if (workload.sampler.backend == Backend::cpu) {
     scratch.host_bytes = n_threads * cpu::Scratch::bytes_for(request.n_vocab());
     sequences.host_bytes =
@@ -68,7 +68,8 @@ Plan plan_memory(const Request& request, const Workload& workload) {
     outputs.host_bytes = ends[0];
     sets.host_bytes = ends[1] - ends[0];
     bookkeeping.host_bytes += sizeof(Sampler::Impl) + n_threads * sizeof(cpu::Scratch) +
-                              (n_threads - 1) * sizeof(std::thread);
+                              (n_threads - 1) * sizeof(std::thread) +
+                              n_sequences * (sizeof(BatchRow) + sizeof(Draft));
   } else {
     scratch.device_bytes = ends[2] - ends[1];
     sequences.device_bytes = n_sequences * cuda::Device::sequence_bytes(request, workload.context);

@@ -57,6 +57,8 @@ PlannedSampler::PlannedSampler(const Request& request, const Workload& workload)
     for (i32 i = 1; i < workload.sequences; ++i) made.sequences.push_back(numbered(i));
     numbered(0);
     made.sequences.insert(made.sequences.begin(), std::move(first));
+    made.rows.resize(made.sequences.size());
+    made.drafts.resize(made.sequences.size());
     made.host_memory = Buffer(measure.size());
     memory = made.host_memory.data();
   } else {
@@ -87,6 +89,9 @@ Sequence& PlannedSampler::sequence(std::int32_t index) const {
   const i32 last = impl_->workload.sequences - 1;
   return impl_->sequences[static_cast<std::size_t>(within("sequence", index, 0, last))];
 }
+
+std::span<BatchRow> PlannedSampler::rows() const { return impl_->rows; }
+std::span<Draft> PlannedSampler::drafts() const { return impl_->drafts; }
 
 void PlannedSampler::sample(std::span<BatchRow> rows) {
   require_rows(impl_->workload, plan(), rows);

@@ -25,6 +25,8 @@ struct PlannedSampler::Impl {
 
   std::optional<Sampler> host;
   std::vector<Sequence> sequences;
+  std::vector<BatchRow> rows;
+  std::vector<Draft> drafts;
   Buffer host_memory;
 
   std::optional<DeviceSampler> device;

@@ -10,6 +10,7 @@
 #include "support/observation.h"
 #include "support/toy_vocabulary.h"
 #include "tokendraw/plan.h"
+#include "tokendraw/tokendraw.h"
 
 namespace {
 
@@ -242,11 +243,25 @@ TEST(Plan, EqualsWhatTheHostAllocates) {
     Workload workload = random_workload(random);
     const int threads = workload.sampler.threads = random.pick({1, 1, 3});
     const Plan plan = plan_memory(request, workload);
-    EXPECT_EQ(growth_of(all_bytes, [&] { const PlannedSampler made(request, workload); }),
-              plan.host_bytes + (threads - 1) * a_thread)
-        << seed;
+    std::unique_ptr<PlannedSampler> made;
+    const auto make = [&] { made = std::make_unique<PlannedSampler>(request, workload); };
+    EXPECT_EQ(growth_of(all_bytes, make), plan.host_bytes + (threads - 1) * a_thread) << seed;
     EXPECT_EQ(plan.device_bytes, 0U);
   }
+}
+
+TEST(Plan, EqualsWhatTheCApiAllocates) {
+  tokendraw_request* request = nullptr;
+  ASSERT_EQ(tokendraw_request_new_from_json("{}", 2, 1000, nullptr, &request), TOKENDRAW_OK);
+  const tokendraw_workload workload{.struct_size = sizeof(workload), .sequences = 3};
+  tokendraw_plan plan{.struct_size = sizeof(plan)};
+  ASSERT_EQ(tokendraw_plan_memory(request, &workload, &plan), TOKENDRAW_OK);
+  const Sampler finds_the_vector_targets(1);
+  tokendraw_planned* made = nullptr;
+  EXPECT_EQ(growth_of(all_bytes, [&] { tokendraw_planned_new(request, &workload, &made); }),
+            plan.total_bytes);
+  tokendraw_planned_free(made);
+  tokendraw_request_free(request);
 }
 
 TEST(Plan, EqualsWhatADeviceAllocates) {
