@@ -21,6 +21,7 @@ constexpr Command kCommands[] = {
     {"sample", "Draw a token from each row of saved logits", define_sample},
     {"explain", "Show what each stage keeps and removes", define_explain},
     {"bench", "Time a request on saved logits, beside llama.cpp", define_bench},
+    {"plan", "Print the memory that a sampler needs", define_plan},
     {"exec", "Run a llama.cpp program with its samplers served by tokendraw", define_exec},
     {"audit", "Compare what samplers keep on the host and in a ggml graph", define_audit},
 };

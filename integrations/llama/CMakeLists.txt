@@ -34,7 +34,7 @@ target_link_libraries(tokendraw-llama-core PUBLIC llama_cpp_headers tokendraw PR
 set_source_files_properties(adapter/unpack.cpp PROPERTIES
   COMPILE_OPTIONS "-O3;-ffp-contract=off;-fno-trapping-math;-fno-strict-aliasing")
 
-add_library(tokendraw-llama SHARED adapter/adapter.cpp)
+add_library(tokendraw-llama SHARED adapter/adapter.cpp adapter/draft.cpp)
 add_library(tokendraw::llama ALIAS tokendraw-llama)
 target_link_libraries(tokendraw-llama PUBLIC llama_cpp tokendraw PRIVATE tokendraw-llama-core)
 set_target_properties(tokendraw-llama-core tokendraw-llama PROPERTIES CXX_VISIBILITY_PRESET hidden)

@@ -86,6 +86,21 @@ bool backend_init(Sampler* sampler, ggml_backend_buffer_type_t buffer_type) {
   }
 }
 
+template <class Params = llama_context_params>
+inline constexpr bool kCapsOutputs = requires { &Params::n_outputs_max; };
+
+// Builds without these fields reserve outputs for a whole batch.
+template <class Params>
+void set_outputs_per_sequence(Params& params, [[maybe_unused]] std::uint32_t count) {
+  if constexpr (kCapsOutputs<Params>) params.n_outputs_max = std::max(params.n_seq_max, 1U) * count;
+  if constexpr (requires { params.n_outputs_max_per_seq; }) params.n_outputs_max_per_seq = count;
+}
+
+template <class Params>
+void set_other_context(Params& params, [[maybe_unused]] llama_context* other) {
+  if constexpr (requires { params.ctx_other; }) params.ctx_other = other;
+}
+
 // Fills the entries that differ from `Hooks::backend_init(sampler, buffer_type, outputs per
 // sequence)` and `Hooks::copy_state(source, target)`.
 template <class Hooks, class Interface>

@@ -8,7 +8,8 @@ add_test(NAME llama-model
   COMMAND llama-quantize ${TOKENDRAW_CACHE_DIR}/models/distilbert--distilgpt2.gguf ${model} Q8_0)
 set_tests_properties(llama-model PROPERTIES FIXTURES_SETUP llama-model)
 
-tokendraw_test(llama-adapter adapter_test.cpp audit_test.cpp context_test.cpp graph_test.cpp
+tokendraw_test(llama-adapter adapter_test.cpp audit_test.cpp context_test.cpp draft_test.cpp
+  graph_test.cpp
   LINK tokendraw-audit tokendraw-tools)
 target_compile_definitions(test-llama-adapter PRIVATE TOKENDRAW_MODEL="${model}")
 set_tests_properties(llama-adapter PROPERTIES FIXTURES_REQUIRED llama-model)

@@ -19,6 +19,7 @@ Run define_generate(CLI::App& command);
 Run define_sample(CLI::App& command);
 Run define_explain(CLI::App& command);
 Run define_bench(CLI::App& command);
+Run define_plan(CLI::App& command);
 Run define_exec(CLI::App& command);
 Run define_audit(CLI::App& command);
 

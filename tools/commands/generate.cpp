@@ -7,15 +7,16 @@
 #include "io/npy.h"
 #include "io/text.h"
 #include "model/hub.h"
+#include "options/draft_options.h"
 #include "options/engine_options.h"
 #include "options/model_options.h"
 #include "options/request_options.h"
+#include "tokendraw/llama_draft.hpp"
 
 namespace tokendraw::tools {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-using Seconds = std::chrono::duration<double>;
 
 constexpr std::int32_t kDefaultLength = 4096;
 
@@ -23,6 +24,7 @@ struct GenerateOptions {
   ModelChoice model;
   PromptOptions prompt;
   RequestOptions request;
+  DraftOptions draft;
   SamplerOptions engine;
   std::int32_t length = -1;
   std::int32_t threads = default_model_threads();
@@ -47,72 +49,88 @@ class Printer {
   TextStream stream_;
 };
 
-struct Outcome {
-  Status status = Status::ok;
-  Seconds sampling{};
-  Seconds total{};  // after the prompt was read
-};
-
-// Runs until the text ends or the sequence is full.
-Outcome decode(Context& context, Sampler& sampler, Sequence& sequence, Printer&& printer,
-               NpyWriter* saved_logits) {
-  Outcome outcome;
-  std::span<const float> logits = context.read(sequence.history());
-  const auto start = Clock::now();
-  while (std::ssize(sequence.history()) < sequence.capacity()) {
-    if (std::ssize(sequence.history()) > sequence.prompt_size()) {
-      logits = context.read(sequence.history().last(1));
+// Runs until the text ends, a row fails or the sequence is full.
+Status decode(Decoder& decoder, Printer&& printer, NpyWriter* saved_logits) {
+  const auto n_vocab = static_cast<std::size_t>(decoder.sequence().request().n_vocab());
+  while (decoder.room() > 0) {
+    const auto [status, tokens, rows] = decoder.next();
+    for (std::size_t i = 0; i < rows.size() / n_vocab; ++i) {
+      if (saved_logits != nullptr) saved_logits->append(rows.subspan(i * n_vocab, n_vocab));
+      if (i == tokens.size()) return status;
+      if (printer.print(tokens[i])) continue;
+      decoder.sequence().roll_back(static_cast<std::int32_t>(tokens.size() - 1 - i));
+      return Status::ok;
     }
-    if (saved_logits != nullptr) saved_logits->append(logits);
-    const auto before = Clock::now();
-    const Draw draw = sampler.sample(sequence, logits);
-    outcome.sampling += Clock::now() - before;
-    outcome.status = draw.status;
-    if (draw.status != Status::ok || !printer.print(draw.token)) break;
   }
-  outcome.total = Clock::now() - start;
-  return outcome;
+  return Status::ok;
 }
 
-void report(const Outcome& outcome, const Sequence& sequence, const Sampler& sampler) {
+void report(const Decoder& decoder, Decoder::Seconds elapsed, const std::string& simd) {
+  const Sequence& sequence = decoder.sequence();
   const auto tokens = static_cast<double>(std::ssize(sequence.history()) - sequence.prompt_size());
   std::cerr << format("%.0f tokens", tokens);
   if (tokens > 0) {
     std::cerr << format(", %.1f tokens per second; sampling %.1f µs per token",
-                        tokens / outcome.total.count(), outcome.sampling.count() * 1e6 / tokens);
+                        tokens / elapsed.count(), decoder.totals().sampling.count() * 1e6 / tokens);
   }
-  std::cerr << " on " << sampler.simd() << "; seed " << sequence.seed() << '\n';
+  std::cerr << " on " << (simd.empty() ? simd_targets().front() : simd) << "; seed "
+            << sequence.seed() << '\n';
+}
+
+void report_acceptance(const Decoder::Totals& totals) {
+  std::cerr << format("%d of %d draft tokens accepted (%.1f%%); %.2f per step in %d steps\n",
+                      totals.accepted, totals.drafted,
+                      100.0 * totals.accepted / std::max(totals.drafted, 1),
+                      1.0 * totals.accepted / std::max(totals.rounds, 1), totals.rounds);
+}
+
+// The tokens that the model can still take.
+std::int32_t room_in(const Model& model, std::span<const Token> prompt) {
+  return llama_model_n_ctx_train(model.get()) - static_cast<std::int32_t>(prompt.size());
 }
 
 int generate(const GenerateOptions& options) {
   const Model model = options.model.load(Model::Load::weights);
   const std::int32_t n_vocab = model.vocabulary().size();
   const Request request = options.request.request(n_vocab, &model.vocabulary());
-  Sampler sampler(n_vocab, options.engine);
+  const std::vector<Token> prompt = options.prompt.tokens(model);
+  const std::optional<Model> draft_model = options.draft.load_model(model);
 
-  const History history{.prompt = options.prompt.tokens(model)};
-  const std::int32_t room =
-      llama_model_n_ctx_train(model.get()) - static_cast<std::int32_t>(history.prompt.size());
+  const std::int32_t room = room_in(model, prompt);
   const std::int32_t wanted = options.length < 0 ? kDefaultLength : options.length;
-  Sequence sequence = history.start(request, std::min(wanted, room));
+  const std::int32_t length = std::min(wanted, room);
+  if (draft_model && room_in(*draft_model, prompt) < length) {
+    throw Error(format("--draft: the draft model has room for %d tokens, not %d; lower -n",
+                       std::max(room_in(*draft_model, prompt), 0), length));
+  }
 
   std::optional<NpyWriter> saved_logits;
   std::optional<File> saved_history;
   if (options.logits_path) saved_logits.emplace(*options.logits_path, n_vocab);
   if (options.history_path) saved_history.emplace(*options.history_path, "wb");
 
-  Context context(model, sequence.capacity(), options.threads);
-  const Outcome outcome =
-      decode(context, sampler, sequence, Printer(model), saved_logits ? &*saved_logits : nullptr);
-  if (saved_history) saved_history->write(history_json(sequence));
-  if (outcome.status != Status::ok) {
-    std::cerr << "tokendraw: sampling failed: " << name_of(outcome.status) << '\n';
+  const llama_context_params params =
+      context_params(static_cast<std::int32_t>(prompt.size()) + length, options.threads);
+  Context context(model, params);
+  std::optional<Context> draft_context;
+  if (draft_model) {
+    draft_context.emplace(*draft_model,
+                          llama::draft_context_params(params, llama::DraftKind::separate_model));
+  }
+  const Drafting drafting = options.draft.drafting(draft_context ? &*draft_context : nullptr);
+  Decoder decoder(context, request, prompt, length, drafting, options.engine);
+
+  const auto start = Clock::now();
+  const Status status = decode(decoder, Printer(model), saved_logits ? &*saved_logits : nullptr);
+  const Decoder::Seconds elapsed = Clock::now() - start;
+  if (saved_history) saved_history->write(history_json(decoder.sequence()));
+  if (status != Status::ok) {
+    std::cerr << "tokendraw: sampling failed: " << name_of(status) << '\n';
     return kExitFailed;
   }
-  if (wanted > room && std::ssize(sequence.history()) == sequence.capacity()) {
-    std::cerr << "The model's context is full.\n";
-  }
-  report(outcome, sequence, sampler);
+  if (wanted > room && decoder.room() == 0) std::cerr << "The model's context is full.\n";
+  report(decoder, elapsed, options.engine.simd);
+  if (drafting.length > 0) report_acceptance(decoder.totals());
   return kExitOk;
 }
 
@@ -126,6 +144,7 @@ Run define_generate(CLI::App& command) {
       ->check(CLI::Range(-1, kMaxHistory));
   command.add_option("-t,--threads", options->threads, "Threads that run the model")
       ->check(CLI::Range(1, kMostThreads));
+  options->draft.add_to(command);
   add_simd_option(command, options->engine);
   command.add_option("--save-logits", options->logits_path, "Save a row of logits for each token")
       ->type_name("FILE.npy");

@@ -102,28 +102,49 @@ std::string Model::piece(Token token, bool special) const {
   return bytes;
 }
 
-Context::Context(const Model& model, std::int32_t capacity, std::int32_t threads)
-    : n_vocab_(model.vocabulary().size()) {
-  if (llama_model_has_encoder(model.get())) throw Error("only decoder-only models can generate");
+llama_context_params context_params(std::int32_t capacity, std::int32_t threads) {
   llama_context_params params = llama_context_default_params();
   params.n_ctx = capacity;
   params.n_threads = params.n_threads_batch = threads;
+  return params;
+}
+
+Context::Context(const Model& model, const llama_context_params& params)
+    : n_vocab_(model.vocabulary().size()) {
+  if (llama_model_has_encoder(model.get())) throw Error("only decoder-only models can generate");
   context_.reset(llama_init_from_model(model.get(), params));
   if (!context_) fail("llama.cpp cannot make a context for this model");
 }
 
-std::span<const float> Context::read(std::span<const Token> tokens) {
-  while (!tokens.empty()) {
-    const auto count = std::min<std::size_t>(tokens.size(), llama_n_batch(get()));
-    // llama_decode only reads the tokens.
-    const llama_batch batch =
-        llama_batch_get_one(const_cast<Token*>(tokens.data()), static_cast<std::int32_t>(count));
-    if (llama_decode(get(), batch) != 0) fail("llama.cpp cannot run this model");
-    tokens = tokens.subspan(count);
+std::span<const float> Context::last_rows(std::span<const Token> text, std::int32_t n_rows) {
+  const auto known =
+      std::ranges::mismatch(text_, text.first(text.size() - n_rows)).in1 - text_.begin();
+  if (known < std::ssize(text_) &&
+      !llama_memory_seq_rm(llama_get_memory(get()), 0, static_cast<llama_pos>(known), -1)) {
+    fail("llama.cpp cannot make this model forget tokens");
   }
-  const float* logits = llama_get_logits_ith(get(), -1);
+  text_.resize(known);
+  return decode(text.subspan(known), n_rows);
+}
+
+std::span<const float> Context::decode(std::span<const Token> tokens, std::int32_t n_rows) {
+  std::vector<std::int8_t> wanted(tokens.size());
+  std::fill(wanted.end() - n_rows, wanted.end(), 1);
+  for (std::size_t done = 0; done < tokens.size();) {
+    // The odd batch comes first, so that the last one holds all the rows.
+    const std::size_t count = (tokens.size() - done - 1) % llama_n_batch(get()) + 1;
+    // llama_decode only reads the tokens.
+    llama_batch batch =
+        llama_batch_get_one(const_cast<Token*>(&tokens[done]), static_cast<std::int32_t>(count));
+    batch.logits = &wanted[done];
+    if (llama_decode(get(), batch) != 0) fail("llama.cpp cannot run this model");
+    done += count;
+  }
+  text_.insert(text_.end(), tokens.begin(), tokens.end());
+  if (n_rows == 0) return {};
+  const float* logits = llama_get_logits_ith(get(), -n_rows);
   if (logits == nullptr) fail("this model gives no logits");
-  return {logits, n_vocab_};
+  return {logits, n_vocab_ * n_rows};
 }
 
 }  // namespace tokendraw::tools

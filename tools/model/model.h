@@ -33,18 +33,28 @@ class Model {
   Vocabulary vocabulary_;
 };
 
-// One text that a model is reading.
+llama_context_params context_params(std::int32_t capacity, std::int32_t threads);
+
+// One text that a model is reading. Its logits last until the next call.
 class Context {
  public:
-  Context(const Model& model, std::int32_t capacity, std::int32_t threads);
+  Context(const Model& model, const llama_context_params& params);
+  Context(const Model& model, std::int32_t capacity, std::int32_t threads)
+      : Context(model, context_params(capacity, threads)) {}
 
   [[nodiscard]] llama_context* get() const { return context_.get(); }
-  // Reads more tokens, and returns the logits of the next one. They last until the next call.
-  std::span<const float> read(std::span<const Token> tokens);
+  // Reads more tokens, and returns the logits of the next one.
+  std::span<const float> read(std::span<const Token> tokens) { return decode(tokens, 1); }
+  // Makes `text` the whole text, reading only what is new, and returns the logits that follow each
+  // of its last `n_rows` tokens.
+  std::span<const float> last_rows(std::span<const Token> text, std::int32_t n_rows);
 
  private:
+  std::span<const float> decode(std::span<const Token> tokens, std::int32_t n_rows);
+
   llama_context_ptr context_;
   std::size_t n_vocab_;
+  std::vector<Token> text_;
 };
 
 }  // namespace tokendraw::tools
