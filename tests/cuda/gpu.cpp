@@ -4,6 +4,7 @@
 
 #include "cuda/backend.h"
 #include "support/random.h"
+#include "tokendraw/plan.h"
 
 namespace tokendraw::test {
 namespace {
@@ -90,6 +91,44 @@ TEST(Graph, OneCapturedStepServesSequencesThatJoinLeaveAndRollBack) {
   check(cudaGraphExecDestroy(replay));
   check(cudaGraphDestroy(graph));
   check(cudaStreamDestroy(stream));
+}
+
+TEST(Graph, OneCapturedVerificationServesEveryRound) {
+  constexpr int kVocab = 50'257;
+  Random random(2);
+  std::vector<float> logits(std::size_t{kVocab} * 3);
+  for (float& logit : logits) logit = static_cast<float>(random.normal());
+  const std::vector<Token> draft{7, 7};
+  for (std::size_t row = 0; row < 3; ++row) logits[row * kVocab + 7] = 12;
+  const DeviceArray<float> rows(logits);
+  const DeviceArray<Token> tokens(draft);
+  const Request request({.seed = 1, .top_p = 0.95F, .presence_penalty = 0.2F}, kVocab);
+
+  for (const Verification mode : {Verification::shared_noise, Verification::block}) {
+    PlannedSampler target(
+        request, {.draft_length = 2, .verification = mode, .sampler = {.backend = kBackend}});
+    cudaGraph_t graph = nullptr;
+    cudaGraphExec_t replay = nullptr;
+    check(cudaStreamBeginCapture(cudaStreamPerThread, cudaStreamCaptureModeGlobal));
+    target.verify({.n_sequences = 1,
+                   .draft_length = 2,
+                   .tokens = tokens.data(),
+                   .logits = rows.data(),
+                   .stream = cudaStreamPerThread});
+    check(cudaStreamEndCapture(cudaStreamPerThread, &graph));
+    check(cudaGraphInstantiate(&replay, graph));
+
+    Sampler cpu(kVocab);
+    Sequence expected(request);
+    for (int round = 0; round < 30; ++round) {
+      check(cudaGraphLaunch(replay, cudaStreamPerThread));
+      verify(cpu, {.sequence = &expected, .tokens = draft, .logits = logits}, mode);
+    }
+    EXPECT_TRUE(std::ranges::equal(target.device().read(0, cudaStreamPerThread).history(),
+                                   expected.history()));
+    check(cudaGraphExecDestroy(replay));
+    check(cudaGraphDestroy(graph));
+  }
 }
 
 TEST(Offsets, TheLastRowMayStartPastTwoToThe31) {
