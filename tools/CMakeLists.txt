@@ -12,6 +12,8 @@ set(hub_paths
   TOKENDRAW_INTERPRETER="${TOKENDRAW_INTERPRETER}"
   TOKENDRAW_FETCH_SCRIPT="${PROJECT_SOURCE_DIR}/scripts/fetch_model.py")
 set_source_files_properties(model/hub.cpp PROPERTIES COMPILE_DEFINITIONS "${hub_paths}")
+# Recent builds of llama.cpp deprecate llama_decode, and build 9222 has nothing else.
+set_source_files_properties(model/model.cpp PROPERTIES COMPILE_OPTIONS -Wno-deprecated-declarations)
 
 # CLI11's functions are compiled once, not in every file that declares an option.
 file(CONFIGURE OUTPUT cli11.cpp CONTENT "#include <CLI/CLI.hpp>

@@ -37,6 +37,18 @@ double compute_mib(llama_model* weights, const llama_context_params& params) {
   return total;
 }
 
+// As llama.cpp's own estimates load a model.
+template <class Params>
+Params without_memory(Params params) {
+  params.no_alloc = true;
+  if constexpr (requires { params.load_mode; }) {
+    params.load_mode = {};
+  } else {
+    params.use_mmap = false;
+  }
+  return params;
+}
+
 template <class Params>
 void expect_outputs(const Params& params, [[maybe_unused]] std::uint32_t count) {
   if constexpr (llama::kCapsOutputs<Params>) {
@@ -66,8 +78,7 @@ TEST(DraftContext, HasAnOutputForEachSequence) {
 TEST(DraftContext, TheCapShrinksTheComputeBufferAndItsEstimateAlike) {
   if (!llama::kCapsOutputs<>) GTEST_SKIP() << "this llama.cpp has no n_outputs_max";
   llama_model* const real = model().get();
-  llama_model_params sizes_only = llama_model_default_params();
-  sizes_only.no_alloc = true;
+  const llama_model_params sizes_only = without_memory(llama_model_default_params());
   const llama_model_ptr simulated(llama_model_load_from_file(TOKENDRAW_MODEL, sizes_only));
   ASSERT_TRUE(simulated);
   for (const std::uint32_t batch : {512, 1024}) {
