@@ -26,6 +26,8 @@ int main(int argc, char** argv) {
     run_start_up(report);
     run_hostile_rows(report);
     run_llama_cpp(report);
+    run_verification(report);
+    run_acceptance(report);
     report.finish();
     if (!docs.empty()) report.write(docs);
   } catch (const std::exception& error) {
