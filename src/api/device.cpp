@@ -13,7 +13,7 @@ const DeviceOptions& checked(const DeviceOptions& options) {
   if (options.backend != Backend::cuda && options.backend != Backend::cuda_emulated) {
     throw Error("backend: a DeviceSampler runs on cuda or cuda-emulated");
   }
-  within("blocks_per_row", options.blocks_per_row, 0, cuda::Limits::kMostParts);
+  within("blocks_per_row", options.blocks_per_row, 0, cuda::kMostParts);
   return options;
 }
 

@@ -81,16 +81,24 @@ void Device::join(i32 slot, const Sequence& sequence, Stream stream) {
   upload_words(arrays.pool, &request.pool);
   upload_words(arrays.breakers, request.breakers.get());
   runtime_->upload(slots_.table + slot, &made, sizeof(made), stream);
-  if (auto& old = resident(slot)) old->memory.release(stream);
-  resident(slot) = Resident{host.request, host.state.capacity, std::move(memory)};
+  evict(slot, stream);
+  const bool weighs = made.quick.scale_for_read() > 0;
+  resident(slot) = Resident{host.request, host.state.capacity, weighs, std::move(memory)};
+  n_weighing_ += weighs ? 1 : 0;
+}
+
+void Device::evict(i32 slot, Stream stream) {
+  auto& old = resident(slot);
+  if (!old) return;
+  old->memory.release(stream);
+  n_weighing_ -= old->weighs ? 1 : 0;
+  old.reset();
 }
 
 void Device::leave(i32 slot, Stream stream) {
-  auto& old = resident(slot);
-  if (!old) return;
+  if (is_empty(slot)) return;
   runtime_->zero(slots_.table + slot, sizeof(Slot), stream);
-  old->memory.release(stream);
-  old.reset();
+  evict(slot, stream);
 }
 
 bool Device::is_empty(i32 slot) const { return !residents_[static_cast<std::size_t>(slot)]; }
@@ -119,8 +127,8 @@ void Device::read(i32 slot, Sequence& sequence, Stream stream) {
 Shape Device::shape_for(i32 n_vocab, DType type, i32 n_rows) const {
   const Limits limits = runtime_->limits();
   Shape shape;
-  const i32 most = lesser(ceil_div(n_vocab * static_cast<i32>(size_of(type)), limits.least_share),
-                          Limits::kMostParts);
+  const i32 most =
+      lesser(ceil_div(n_vocab * static_cast<i32>(size_of(type)), limits.least_share), kMostParts);
   for (i32 parts = 2; parts <= most; ++parts) {
     if (n_rows <= limits.rows_at_once[static_cast<std::size_t>(parts)]) shape.parts = parts;
   }
@@ -155,6 +163,7 @@ StepLaunch Device::launch_of(const DeviceStep& step, i32 n_vocab) const {
   launch.token_only = step.first_stage == 0 && step.last_stage >= Program::kMostStages &&
                       step.logprobs == LogProbs::none && filled.kept_size == 0 &&
                       step.processed == nullptr;
+  launch.may_weigh = launch.token_only && launch.shape.groups_in_shared && n_weighing_ > 0;
   return launch;
 }
 

@@ -49,8 +49,11 @@ class Device {
   struct Resident {
     Request request;
     i32 capacity;
+    bool weighs;
     DeviceMemory memory;
   };
+
+  void evict(i32 slot, Stream stream);
 
   [[nodiscard]] Shape shape_for(i32 n_vocab, DType type, i32 n_rows) const;
   [[nodiscard]] StepLaunch launch_of(const DeviceStep& step, i32 n_vocab) const;
@@ -63,6 +66,7 @@ class Device {
   DeviceMemory table_;
   Slots slots_;
   u32* arrivals_ = nullptr;
+  i32 n_weighing_ = 0;
   std::vector<std::optional<Resident>> residents_;
 };
 

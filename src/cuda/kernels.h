@@ -42,9 +42,9 @@ TD_FN Route route_of(const StepLaunch& launch, const Slot& slot) {
       (state.history.length == state.capacity) & (launch.step.accept | state.overflowed);
   const bool is_quick = launch.token_only & launch.shape.groups_in_shared & !is_full;
   const Status room = is_full ? Status::history_full : Status::ok;
-  const auto head = static_cast<u16>(slot.quick.head);
-  return {slot.is_empty() ? Status::no_sequence : room, is_quick ? head : u16{0},
-          slot.program.edits_end > 0, launch.step.accept};
+  const QuickPlan& plan = slot.quick;
+  return {slot.is_empty() ? Status::no_sequence : room, is_quick ? plan.way : QuickPlan::Way::none,
+          static_cast<std::uint8_t>(plan.head), plan.early_edits > 0, launch.step.accept};
 }
 
 // Fills in what the stages will need, a job to a warp. It does not sync.
@@ -70,7 +70,7 @@ TD_FN void prepare(const StepLaunch& launch, const RawRow& row, const Order& ord
         .overlay = reinterpret_cast<float*>(scratch_of<Hw>(launch) + launch.layout.overlay)};
   } else if (thread == Hw::kThreads - 1 - kWarpSize) {
     shared.task = task_of(launch.step, order);
-    shared.head.bound = shared.head.top = shared.head.n_open = shared.head.n_found = 0;
+    shared.head.clear();
   } else if (thread == Hw::kThreads - 1 - 2 * kWarpSize && stored != nullptr) {
     new (&shared.step)
         Step(step_of(stored->program, shared.slot.state,
@@ -86,9 +86,18 @@ TD_FN void prepare(const StepLaunch& launch, const RawRow& row, const Order& ord
   if (copies) reinterpret_cast<Quad*>(&shared.slot)[thread] = part;
 }
 
-// The row's blocks read it together. One of them returns true, prepared and with all the maxima.
+// The scale at which the read weighs the row, or 0 where it does not.
+TD_FN float weighing_scale(const StepLaunch& launch, const Order& order) {
+  const Slot* stored = launch.slots.at(order.slot);
+  return stored != nullptr ? stored->quick.scale_for_read() : 0;
+}
+
+// The row's blocks read it together. One of them returns true, prepared and with all the maxima and
+// any masses.
 template <class Hw>
-TD_FN bool read_row(const StepLaunch& launch, const Order& order) {
+TD_FN bool read_row(const StepLaunch& launch, const Order& order, i32& n_masses) {
+  constexpr i32 kWarps = Hw::kThreads / kWarpSize;
+  static_assert(kWarps * kMostParts <= RoughMass::kMostInRow);
   const Shape& shape = launch.shape;
   const RawRow row = row_of(launch, order.row);
   const i32 n_groups = (launch.n_vocab + kGroupSize - 1) >> 6;
@@ -100,23 +109,39 @@ TD_FN bool read_row(const StepLaunch& launch, const Order& order) {
   if (ahead < (end - 1) * group_bytes)
     Hw::prefetch(static_cast<const std::byte*>(row.data) + ahead);
 
+  const float scale = launch.may_weigh ? weighing_scale(launch, order) : 0;
+  const i32 mass_quads = scale > 0 ? kWarps * i32{sizeof(RoughMass)} / i32{sizeof(Quad)} : 0;
+  n_masses = scale > 0 ? kWarps * shape.parts : 0;
   const auto sends = [&] { return shape.clustered && Hw::part() != 0; };
-  const float* maxima = scan<Hw>(row, begin, end, [&] {
-    if (shape.clustered) Hw::open_inbox(static_cast<u32>(((n_groups + 3) >> 2) - ((end + 3) >> 2)));
+  float* maxima = scan<Hw>(row, begin, scale > 0 ? begin : end, [&] {
+    if (shape.clustered) {
+      Hw::open_inbox(static_cast<u32>(((n_groups + 3) >> 2) - ((end + 3) >> 2) +
+                                      (shape.parts - 1) * mass_quads));
+    }
     if (!sends()) prepare<Hw>(launch, row, order);
     const bool meets_in_scratch = shape.parts > 1 && !shape.clustered;
     return reinterpret_cast<float*>(meets_in_scratch ? scratch_of<Hw>(launch)
                                                      : group_arrays<Hw>(launch));
   });
+  if (scale > 0) {
+    scan_and_weigh<Hw>(row, begin, end, scale, maxima,
+                       launch.layout.masses_after(maxima) + Hw::part() * kWarps);
+  }
   Hw::barrier();
   if (shape.parts == 1) return true;
 
+  // Each block's maxima, and then its masses.
+  auto* quads = reinterpret_cast<Quad*>(&Hw::shared() + 1);
+  const auto first_mass = static_cast<i32>(launch.layout.masses / sizeof(Quad));
   if (shape.clustered) {
     Hw::await_inboxes();
-    auto* quads = reinterpret_cast<Quad*>(&Hw::shared() + 1) + (begin >> 2);
-    if (sends())
-      BlockTeam<Hw>::each((end - begin + 3) >> 2,
-                          [=](i32 i) { Hw::send_to_first_block(quads + i); });
+    if (sends()) {
+      const i32 n_own = (end - begin + 3) >> 2;
+      BlockTeam<Hw>::each(n_own + mass_quads, [=](i32 i) {
+        const i32 shift = i < n_own ? begin >> 2 : first_mass + Hw::part() * mass_quads - n_own;
+        Hw::send_to_first_block(quads + shift + i);
+      });
+    }
     if (!sends()) Hw::await_mail();
     return !sends();
   }
@@ -125,9 +150,8 @@ TD_FN bool read_row(const StepLaunch& launch, const Order& order) {
   if (last) *arrivals = 0;
   if (!Hw::barrier_any(last)) return false;
   if (shape.groups_in_shared) {
-    auto* to = reinterpret_cast<Quad*>(&Hw::shared() + 1);
-    BlockTeam<Hw>::each((n_groups + 3) >> 2,
-                        [=](i32 i) { to[i] = reinterpret_cast<const Quad*>(maxima)[i]; });
+    BlockTeam<Hw>::each(first_mass + shape.parts * mass_quads,
+                        [=](i32 i) { quads[i] = reinterpret_cast<const Quad*>(maxima)[i]; });
     Hw::barrier();
   }
   return true;
@@ -145,14 +169,17 @@ TD_OUTLINE Draw whole_step() {
 template <class Hw>
 TD_FN void run_block(const StepLaunch& launch) {
   const Order order = launch.order(launch.first_row + Hw::row());
-  if (order.row < 0 || !read_row<Hw>(launch, order)) return;
+  i32 n_masses = 0;
+  if (order.row < 0 || !read_row<Hw>(launch, order, n_masses)) return;
 
   Shared& shared = Hw::shared();
   SequenceState& state = shared.slot.state;
   const Route route = shared.route;
   Draw draw{route.status};
   const bool is_done =
-      route.quick_head > 0 && quick_step<Hw>(row_of(launch, order.row), route, draw.token);
+      route.way != QuickPlan::Way::none &&
+      quick_step<Hw>(row_of(launch, order.row), route,
+                     launch.layout.masses_after(Finds<Hw>::maxima()), n_masses, draw.token);
   if (!is_done && route.status == Status::ok) draw = whole_step<Hw>();
   if (Hw::thread() >= kWarpSize) return;
   if (Hw::thread() == 0) {

@@ -9,12 +9,22 @@ namespace tokendraw::cuda {
 
 // The rows of one launch, which bounds the scratch. A larger batch takes several launches.
 inline constexpr i32 kMostRowsAtOnce = 256;
+// The most blocks that share a row.
+inline constexpr i32 kMostParts = 16;
 // The groups that a pass lists at a time.
 inline constexpr i32 kOpenCapacity = 4096;
 
 // What one instruction loads or stores.
 struct alignas(16) Quad {
   u32 words[4];
+};
+
+// A sum of weights, relative to `top`: see cuda/rough_mass.h.
+struct alignas(8) RoughMass {
+  static constexpr i32 kMostInRow = 16 * kMostParts;  // a warp each
+
+  float top = -kLargest;
+  float sum = 0;
 };
 
 // A sequence on the device. An empty slot is all zero bytes.
@@ -30,14 +40,15 @@ struct alignas(16) Slot {
 // What a row's sequence lets a step do, worked out while the row is being read.
 struct alignas(8) Route {
   Status status;
-  u16 quick_head;  // 0: there is no quick way
-  bool has_edits;
+  QuickPlan::Way way;
+  std::uint8_t head;
+  bool has_edits;  // in the row, before the quick way
   bool accepts;
 };
 
 // The start of a block's shared memory. The group arrays follow where they fit.
 struct alignas(Arena::kAlignment) Shared {
-  // What cuda/head.h works in.
+  // What the quick routes work in.
   struct Head {
     static constexpr i32 kBuckets = 128;
     static constexpr i32 kBins = 128;
@@ -50,6 +61,9 @@ struct alignas(Arena::kAlignment) Shared {
     u32 top;
     u32 n_open;
     u32 n_found;
+    u32 n_entrants;
+
+    TD_FN void clear() { bound = top = n_open = n_found = n_entrants = 0; }
   };
 
   Key list[kListCapacity];
@@ -66,23 +80,29 @@ struct alignas(Arena::kAlignment) Shared {
   Draw result;
   u32 counter;
   u32 n_open;
-  alignas(Quad) u16 open[kOpenCapacity];
+  alignas(Quad) u16 open[kOpenCapacity + 8];  // with room for one thread to write past the end
 };
 
 // Offsets in one row's scratch. It starts with the group arrays, the maxima first. The overlay is
 // touched only where a stage changes a logit.
 struct RowLayout {
+  u32 masses = 0;
   u32 marks = 0;
   u32 edited = 0;
   u32 overlay = 0;  // also the size of the group arrays
   u32 row_bytes = 0;
 
+  [[nodiscard]] TD_FN RoughMass* masses_after(float* maxima) const {
+    return reinterpret_cast<RoughMass*>(maxima + masses / sizeof(float));
+  }
+
   static RowLayout of(i32 n_vocab) {
     const i32 n_groups = ceil_div(n_vocab, kGroupSize);
     Arena arena;
     const auto end = [&](const void* /*array*/) { return static_cast<u32>(arena.size()); };
-    return {end(arena.take<float>(n_groups)), end(arena.take<float>(n_groups)),
-            end(arena.take<u64>(n_groups)), end(arena.take<float>(i64{n_groups} * kGroupSize))};
+    return {end(arena.take<float>(n_groups)), end(arena.take<RoughMass>(RoughMass::kMostInRow)),
+            end(arena.take<float>(n_groups)), end(arena.take<u64>(n_groups)),
+            end(arena.take<float>(i64{n_groups} * kGroupSize))};
   }
 };
 
@@ -126,6 +146,7 @@ struct StepLaunch {
   DType type = DType::f32;
   bool token_only = false;  // whether every stage runs and no output but the token is wanted
   bool proposes = false;
+  bool may_weigh = false;  // a hint that some rows want their mass from the read
 
   Shape shape;
   Slots slots;

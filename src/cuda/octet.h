@@ -130,6 +130,33 @@ TD_FN Octet decoded(const Source& source, bool has_edits, DType type, i32 index,
   return octet;
 }
 
+// Calls use(load, decode) with the quickest pair for the row: decode(index, load(index)) is an
+// octet with its edits and mask. The source is read only where there are edits.
+template <class Use>
+TD_FN void with_reader(const RawRow& row, bool has_edits, const Source& source, Use use) {
+  const auto use_plain = [&]<DType kType>() {
+    use([&](i32 index) { return load_whole(row, kType, index); },
+        [](i32 /*index*/, const RawOctet& raw) { return widened<kType>(raw); });
+  };
+  if (row.is_plain() && member_of(row.n_vocab) == 0 && !has_edits) {
+    if (row.type == DType::bf16) use_plain.template operator()<DType::bf16>();
+    if (row.type == DType::f32) use_plain.template operator()<DType::f32>();
+    if (row.type == DType::f16) use_plain.template operator()<DType::f16>();
+  } else {
+    use([&](i32 index) { return load_octet(row, row.type, index); },
+        [&](i32 index, const RawOctet& raw) {
+          return decoded(source, has_edits, row.type, index, raw);
+        });
+  }
+}
+
+TD_FN void apply_floor(Octet& octet, i32 index, Key floor) {
+  TD_UNROLL
+  for (i32 i = 0; i < kOctet; ++i) {
+    if (!admits(floor, octet.logits[i], index * kOctet + i)) octet.logits[i] = -kInfinity;
+  }
+}
+
 // The larger, or NaN where either is.
 TD_FN float max_or_nan(float a, float b) {
 #ifdef __CUDA_ARCH__
@@ -152,6 +179,16 @@ TD_FN float maximum_of(const float (&v)[4]) {
 TD_FN float maximum_of(const float (&v)[kOctet]) {
   return max_or_nan(max_or_nan(max_or_nan(v[0], v[1]), max_or_nan(v[2], v[3])),
                     max_or_nan(max_or_nan(v[4], v[5]), max_or_nan(v[6], v[7])));
+}
+
+// Over the eight threads that hold a group. The whole warp calls it.
+template <class Hw>
+TD_FN float group_maximum(const Octet& octet) {
+  float most = maximum_of(octet.logits);
+  TD_UNROLL
+  for (i32 lanes = 1; lanes < kOctetsInGroup; lanes *= 2)
+    most = max_or_nan(most, shuffled<Hw>(most, lanes));
+  return most;
 }
 
 }  // namespace tokendraw::cuda

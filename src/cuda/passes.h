@@ -51,11 +51,7 @@ class Passes {
   TD_FN static void refresh() {
     float* maxima = source().maxima;
     each_octet({maxima, kOnlyUnknown}, [=](i32 index, const Octet& octet) {
-      float most = maximum_of(octet.logits);
-      TD_UNROLL
-      for (i32 lanes = 1; lanes < kOctetsInGroup; lanes *= 2) {
-        most = max_or_nan(most, shuffled<Hw>(most, lanes));
-      }
+      const float most = group_maximum<Hw>(octet);
       if (index >= 0 && (index & (kOctetsInGroup - 1)) == 0) maxima[index >> 3] = most;
     });
   }
@@ -79,12 +75,7 @@ class Passes {
       return tally;
     }
     each_octet({source().maxima, floor}, [&](i32 index, Octet octet) {
-      if (floor != kAnyLive) {
-        TD_UNROLL
-        for (i32 i = 0; i < kOctet; ++i) {
-          if (!admits(floor, octet.logits[i], index * kOctet + i)) octet.logits[i] = -kInfinity;
-        }
-      }
+      if (floor != kAnyLive) apply_floor(octet, index, floor);
       TD_UNROLL
       for (const float logit : octet.logits) tally.add(logit);
     });

@@ -31,10 +31,33 @@ bool add(QuickPlan& plan, const MinP& stage) {
   return place(plan.top_p.is_on ? plan.late_min_p : plan.early_min_p, stage, plan.temperature);
 }
 
+bool lowers_late(const Instruction& instruction) {
+  bool lowers = false;
+  instruction.visit<QuickPlan::LateStages>(
+      [&](const auto& stage) { lowers = stage.only_lowers(); });
+  return lowers;
+}
+
+template <class S>
+bool has_floor(const QuickPlan::Cut<S>& cut) {
+  return cut.is_on && cut.stage.min_keep > 1;
+}
+
+// For a request with neither a top_k nor a min_p before its top_p.
+QuickPlan as_race(QuickPlan plan) {
+  // Below this, a difference of logits that overflows could still have weight.
+  constexpr float kLeastScale = 0x1p-60F;
+  plan.way = QuickPlan::Way::race;
+  plan.weighing_scale = (plan.top_p.is_on ? plan.top_p.temperature : plan.temperature).scale();
+  const bool fits = !has_floor(plan.top_p) && !has_floor(plan.late_min_p) &&
+                    lesser(plan.weighing_scale, plan.temperature.scale()) >= kLeastScale;
+  return fits ? plan : QuickPlan{};
+}
+
 }  // namespace
 
 QuickPlan QuickPlan::of(const Program& program) {
-  QuickPlan plan{.head = kMaxVocabulary};
+  QuickPlan plan{.early_edits = program.edits_end, .head = kMaxVocabulary};
   for (i32 i = 0; i < program.size; ++i) {
     bool fits = program.stages[i].edits();
     if (i >= program.edits_end) {
@@ -42,9 +65,16 @@ QuickPlan QuickPlan::of(const Program& program) {
     }
     if (!fits) return {};
   }
-  if (plan.has_top_k) return plan.head <= kMostQuickHead ? plan : QuickPlan{};
-  plan.head = 1;
-  return plan.early_min_p.is_on && plan.early_min_p.stage.min_keep <= 1 ? plan : QuickPlan{};
+  if (!plan.has_top_k) {
+    plan.head = 1;
+    if (!plan.early_min_p.is_on) return as_race(plan);
+    if (has_floor(plan.early_min_p)) return {};
+  }
+  if (plan.head > kMostQuickHead) return {};
+  while (plan.early_edits > 0 && lowers_late(program.stages[plan.early_edits - 1]))
+    --plan.early_edits;
+  plan.way = plan.early_edits < program.edits_end ? Way::late_edits : Way::head;
+  return plan;
 }
 
 }  // namespace tokendraw::cuda

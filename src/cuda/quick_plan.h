@@ -2,6 +2,7 @@
 // temperature that each of its stages meets.
 #pragma once
 
+#include "engine/scale.h"
 #include "stages/program.h"
 
 namespace tokendraw::cuda {
@@ -16,7 +17,13 @@ struct QuickPlan {
     Temperature temperature;
   };
 
-  i32 head = 0;  // top_k, or 1 where min_p sets the bound; 0: there is no quick way
+  enum class Way : std::uint8_t { none, head, late_edits, race };
+  using LateStages = StageList<Penalties, Dry>;
+
+  Way way = Way::none;
+  i32 early_edits = 0;       // how many stages edit the row itself
+  i32 head = 0;              // top_k, or 1 where min_p sets the bound
+  float weighing_scale = 0;  // for the race alone: top_p's, or else the draw's
   bool has_top_k = false;
   Cut<MinP> early_min_p;
   Cut<TopP> top_p;
@@ -24,6 +31,19 @@ struct QuickPlan {
   Temperature temperature;  // of the draw
 
   static QuickPlan of(const Program& program);
+
+  // The scale at which the read should weigh the row, or 0.
+  [[nodiscard]] TD_FN float scale_for_read() const { return early_edits == 0 ? weighing_scale : 0; }
+
+  // The least logit that the cuts can keep, given one that `head` tokens reach.
+  [[nodiscard]] TD_FN float head_bound(float reached) const {
+    return has_top_k ? reached : least_logit(early_min_p, reached);
+  }
+
+  // NaN where only the best token is kept.
+  TD_FN static float least_logit(const Cut<MinP>& cut, float top) {
+    return greater(logit_reaching(Scale(top, cut.temperature), cut.stage.log2_p), -kLargest);
+  }
 };
 
 }  // namespace tokendraw::cuda

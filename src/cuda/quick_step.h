@@ -1,9 +1,11 @@
-// A quicker way through the usual request: edits, then only the usual stages, with a small top_k or
-// a min_p before any top_p. Those cuts keep a prefix, so they can run on the row's head alone. It
-// is only a speed-up, and gives up wherever run_step has to decide.
+// Quicker ways through the usual requests: edits, then only the usual stages. A small top_k, or a
+// min_p before any top_p, keeps a prefix, so the cuts can run on the row's head alone. With
+// neither, the race comes first. They are only speed-ups, and give up wherever run_step has to
+// decide.
 #pragma once
 
-#include "cuda/head.h"
+#include "cuda/late_edits.h"
+#include "cuda/quick_race.h"
 
 namespace tokendraw::cuda {
 
@@ -52,33 +54,32 @@ class WarpList : public Scale {
 };
 
 template <class Hw>
-TD_OUTLINE void apply_leading_edits() {
+TD_OUTLINE void apply_early_edits() {
   Shared& shared = Hw::shared();
-  const Program& program = shared.slot.program;
-  // All the history that the stages will read, in one round of misses.
-  shared.slot.state.each_step_read([](const void* array, i32 bytes) {
-    BlockTeam<Hw>::each(ceil_div(bytes, 128), [=](i32 line) {
-      Hw::prefetch(static_cast<const std::byte*>(array) + i64{line} * 128);
-    });
-  });
+  const i32 count = shared.slot.quick.early_edits;
+  prefetch_history<Hw>();
   WideRow<Passes<Hw>> row{Passes<Hw>()};
-  for (i32 i = 0; i < program.edits_end; ++i) apply_edit(program.stages[i], row, shared.step);
+  for (i32 i = 0; i < count; ++i) apply_edit(shared.slot.program.stages[i], row, shared.step);
   Passes<Hw>::refresh();
-  once(row.team(), [&] { shared.task.first_stage = program.edits_end; });
+  once(row.team(), [&] { shared.task.first_stage = count; });
 }
 
 // Returns false where run_step must go on. Otherwise the first warp has the token.
 template <class Hw>
-TD_FN bool quick_step(const RawRow& row, const Route& route, Token& token) {
+TD_FN bool quick_step(const RawRow& row, const Route& route, const RoughMass* masses, i32 n_masses,
+                      Token& token) {
   static_assert(kMostQuickHead == 2 * kWarpSize && kMostQuickHead + kWarpSize <= Hw::kThreads);
   Shared& shared = Hw::shared();
   const QuickPlan& plan = shared.slot.quick;
-  if (route.has_edits) apply_leading_edits<Hw>();
-  const auto found = QuickHead<Hw>::find(row, route.has_edits, route.quick_head, [&](float bound) {
-    if (plan.has_top_k) return bound;
-    const auto& min_p = plan.early_min_p;
-    return greater(logit_reaching(Scale(bound, min_p.temperature), min_p.stage.log2_p), -kLargest);
-  });
+  if (route.has_edits) apply_early_edits<Hw>();
+  if (route.way == QuickPlan::Way::race) {
+    token = QuickRace<Hw>::run(row, route.has_edits, masses, n_masses);
+    return token != kNoToken;
+  }
+  const auto found = route.way == QuickPlan::Way::late_edits
+                         ? LateEdits<Hw>::find(row, route.has_edits)
+                         : QuickHead<Hw>::find(row, route.has_edits, route.head,
+                                               [&](float bound) { return plan.head_bound(bound); });
   if (found.count == 0) return false;
   const auto ticket_of = [&](Key key) {
     const float weight = Weigher(found.top, plan.temperature).weight(logit_of(key));
@@ -90,7 +91,7 @@ TD_FN bool quick_step(const RawRow& row, const Route& route, Token& token) {
     return true;
   }
   if (!plan.has_top_k && found.count > kMostQuickHead) return false;
-  const i32 listed = plan.has_top_k ? lesser(found.count, i32{route.quick_head}) : found.count;
+  const i32 listed = plan.has_top_k ? lesser(found.count, i32{route.head}) : found.count;
   QuickHead<Hw>::rank(found, listed);
 
   // The first warp cuts while the next two run the race for the whole head.

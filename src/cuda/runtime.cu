@@ -46,7 +46,7 @@ class HardwareRuntime final : public Runtime {
             "allowing large clusters");
     }
     const int processors = attribute(cudaDevAttrMultiProcessorCount);
-    for (i32 parts = 2; parts <= Limits::kMostParts; ++parts) {
+    for (i32 parts = 2; parts <= kMostParts; ++parts) {
       limits_.rows_at_once[parts] =
           limits_.has_clusters ? clusters_at_once(parts) : processors / parts;
     }

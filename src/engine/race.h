@@ -5,6 +5,12 @@
 
 namespace tokendraw {
 
+// No token scores within reach unless its exponent, less rough_log2 of its noise, reaches this.
+TD_FN float least_mark_within(float reach) {
+  constexpr float kRounding = 0.01F;
+  return -(rough_log2(reach) + kRoughLog2Error + kRounding);
+}
+
 template <class Passes>
 class Race {
  public:
@@ -64,9 +70,8 @@ class Race {
   };
 
   TD_FN u64 round(Key floor, float reach) {
-    constexpr float kRounding = 0.01F;
     const Source& source = passes_.source();
-    const float least_mark = -(rough_log2(reach) + kRoughLog2Error + kRounding);
+    const float least_mark = least_mark_within(reach);
     u64 best = 0;
     passes_.visit(
         {source.marks, floor_at(least_mark)},

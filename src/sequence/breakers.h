@@ -16,6 +16,7 @@ class BreakerTable {
   BreakerTable() = default;
   TD_FN explicit BreakerTable(const i32* words) : words_(words) {}
 
+  [[nodiscard]] TD_FN const i32* words() const { return words_; }
   [[nodiscard]] TD_FN i32 longest() const { return words_[1]; }
 
   // Whether some breaker starts with this token.

@@ -84,13 +84,10 @@ struct alignas(16) SequenceState {
     if (end_offset > derived_offset) copy(derived_offset, end_offset - derived_offset);
   }
 
-  // Calls read(array, bytes) for the long arrays that a step reads from end to end.
-  template <class Read>
-  TD_FN void each_step_read(Read read) const {
-    const i32 searched =
-        lesser(history.length, greater(dry_repeats.window(), ngram_repeats.window()));
-    read(history.tokens + history.length - searched, searched * static_cast<i32>(sizeof(Token)));
-    read(counts.table().order(), counts.table().size() * static_cast<i32>(sizeof(u32)));
+  // How many of the newest tokens a step may read.
+  [[nodiscard]] TD_FN i32 n_searched() const {
+    return lesser(history.length,
+                  greater(greater(dry_repeats.window(), ngram_repeats.window()), 1));
   }
 
   // There is room for the token. One member of a team calls it.

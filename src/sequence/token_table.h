@@ -28,8 +28,17 @@ class TokenTable {
   [[nodiscard]] TD_FN i32 size() const { return static_cast<i32>(size_); }
   [[nodiscard]] TD_FN i32 limit() const { return limit_; }
 
-  // What operator[] reads first.
-  [[nodiscard]] TD_FN const u32* order() const { return used_; }
+  // Where the search for a token starts. The table is not empty.
+  [[nodiscard]] TD_FN const Entry* home_of(Token token) const { return slots_ + first_slot(token); }
+
+  // A copy of the token's entry, or zeros.
+  [[nodiscard]] TD_FN Entry find(Token token) const {
+    if (size_ == 0) return {};
+    for (u32 slot = first_slot(token);; slot = next_slot(slot)) {
+      const Entry found = slots_[slot];
+      if (found.tag == 0 || found.token() == token) return found;
+    }
+  }
 
   // The entries, in no particular order.
   [[nodiscard]] TD_FN const Entry& operator[](i32 i) const { return slots_[used_[i]]; }
@@ -38,8 +47,7 @@ class TokenTable {
   template <class Team>
   TD_FN Entry& entry(Team& team, Token token) {
     const u32 tag = static_cast<u32>(token) + 1;
-    const u32 wrap = (1U << slot_bits_) - 1;
-    for (u32 slot = (tag * 0x9E3779B1U) >> (32 - slot_bits_);; slot = (slot + 1) & wrap) {
+    for (u32 slot = first_slot(token);; slot = next_slot(slot)) {
       const u32 found = team.replace(&slots_[slot].tag, 0, tag);
       if (found == 0) used_[team.fetch_add(&size_, 1)] = slot;
       if (found == 0 || found == tag) return slots_[slot];
@@ -55,6 +63,13 @@ class TokenTable {
   }
 
  private:
+  [[nodiscard]] TD_FN u32 first_slot(Token token) const {
+    return ((static_cast<u32>(token) + 1) * 0x9E3779B1U) >> (32 - slot_bits_);
+  }
+  [[nodiscard]] TD_FN u32 next_slot(u32 slot) const {
+    return (slot + 1) & ((1U << slot_bits_) - 1);
+  }
+
   Entry* slots_ = nullptr;
   u32* used_ = nullptr;
   u32 size_ = 0;

@@ -35,9 +35,31 @@ struct Dry {
   template <class Row, class Text, class Breakers>
   TD_FN void apply_to(Row& row, Step& step, Text text, Breakers breakers) const {
     auto& team = row.team();
+    TokenTable& table = step.sequence.dry_longest;
+    each_repeat(team, step, text, breakers, [&](Token token, i32 length) {
+      team.raise(&table.entry(team, token).first, static_cast<u32>(length));
+    });
+    if (table.size() == 0) return;
+
+    const auto reach =
+        static_cast<i32>(max_over(team, table.size(), [&](i32 i) { return table[i].first; }));
+    const i32 limit = breaker_limit(team, step, text, breakers, reach);
+    team.each(table.size(), [&](i32 i) {
+      const Token token = table[i].token();
+      const i32 length = lesser(static_cast<i32>(table[i].first), limit);
+      if (penalises(token, length, breakers)) row.edit(token, edit_for(length));
+    });
+    table.clear(team);
+  }
+
+  [[nodiscard]] bool only_lowers() const { return multiplier >= 0; }
+
+  // Calls report(token, length) for at least the longest repeat that each token would extend.
+  template <class Team, class Text, class Breakers, class Report>
+  TD_FN void each_repeat(Team& team, Step& step, Text text, Breakers breakers,
+                         Report report) const {
     const i32 begin = step.sequence.history.begin_of(window);
     const i32 end = step.sequence.history.length;
-    TokenTable& table = step.sequence.dry_longest;
     const bool straddles =
         rule == DryRule::mlxcel && ends_inside_breaker(text, breakers, begin, end);
 
@@ -46,43 +68,39 @@ struct Dry {
     i32 last_length = 0;
     step.sequence.dry_repeats.find(
         team, text, begin, end, greater(allowed, rule == DryRule::mlxcel ? 1 : 0),
-        [=, &team, &table, most = longest](i32 lag, i32 length) mutable {
+        [=, most = longest](i32 lag, i32 length) mutable {
           const Token token = text[end - lag];
           length = lesser(length, most);
           if (token == last_token && length <= last_length) return;
           if (straddles) length = before_straddler(text, breakers, end - 1 - lag, length, end);
           last_token = token;
           last_length = length;
-          team.raise(&table.entry(team, token).first, static_cast<u32>(length));
+          report(token, length);
         });
-    if (table.size() == 0) return;
-
-    const auto reach =
-        static_cast<i32>(max_over(team, table.size(), [&](i32 i) { return table[i].first; }));
-    const i32 limit = breaker_limit(team, text, breakers, begin, end, reach);
-    team.each(table.size(), [&](i32 i) {
-      const Token token = table[i].token();
-      const i32 length = lesser(static_cast<i32>(table[i].first), limit);
-      const bool spared = rule == DryRule::llama_cpp && breakers.match(&token, 1) == 1;
-      if (length >= allowed && !spared) row.edit(token, {1, -loss(length - allowed)});
-    });
-    table.clear(team);
   }
 
-  [[nodiscard]] TD_FN float loss(i32 exponent) const {
+  template <class Breakers>
+  [[nodiscard]] TD_FN bool penalises(Token token, i32 length, Breakers breakers) const {
+    return length >= allowed && (rule != DryRule::llama_cpp || breakers.match(&token, 1) != 1);
+  }
+
+  [[nodiscard]] TD_FN Edit edit_for(i32 length) const {
     double power = 1;
-    for (double square = base; exponent > 0; exponent /= 2, square *= square) {
+    double square = base;
+    for (i32 exponent = length - allowed; exponent > 0; exponent /= 2, square *= square) {
       if (exponent % 2 == 1) power *= square;
     }
-    return clamped(multiplier * saturate(power), -kLargest, kLargest);
+    return {1, -clamped(multiplier * saturate(power), -kLargest, kLargest)};
   }
 
   // The longest repeat that the latest breaker leaves. Every match is a copy of the history's
   // ending, so one limit serves them all, and it need look no further back than they reach.
   template <class Team, class Text, class Breakers>
-  TD_FN i32 breaker_limit(Team& team, Text text, Breakers breakers, i32 begin, i32 end,
+  TD_FN i32 breaker_limit(Team& team, const Step& step, Text text, Breakers breakers,
                           i32 reach) const {
     if (breakers.longest() == 0) return reach;
+    const i32 begin = step.sequence.history.begin_of(window);
+    const i32 end = step.sequence.history.length;
     const i32 from = greater(begin, end - reach - breakers.longest());
     const i32 to = rule == DryRule::llama_cpp ? end : end - 1;
     const u64 latest = max_over(team, to - from, [=](i32 i) -> u64 {

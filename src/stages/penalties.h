@@ -28,14 +28,21 @@ struct Penalties {
 
   template <class Row>
   TD_FN void apply(Row& row, Step& step) const {
-    const History history = step.sequence.history;
-    Counts& counts = step.sequence.counts;
-    counts.cover(row.team(), history, history.begin_of(window), history.length);
-    const TokenTable table = counts.table();
+    const TokenTable table = counted(row.team(), step.sequence);
     row.edit_each(table.size(), [table, self = *this](i32 i) {
       const TokenTable::Entry entry = table[i];
       return TokenEdit{entry.first != 0 ? entry.token() : kNoToken, self.edit_for(entry)};
     });
+  }
+
+  [[nodiscard]] bool only_lowers() const { return repeat >= 1 && frequency >= 0 && presence >= 0; }
+
+  // The counts, brought up to date.
+  template <class Team>
+  TD_FN const TokenTable& counted(Team& team, SequenceState& sequence) const {
+    const History history = sequence.history;
+    sequence.counts.cover(team, history, history.begin_of(window), history.length);
+    return sequence.counts.table();
   }
 
   [[nodiscard]] TD_FN Edit edit_for(const TokenTable::Entry& entry) const {

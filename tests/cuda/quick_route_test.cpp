@@ -8,14 +8,25 @@ namespace {
 Settings usual_settings(Random& random) {
   Settings settings{.seed = random.bits() >> 33,
                     .temperature = random.pick({1.0, 0.8, 3.0, 0.0, 1e-40})};
-  settings.top_k = random.pick({0, 1, 2, 40, 63, 64, 65});
+  settings.top_k = random.pick({0, 0, 0, 0, 1, 2, 40, 63, 64, 65});
   settings.top_p = random.pick({1.F, 0.F, 0.5F, 0.95F});
-  settings.min_p = random.pick({0.F, 1e-3F, 0.05F, 0.6F, 1.F});
-  settings.min_keep = random.pick({0, 0, 3, 70});
-  settings.repeat_penalty = random.pick({1.F, 1.F, 1.4F});
+  settings.min_p = random.pick({0.F, 0.F, 0.F, 1e-3F, 0.05F, 0.6F, 1.F});
+  settings.min_keep = random.pick({0, 0, 0, 0, 3, 70});
+  if (random.chance(0.5)) {
+    settings.repeat_penalty = random.pick({1.F, 0.8F, 1.1F, 1.4F, 5.F});
+    settings.frequency_penalty = random.pick({0.F, 0.F, 0.3F, -0.1F});
+    settings.repeat_last_n = random.pick({-1, 20});
+    settings.dry_multiplier = random.pick({0.F, 0.8F, 4.F});
+    settings.dry_allowed_length = random.between(0, 3);
+    settings.dry_rule = random.pick({DryRule::llama_cpp, DryRule::mlxcel});
+    if (random.chance(0.5)) settings.dry_breaker_ids = {{2}, {0, 1}};
+    if (random.chance(0.2)) settings.logit_bias = {{1, 2.F}};
+  }
   std::vector order{Stage::top_k, Stage::top_p, Stage::min_p, Stage::temperature};
   if (random.chance(0.5)) random.shuffle(order);
-  order.insert(order.begin(), Stage::penalties);
+  std::vector edits{Stage::penalties, Stage::dry};
+  random.shuffle(edits);
+  order.insert(order.begin(), edits.begin(), edits.end());
   settings.samplers = order;
   return settings;
 }
@@ -27,9 +38,11 @@ TEST(QuickRoute, DrawsTheCpusToken) {
   for (int seed = 0; seed < scaled(2000 * kEffort) && !HasFailure(); ++seed) {
     Random random(seed);
     const int n_vocab = seed % 40 == 0 ? kWidest : random.pick({3, 64, 1000, 8192, 20'001});
-    const Row row = random_row(random, n_vocab, std::min(n_vocab, 6));
+    const int alphabet = std::min(n_vocab, random.pick({6, 6, 300}));
+    const Row row = random_row(random, n_vocab, alphabet);
     Sequence sequence(Request(usual_settings(random), n_vocab));
-    sequence.accept_prompt(random.tokens(9, std::min(n_vocab, 6)));
+    sequence.accept_prompt(
+        random_history(random, random.pick({0, 9, 700}), alphabet, random.chance(0.3)));
     for (int step = 0; step < 3; ++step) {
       const Observation expected = observe(cpu, sequence, row, {});
       EXPECT_EQ(difference(observe(device, sequence, row, {}), expected), "") << "seed " << seed;
