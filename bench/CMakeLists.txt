@@ -3,7 +3,7 @@ add_executable(tokendraw-bench ${bench_sources})
 target_link_libraries(tokendraw-bench PRIVATE tokendraw-tools tokendraw-cli11)
 set_source_files_properties(main.cpp report.cpp chart.cpp PROPERTIES COMPILE_OPTIONS -Og)
 
-# llama_cpp.cpp opens the drop-in, and starts servers with and without it.
+# The llama.cpp suite opens the drop-in, and starts servers with and without it.
 cmake_path(GET LLAMA_INCLUDE_DIR PARENT_PATH llama_prefix)
 set(server_bench ${TOKENDRAW_INTERPRETER} ${PROJECT_SOURCE_DIR}/scripts/bench_server.py
   ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/tokendraw ${llama_prefix}/bin/llama-server
@@ -14,6 +14,6 @@ if(TARGET tokendraw-dropin)
   set(dropin $<TARGET_FILE:tokendraw-dropin>)
   add_dependencies(tokendraw-bench tokendraw-dropin tokendraw-cli)
 endif()
-set_property(SOURCE llama_cpp.cpp PROPERTY COMPILE_DEFINITIONS
+set_property(SOURCE llama_cpp.cpp llama_routes.cpp PROPERTY COMPILE_DEFINITIONS
   TOKENDRAW_DROPIN="${dropin}" TOKENDRAW_SERVER_BENCH="'${server_bench}'")
 target_link_libraries(tokendraw-bench PRIVATE ${CMAKE_DL_LIBS})

@@ -3,9 +3,11 @@
 # Usage: build-recent-llama.sh PREFIX, with python, cmake and ninja on the path.
 set -eu
 
-prefix=$1
+# Another spelling of either path would make CMake build everything again.
+mkdir -p "$1/include"
+prefix=$(realpath "$1")
 source=$(python "$(dirname "$0")/llama_source.py" 0.3.38)
-mkdir -p "$prefix/include"
+source=$(realpath "$source")
 
 # This build is for tests, so it is optimised lightly to compile sooner.
 cmake -S "$source" -B "$prefix" -G Ninja -DCMAKE_BUILD_TYPE=Release -DBUILD_SHARED_LIBS=ON \

@@ -64,8 +64,8 @@ inline llama_sampler* init_penalties(std::int32_t n_vocab, std::int32_t window, 
 }
 
 // The window is not negative.
-template <auto init = llama_sampler_init_dry>
-llama_sampler* init_dry(const llama_vocab* vocab, float multiplier, float base,
+template <class Constructor>
+llama_sampler* call_dry(Constructor init, const llama_vocab* vocab, float multiplier, float base,
                         std::int32_t allowed_length, std::int32_t window,
                         std::span<const char*> breakers) {
   if constexpr (kDryTakesContextSize) {

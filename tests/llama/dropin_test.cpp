@@ -111,6 +111,33 @@ TEST(DropIn, AMemberOnItsOwnDoesItsOwnStep) {
   EXPECT_EQ(applied(removed.get(), row).token, kNoToken);
 }
 
+TEST(DropIn, PenaltiesCountTheTokensThatTheyWereGiven) {
+  const llama_sampler_ptr chain = chain_of({llama::init_penalties(3, 64, 1, 0, 9)});
+  llama_sampler* penalties = llama_sampler_chain_get(chain.get(), 0);
+  const std::vector<float> row{3, 2, 1};
+  llama_sampler_accept(chain.get(), 0);
+  llama_sampler_chain_add(chain.get(), llama_sampler_init_greedy());
+  EXPECT_EQ(applied(chain.get(), row).token, 1);
+  llama_sampler_accept(penalties, 1);
+  EXPECT_EQ(applied(chain.get(), row).token, 2);
+  llama_sampler_reset(penalties);
+  for (const Token token : {2, 1}) llama_sampler_accept(penalties, token);
+  EXPECT_EQ(applied(chain.get(), row).token, 0);
+}
+
+TEST(DropIn, AChainGoesOnPastTheLongestHistory) {
+  const llama_sampler_ptr chain = chain_of({llama_sampler_init_dist(1)});
+  const std::vector<float> row(kVocab, 0);
+  const auto token_after = [&](std::int32_t more) {
+    for (std::int32_t i = 0; i < more; ++i) llama_sampler_accept(chain.get(), 0);
+    return applied(chain.get(), row);
+  };
+  const Outcome first = token_after(kMaxHistory / 2 + 1);
+  const Outcome at_the_same_length = token_after(kMaxHistory / 2);
+  EXPECT_EQ(at_the_same_length.kept, first.kept);
+  EXPECT_NE(at_the_same_length.token, first.token);
+}
+
 TEST(DropIn, ARandomSeedCanBeReadBackAndReplayed) {
   const llama_sampler_ptr chain = chain_of({llama_sampler_init_dist(LLAMA_DEFAULT_SEED)});
   const std::uint32_t seed = llama_sampler_get_seed(chain.get());

@@ -36,12 +36,13 @@ struct PaddedInterface {
   void* spare[16]{};
 };
 
-PaddedInterface make_interface() {
+PaddedInterface make_interface(bool takes_tokens) {
   llama_sampler_i entries{};
   entries.name = [](const llama_sampler* sampler) { return part_of(sampler)->name(); };
   entries.accept = [](llama_sampler* sampler, llama_token token) {
     guarded(sampler, [&](Part& part) { part.accept(token); });
   };
+  if (!takes_tokens) entries.accept = nullptr;
   entries.apply = [](llama_sampler* sampler, llama_token_data_array* candidates) {
     guarded(sampler, [&](Part& part) { part.apply(*candidates); });
   };
@@ -63,19 +64,21 @@ PaddedInterface make_interface() {
   return {entries};
 }
 
-llama_sampler_i* interface() {
-  static PaddedInterface padded = make_interface();
-  return &padded.entries;
+llama_sampler_i* interface(bool takes_tokens) {
+  static PaddedInterface padded[] = {make_interface(false), make_interface(true)};
+  return &padded[takes_tokens ? 1 : 0].entries;
 }
 
 }  // namespace
 
 llama_sampler* to_sampler(std::unique_ptr<Part> part) {
-  return llama_sampler_init(interface(), part.release());
+  llama_sampler_i* entries = interface(part->takes_tokens());
+  return llama_sampler_init(entries, part.release());
 }
 
 Part* part_of(const llama_sampler* sampler) {
-  const bool ours = sampler != nullptr && sampler->iface == interface();
+  const bool ours =
+      sampler != nullptr && sampler->iface == interface(sampler->iface->accept != nullptr);
   return ours ? static_cast<Part*>(sampler->ctx) : nullptr;
 }
 

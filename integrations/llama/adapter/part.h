@@ -17,6 +17,8 @@ class Part {
   virtual ~Part() = default;
 
   [[nodiscard]] virtual const char* name() const = 0;
+  // Asked once. A part that does not is never given a token.
+  [[nodiscard]] virtual bool takes_tokens() const { return true; }
   virtual void accept(llama_token token) = 0;
   virtual void apply(llama_token_data_array& candidates) = 0;
   virtual void reset() = 0;

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <string>
 #include <utility>
+#include <vector>
 
 #include "graph/plan.h"
 #include "tokendraw/sequence.h"
@@ -8,28 +10,38 @@
 namespace tokendraw::llama {
 
 // A sequence as llama.cpp's callbacks drive it: they tell neither prompt from output nor a second
-// try from the first.
+// try from the first. They also bring a long prompt token by token, so tokens wait here until the
+// sequence is read.
 class Track {
  public:
   explicit Track(Sequence sequence)
       : sequence_(std::move(sequence)),
+        n_vocab_(request().n_vocab()),
         start_(plan_own_operator(request(), {.edits = kMostListedEdits})),
         in_prompt_(std::cmp_equal(sequence_.history().size(), sequence_.prompt_size())) {}
 
-  [[nodiscard]] Sequence& sequence() { return sequence_; }
-  [[nodiscard]] const Sequence& sequence() const { return sequence_; }
+  [[nodiscard]] Sequence& sequence() {
+    sequence_.accept_prompt(prompt_);
+    prompt_.clear();
+    sequence_.accept(output_);
+    output_.clear();
+    return sequence_;
+  }
   [[nodiscard]] const Request& request() const { return sequence_.request(); }
 
   // The stages that leave only a fixed number of tokens, if the request starts with such.
   [[nodiscard]] const Plan& start() const { return start_; }
 
   void accept(Token token) {
-    if (in_prompt_) {
-      sequence_.accept_prompt({&token, 1});
-    } else {
-      sequence_.accept(token);
-    }
+    if (token < 0 || token >= n_vocab_) refuse(token);
+    (in_prompt_ ? prompt_ : output_).push_back(token);
     attempts_ = 0;
+  }
+  // For a caller that keeps the tokens itself, and does not tell a prompt from output.
+  void catch_up(std::span<const Token> history) {
+    const std::span news = history.subspan(sequence().history().size());
+    sequence_.accept(news);
+    if (!news.empty()) attempts_ = 0;
   }
 
   // Ends the prompt, and returns the number of earlier attempts at this position.
@@ -45,8 +57,15 @@ class Track {
   // A longer list would be made only to be given up.
   static constexpr std::int32_t kMostListedEdits = 256;
 
+  [[noreturn]] static void refuse(Token token) {
+    throw Error("accept: token " + std::to_string(token) + " is outside the vocabulary");
+  }
+
   Sequence sequence_;
+  std::int32_t n_vocab_;
   Plan start_;
+  std::vector<Token> prompt_;
+  std::vector<Token> output_;
   std::uint32_t attempts_ = 0;
   bool in_prompt_;
 };

@@ -10,6 +10,7 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "adapter/unpack.cpp"
 #include <hwy/foreach_target.h>  // NOLINT(misc-header-include-cycle): it includes this file again
+#include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
@@ -22,6 +23,15 @@ static_assert(sizeof(llama_token_data) == 12 && offsetof(llama_token_data, logit
 using Words = hn::ScalableTag<std::int32_t>;
 using Floats = hn::ScalableTag<float>;
 
+// An array too large for the caches arrives sooner when it is asked for this many entries ahead.
+constexpr std::size_t kAhead = 256;
+
+HWY_INLINE void prefetch_vector(const llama_token_data* entries) {
+  for (std::size_t byte = 0; byte < hn::Lanes(Words()) * sizeof *entries; byte += 64) {
+    hwy::Prefetch(reinterpret_cast<const char*>(entries) + byte);
+  }
+}
+
 // From the end, which the host wrote last and is still in the cache.
 bool unpack(const llama_token_data* entries, std::size_t size, float* logits) {
   const std::size_t lanes = hn::Lanes(Words());
@@ -33,6 +43,7 @@ bool unpack(const llama_token_data* entries, std::size_t size, float* logits) {
   auto misplaced = hn::Zero(Words());
   while (size > 0) {
     size -= lanes;
+    if (size >= kAhead) prefetch_vector(entries + size - kAhead);
     expected = hn::Sub(expected, hn::Set(Words(), static_cast<std::int32_t>(lanes)));
     hn::Vec<Words> id, logit, probability;
     hn::LoadInterleaved3(Words(), &entries[size].id, id, logit, probability);
@@ -50,6 +61,7 @@ std::size_t above(float floor, std::span<const llama_token_data> entries, std::s
   std::size_t count = 0;
   auto index = hn::Iota(Words(), static_cast<std::int32_t>(next));
   for (; next + lanes <= entries.size() && count < enough; next += lanes) {
+    if (next + kAhead + lanes <= entries.size()) prefetch_vector(&entries[next + kAhead]);
     hn::Vec<Words> id, logit, probability;
     hn::LoadInterleaved3(Words(), &entries[next].id, id, logit, probability);
     const auto low = hn::Le(hn::BitCast(Floats(), logit), hn::Set(Floats(), floor));

@@ -27,14 +27,18 @@ void regroup(const llama_sampler* chain) {
   const std::vector<llama_sampler*> samplers = members_of(chain);
   for (std::size_t first = 0; first < samplers.size();) {
     Run run;
+    const Member* historian = nullptr;
     std::size_t end = first;
     for (; end < samplers.size(); ++end) {
       const Member* member = member_of(samplers[end]);
       if (member == nullptr || !run.can_take(*member->step())) break;
       run.add(member->step());
+      const bool is_settled = historian != nullptr && historian->step()->reads_history();
+      if (member->takes_tokens() && !is_settled) historian = member;
     }
     for (std::size_t i = first; i < end; ++i) {
-      member_of(samplers[i])->join(run, {.starts_chain = i == 0, .ends_run = i + 1 == end});
+      member_of(samplers[i])
+          ->join(run, {.starts_chain = i == 0, .ends_run = i + 1 == end, .historian = historian});
     }
     if (end == first) regroup(samplers[end++]);
     first = end;

@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
+#include <map>
 #include <string>
 
 #include "dropin/launch.h"
@@ -83,8 +84,14 @@ void* find_original(const char* name) {
 bool is_internal_call(const void* caller) {
   static const void* const libllama = object_at(landmark()).dli_fbase;
   static const void* const dropin = object_at(kLandmark).dli_fbase;
-  const void* object = object_at(caller).dli_fbase;
-  return object == libllama || object == dropin;
+  // dladdr searches a whole symbol table. Neither library is ever unloaded, so answers stay true.
+  thread_local std::map<const void*, bool> known;
+  const auto [entry, is_new] = known.try_emplace(caller);
+  if (is_new) {
+    const void* object = object_at(caller).dli_fbase;
+    entry->second = object == libllama || object == dropin;
+  }
+  return entry->second;
 }
 
 }  // namespace tokendraw::dropin

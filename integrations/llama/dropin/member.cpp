@@ -31,19 +31,29 @@ void Member::join(Run run, Place place) {
 
 void Member::accept(llama_token token) {
   if (token < 0 || token >= kMaxVocabulary) return;
+  // A server never resets the sampler of a draft model that it verifies by rejection.
+  if (state_.history.size() == kMaxHistory) {
+    state_.history.erase(state_.history.begin(), state_.history.begin() + kMaxHistory / 2);
+    ++state_.laps;
+  }
   state_.history.push_back(token);
   state_.id_limit = std::max(state_.id_limit, token + 1);
 }
 
 llama::Track& Member::current_track() {
+  const State& source = place_.historian != nullptr ? place_.historian->state_ : state_;
+  const std::pair which_history(source.random_seed, source.laps);
+  const Token id_limit = std::max({state_.id_limit, source.id_limit, 1});
   std::optional<llama::Track>& track = state_.track;
-  if (!track || state_.tracked != run_ || track->request().n_vocab() < state_.id_limit) {
+  if (!track || state_.tracked != run_ || state_.tracked_history != which_history ||
+      track->request().n_vocab() < id_limit) {
     const std::int32_t told = run_.n_vocab() > 0 ? run_.n_vocab() : largest_vocabulary();
-    track.emplace(Sequence(run_.request(std::max({told, state_.id_limit, 1}), seed())));
+    track.emplace(
+        Sequence(run_.request(std::max(told, id_limit), seed()), {.stream = source.laps}));
     state_.tracked = run_;
+    state_.tracked_history = which_history;
   }
-  const std::size_t known = track->sequence().history().size();
-  for (const Token token : std::span(state_.history).subspan(known)) track->accept(token);
+  track->catch_up(source.history);
   return *track;
 }
 

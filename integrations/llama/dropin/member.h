@@ -18,6 +18,7 @@ class Member final : public llama::Part {
   struct Place {
     bool starts_chain = false;
     bool ends_run = true;
+    const Member* historian = nullptr;  // whose tokens are the run's history; null: its own
   };
 
   explicit Member(std::shared_ptr<const Step> step);
@@ -31,6 +32,7 @@ class Member final : public llama::Part {
   void leave() { join(Run(step_), {}); }
 
   [[nodiscard]] const char* name() const override { return step_->name.c_str(); }
+  [[nodiscard]] bool takes_tokens() const override { return step_->needs_history(); }
   void accept(llama_token token) override;
   void apply(llama_token_data_array& candidates) override;
   void reset() override;
@@ -42,13 +44,15 @@ class Member final : public llama::Part {
   void set_input() override;
 
  private:
-  // All that a clone takes over. A chain can change after it has accepted tokens, so every member
-  // keeps them, and the track is made from them when a row arrives.
+  // All that a clone takes over. A chain can change after it has accepted tokens, so the members
+  // that need them keep them, and the track is made from them when a row arrives.
   struct State {
-    std::uint32_t random_seed;
+    std::uint32_t random_seed;  // it also tells this history from the one before a reset
     std::vector<Token> history;
-    Token id_limit = 0;  // above every id that was seen
+    std::uint32_t laps = 0;  // how often the history has reached the limit, and been halved
+    Token id_limit = 0;      // above every id that was seen
     Run tracked;
+    std::pair<std::uint32_t, std::uint32_t> tracked_history;
     std::optional<llama::Track> track;
   };
 

@@ -23,6 +23,14 @@ struct Step {
   bool selects = false;
   std::int32_t n_vocab = 0;  // 0: the constructor was not told
   std::optional<Vocabulary> vocabulary;
+
+  [[nodiscard]] bool reads_history() const {
+    return stage == Stage::penalties || stage == Stage::dry;
+  }
+  // Noise depends on the length of the history.
+  [[nodiscard]] bool needs_history() const {
+    return reads_history() || (seed && (stage || selects));
+  }
 };
 
 // Neighbouring steps that one request can express. They read the row once between them.

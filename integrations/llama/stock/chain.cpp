@@ -47,7 +47,7 @@ llama_sampler* stock_dry(const Settings& settings, const StockOptions& options) 
       breakers.push_back(text.c_str());
   }
   if (options.vocab == nullptr && !breakers.empty()) return nullptr;
-  return init_dry(options.vocab, settings.dry_multiplier, settings.dry_base,
+  return call_dry(llama_sampler_init_dry, options.vocab, settings.dry_multiplier, settings.dry_base,
                   settings.dry_allowed_length, window_of(settings.dry_penalty_last_n, options),
                   breakers);
 }
