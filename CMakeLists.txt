@@ -10,6 +10,7 @@ option(TOKENDRAW_PYTHON "Build the Python package; needs nanobind" ${TOKENDRAW_A
 option(TOKENDRAW_EXAMPLES "Build the examples" ${TOKENDRAW_ALL})
 option(TOKENDRAW_TESTS "Build the tests" ${TOKENDRAW_ALL})
 option(TOKENDRAW_BENCH_CUDA "Build the GPU benchmark; needs CUDA 13 with CUPTI" OFF)
+option(TOKENDRAW_FUZZ "Build the fuzzers; needs Clang, TOKENDRAW_TESTS and a sanitizer" OFF)
 set(TOKENDRAW_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 set(TOKENDRAW_CACHE_DIR ${PROJECT_SOURCE_DIR}/.cache CACHE PATH "Where models and logits are kept")
 
@@ -29,10 +30,21 @@ include(cmake/dependencies.cmake)
 include(cmake/cuda.cmake)
 
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>")
+# Branch-free code combines conditions with & and | on purpose.
+set(bitwise -Wno-bitwise-conditional-parentheses -Wno-bitwise-instead-of-logical)
+add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,Clang,AppleClang>:${bitwise}>")
 if(TOKENDRAW_SANITIZE)
   set(sanitize -fsanitize=${TOKENDRAW_SANITIZE} -fno-sanitize-recover=all)
   add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${sanitize};-O1;-g1;-fno-omit-frame-pointer>")
-  add_link_options("$<HOST_LINK:${sanitize}>")
+  add_link_options("$<$<LINK_LANGUAGE:C,CXX>:${sanitize}>")
+endif()
+# Clang would keep a second stack for each fiber of the CUDA emulator, and never free it.
+if(TOKENDRAW_SANITIZE MATCHES address AND CMAKE_CXX_COMPILER_ID MATCHES Clang)
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fsanitize-address-use-after-return=never>)
+endif()
+# The fuzzers steer by edges alone: tracing comparisons would slow the suites that share the build.
+if(TOKENDRAW_FUZZ)
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fsanitize-coverage=inline-8bit-counters,pc-table>)
 endif()
 
 if(TOKENDRAW_TESTS)

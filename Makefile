@@ -5,7 +5,6 @@ BUILD ?= build
 ENV := $(CURDIR)/.env
 CACHE := $(CURDIR)/.cache
 LLAMA_PREFIX ?= $(ENV)
-COMMA := ,
 PROMPT ?= Write a short story about a lighthouse keeper.
 
 export PATH := $(ENV)/bin:$(PATH)
@@ -14,6 +13,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL := $(or $(JOBS),$(shell getconf _NPROCESSORS_O
 # The make of macOS finds programs on its own PATH, so these are spelled out.
 CMAKE := "$(ENV)/bin/cmake"
 CTEST := "$(ENV)/bin/ctest"
+CHECK := $(CTEST) --output-on-failure --no-tests=error -j $(CMAKE_BUILD_PARALLEL_LEVEL) --test-dir
 PYTHON := "$(ENV)/bin/python"
 
 ENV_STAMP := .env/.installed-$(firstword $(shell cksum environment.yml))
@@ -56,15 +56,37 @@ run: build
 run: export PROMPT := $(PROMPT)
 
 test: everything models
-	$(CTEST) --test-dir $(BUILD) --output-on-failure -j $(CMAKE_BUILD_PARALLEL_LEVEL) $(ARGS)
+	$(CHECK) $(BUILD) $(ARGS)
 
-# The library's own suites under sanitizers, with the emulated CUDA back end. SANITIZE picks others.
-.PHONY: test-sanitize
-test-sanitize:
-	$(MAKE) build BUILD=$(BUILD)-sanitize SANITIZE=$(or $(SANITIZE),address$(COMMA)undefined) \
-	  TARGET="test-cpu test-cuda-emulated" CMAKE_ARGS='-DTOKENDRAW_CUDA=OFF $(CMAKE_ARGS)'
-	TOKENDRAW_EFFORT=0.25 $(CTEST) --test-dir $(BUILD)-sanitize --output-on-failure \
-	  -j $(CMAKE_BUILD_PARALLEL_LEVEL) -R '^(cpu|cuda-emulated)$$'
+# $(call core_build,NAME,OPTIONS) builds the library and its own tests alone, in $(BUILD)-NAME.
+CORE := -DTOKENDRAW_ALL=OFF -DTOKENDRAW_TESTS=ON -DTOKENDRAW_CUDA=OFF -DTOKENDRAW_BENCH_CUDA=OFF
+core_build = $(MAKE) everything BUILD=$(BUILD)-$(1) CMAKE_ARGS='$(CMAKE_ARGS) $(CORE) $(2)'
+# Clang finds a deprecated call inside libstdc++ 12's stable_sort.
+CLANG := -DCMAKE_C_COMPILER=$(ENV)/bin/clang-22 -DCMAKE_CXX_COMPILER=$(ENV)/bin/clang++-22 \
+  -DCMAKE_CXX_FLAGS=-Wno-deprecated-declarations
+
+.PHONY: sanitized test-sanitize test-threads test-aarch64 fuzz
+sanitized: env
+	+$(call core_build,sanitize,$(CLANG) -DTOKENDRAW_FUZZ=ON) SANITIZE=address,undefined
+
+test-sanitize: sanitized
+	TOKENDRAW_EFFORT=$(or $(EFFORT),0.25) $(CHECK) $(BUILD)-sanitize $(ARGS)
+
+fuzz: sanitized
+	for name in $(or $(FUZZER),files request reference); do \
+	  tests/fuzz/run.sh $(BUILD)-sanitize $$name $(or $(ARGS),-max_total_time=300) || exit; done
+
+# The emulator has one real thread, and the sanitizer cannot follow its fibers.
+test-threads: env
+	+$(call core_build,threads,$(CLANG)) SANITIZE=thread
+	TOKENDRAW_EFFORT=$(or $(EFFORT),0.1) GTEST_FILTER='-*Cuda*' $(CHECK) $(BUILD)-threads $(ARGS)
+
+.cache/aarch64/usr:
+	scripts/fetch-aarch64.sh $(@D)
+
+test-aarch64: env .cache/aarch64/usr
+	+$(call core_build,aarch64,--toolchain cmake/aarch64.cmake -DCMAKE_FIND_ROOT_PATH=$(CACHE)/aarch64)
+	TOKENDRAW_EFFORT=$(or $(EFFORT),0.25) $(CHECK) $(BUILD)-aarch64 $(ARGS)
 
 # Builds a recent llama.cpp, then tokendraw against it, and runs the llama.cpp tests there.
 .PHONY: test-llama-recent
@@ -101,4 +123,4 @@ format: env
 	scripts/lint.sh --format
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-install $(BUILD)-gpu $(BUILD)-recent $(BUILD)-sanitize
+	rm -rf $(BUILD) $(addprefix $(BUILD)-,aarch64 gpu install recent sanitize threads)

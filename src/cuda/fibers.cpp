@@ -31,6 +31,16 @@
 #define TD_SANITIZER(call)
 #endif
 
+// The address sanitizer intercepts _longjmp, to make a system call and forget the stack's guards.
+// It leaves the compiler's own jump alone, which Clang has on few processors.
+#ifdef __x86_64__
+#define TD_SETJMP(place) __builtin_setjmp(reinterpret_cast<void**>(place))
+#define TD_LONGJMP(place) __builtin_longjmp(reinterpret_cast<void**>(place), 1)
+#else
+#define TD_SETJMP(place) _setjmp(place)
+#define TD_LONGJMP(place) _longjmp(place, 1)
+#endif
+
 namespace tokendraw::cuda {
 
 struct Fibers::Impl {
@@ -70,7 +80,8 @@ struct Fibers::Impl {
     }
   }
 
-  __attribute__((noinline)) void start(Fiber& fiber) {
+  // It never returns, so a sanitizer's guards on its frame would stay.
+  __attribute__((noinline, no_sanitize("address"))) void start(Fiber& fiber) {
     ucontext_t context;
     getcontext(&context);
     context.uc_stack = {};
@@ -84,12 +95,16 @@ struct Fibers::Impl {
   }
 
   // NOLINTBEGIN(modernize-avoid-setjmp-longjmp): no frame is unwound, each is resumed later
-  __attribute__((noinline)) void switch_to(Fiber& from, Fiber& to) {
+  __attribute__((noinline, no_sanitize("address"))) static void resume(Fiber& fiber) {
+    TD_LONGJMP(fiber.resume);
+  }
+
+  __attribute__((noinline, no_sanitize("address"))) void switch_to(Fiber& from, Fiber& to) {
     [[maybe_unused]] void* fake_stack = nullptr;
-    if (_setjmp(from.resume) == 0) {
+    if (TD_SETJMP(from.resume) == 0) {
       TD_SANITIZER(__sanitizer_start_switch_fiber(&fake_stack, to.stack, to.stack_bytes));
       if (&to != &scheduler && !to.started) start(to);
-      _longjmp(to.resume, 1);
+      resume(to);
     }
     TD_SANITIZER(
         __sanitizer_finish_switch_fiber(fake_stack, &to == &scheduler ? &scheduler.stack : nullptr,

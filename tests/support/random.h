@@ -6,6 +6,7 @@
 #include <initializer_list>
 #include <numbers>
 #include <random>
+#include <string_view>
 #include <vector>
 
 #include "tokendraw/types.h"
@@ -14,12 +15,20 @@ namespace tokendraw::test {
 
 class Random {
  public:
-  explicit Random(std::uint64_t seed) : engine_(seed) {}
+  // A fuzzer's script makes the first choices, two bytes each.
+  explicit Random(std::uint64_t seed, std::string_view script = {})
+      : engine_(seed), script_(script) {}
 
-  std::uint64_t bits() { return engine_(); }
-  int below(std::size_t count) { return static_cast<int>(engine_() % count); }
+  std::uint64_t bits() {
+    if (script_.size() < 2) return engine_();
+    const std::uint64_t choice = (script_[0] & 0xFF) << 8 | (script_[1] & 0xFF);
+    script_.remove_prefix(2);
+    return choice << 48 | choice;
+  }
+
+  int below(std::size_t count) { return static_cast<int>(bits() % count); }
   int between(int low, int high) { return low + below(high - low + 1); }
-  double unit() { return static_cast<double>(engine_() >> 11) * 0x1p-53; }
+  double unit() { return static_cast<double>(bits() >> 11) * 0x1p-53; }
   float real(double low, double high) { return static_cast<float>(low + (high - low) * unit()); }
   bool chance(double probability) { return unit() < probability; }
 
@@ -49,6 +58,7 @@ class Random {
 
  private:
   std::mt19937_64 engine_;
+  std::string_view script_;
 };
 
 }  // namespace tokendraw::test

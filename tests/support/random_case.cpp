@@ -87,8 +87,8 @@ std::vector<Token> random_history(Random& random, int length, std::int32_t alpha
   return history;
 }
 
-Case random_case(std::uint64_t seed, const CaseShape& shape) {
-  Random random(seed);
+Case random_case(std::uint64_t seed, const CaseShape& shape, std::string_view script) {
+  Random random(seed, script);
   Case made{.seed = seed};
   made.n_vocab = static_cast<int>(random.log_uniform(shape.min_vocab, shape.max_vocab + 0.99));
   const int alphabet = std::min(made.n_vocab, random.pick({2, 4, 12, 200}));

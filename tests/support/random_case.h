@@ -27,7 +27,7 @@ struct CaseShape {
   int steps = 3;
 };
 
-Case random_case(std::uint64_t seed, const CaseShape& shape = {});
+Case random_case(std::uint64_t seed, const CaseShape& shape = {}, std::string_view script = {});
 
 // History, and the token ids in settings, come mostly from the first `alphabet` tokens, so that
 // they meet one another.

@@ -1,0 +1,75 @@
+// Any text is read as a request, or refused in one clean line. What follows a zero byte is a row of
+// raw floats, on which every back end must give the same sound answer.
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "fuzz/every_backend.h"
+#include "fuzz/fuzzer.h"
+#include "support/toy_vocabulary.h"
+
+namespace tokendraw::test {
+namespace {
+
+constexpr std::int32_t kWidths[] = {14, 200, 1100, 5000};
+
+// The first byte picks the width, and the floats after it repeat to fill the row.
+Row row_of(std::string_view bytes) {
+  std::vector<float> values(kWidths[bytes.empty() ? 0 : bytes[0] & 3]);
+  const std::size_t count = bytes.empty() ? 0 : (bytes.size() - 1) / sizeof(float);
+  for (std::size_t i = 0; count > 0 && i < values.size(); ++i) {
+    std::memcpy(&values[i], &bytes[1 + i % count * sizeof(float)], sizeof(float));
+  }
+  return Row(values);
+}
+
+void expect_a_sound_step(Sampler& sampler, Sequence& sequence, const Row& row) {
+  const std::span<const Stage> stages = sequence.request().stages();
+  const Observation seen = observe(sampler, sequence, row, {.kept = sequence.request().n_vocab()});
+  if (seen.draw.status != Status::ok) {
+    const bool bans = !stages.empty() && stages.front() < Stage::penalties;
+    const bool finite = std::ranges::all_of(row.values(), [](float x) { return std::isfinite(x); });
+    expect(bans || !finite, "a finite row failed");
+    return;
+  }
+  double total = 0;
+  for (const Candidate& kept : seen.kept()) total += kept.probability;
+  expect(std::abs(total - 1) < 1e-5, "the probabilities do not add up to 1");
+  const auto drawn = std::ranges::find(seen.kept(), seen.draw.token, &Candidate::id);
+  expect(drawn != seen.kept().end() && drawn->probability > 0, "the token is not a survivor");
+  expect(row.values()[seen.draw.token] > -kInf, "a banned token was drawn");
+  sequence.accept(seen.draw.token);
+}
+
+std::optional<Request> read(std::string_view json, std::int32_t n_vocab) {
+  static const Vocabulary vocabulary = toy_vocabulary();
+  try {
+    return Request::from_json(json, n_vocab, n_vocab == vocabulary.size() ? &vocabulary : nullptr);
+  } catch (const Error& error) {
+    const std::string_view message = error.what();
+    const bool is_text = std::ranges::all_of(message, [](char c) { return c >= ' ' && c <= '~'; });
+    expect(is_text && message.size() < 400, message);
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+void fuzz(std::string_view input) {
+  static EveryBackend backends(std::ranges::max(kWidths));
+  const std::string_view json = input.substr(0, input.find('\0'));
+  const Row row = row_of(input.substr(std::min(json.size() + 1, input.size())));
+  const auto n_vocab = static_cast<std::int32_t>(row.values().size());
+  const std::optional<Request> request = read(json, n_vocab);
+  if (!request) return;
+
+  Case given{input.size(), n_vocab, request->settings(), {1, 2, 1}, {2, 1}, {row, row}};
+  given.settings.seed = given.settings.seed.value_or(1) % 0xFFFFFFFF;
+  Sequence sequence(*request, {.seed = given.settings.seed});
+  sequence.accept_prompt(given.prompt);
+  for (int step = 0; step < 4; ++step) expect_a_sound_step(backends.best(), sequence, row);
+  // A case has no vocabulary.
+  if (n_vocab != kWidths[0]) expect_no_fault(backends.disagreement(given));
+}
+
+}  // namespace tokendraw::test
