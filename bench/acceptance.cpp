@@ -10,7 +10,9 @@
 namespace tokendraw::bench {
 namespace {
 
-constexpr std::int32_t kTextLength = 64;
+// Long texts fall into loops, where every draft is accepted.
+constexpr std::int32_t kTextLength = 32;
+constexpr std::size_t kTexts = 16;
 constexpr std::int32_t kDraftLength = 4;
 
 struct Texts {
@@ -22,12 +24,14 @@ Texts decode(const Request& request, const tools::Drafting& drafting) {
   Texts texts;
   int accepted = 0;
   int steps = 0;
-  for (const std::vector<Token>& prompt : gpt2_prompts()) {
+  const std::vector<std::vector<Token>> prompts = gpt2_prompts();
+  for (std::size_t i = 0; i < kTexts; ++i) {
+    const std::vector<Token>& prompt = prompts[i % prompts.size()];
     // The spare room keeps the last drafts at their full length.
     tools::Decoder decoder(Gpt2::get().target, request, prompt, kTextLength + kDraftLength,
                            drafting);
     Sequence& sequence = decoder.sequence();
-    sequence.set_seed(texts.tokens.size() + 1);
+    sequence.set_seed(i + 1);
     while (decoder.room() > kDraftLength) {
       if (decoder.next().status != Status::ok) throw Error("a row of gpt2 failed");
     }

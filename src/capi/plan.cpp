@@ -41,6 +41,7 @@ tokendraw_result tokendraw_plan_memory(const tokendraw_request* request,
     const Plan made = plan_memory(required(request, "request").value, workload_of(workload));
     *plan = {struct_size, made.outputs, made.host_bytes, made.device_bytes, made.total_bytes()};
     for (const Plan::Part& part : made.parts) {
+      // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the names are literals
       plan->parts[plan->n_parts++] = {part.name.data(), part.host_bytes, part.device_bytes};
     }
   });

@@ -74,6 +74,7 @@ class Batch {
   void round() {
     const LogProbs logprobs = random_.pick({LogProbs::none, LogProbs::raw, LogProbs::final});
     std::vector<ScoredDraft> drafts;
+    drafts.reserve(sequences_.size());
     for (const Sequence& sequence : sequences_) {
       drafts.emplace_back(model_, sequence,
                           guess(random_, cpu_, model_, sequence, random_.below(kOutputs), mode_),

@@ -26,8 +26,8 @@ double compute_mib(llama_model* weights, const llama_context_params& params) {
   double total = 0;
   llama_log_set(
       [](ggml_log_level, const char* text, void* sum) {
-        const std::string_view label = "compute buffer size =";
-        const char* found = std::strstr(text, label.data());
+        const std::string label = "compute buffer size =";
+        const char* found = std::strstr(text, label.c_str());
         if (found != nullptr)
           *static_cast<double*>(sum) += std::strtod(found + label.size(), nullptr);
       },
