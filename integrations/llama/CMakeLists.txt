@@ -17,6 +17,11 @@ if(EXISTS "${hwy_include}/llama.h" AND NOT hwy_include PATH_EQUAL LLAMA_INCLUDE_
 endif()
 target_include_directories(llama_cpp_headers INTERFACE
   ${CMAKE_CURRENT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+# Later builds deprecate llama_decode in favour of a call that build 9222 lacks.
+file(STRINGS ${LLAMA_INCLUDE_DIR}/llama.h decode_is_deprecated REGEX "DEPRECATED.* llama_decode")
+if(decode_is_deprecated)
+  target_compile_options(llama_cpp_headers INTERFACE -Wno-deprecated-declarations)
+endif()
 add_library(llama_cpp INTERFACE)
 target_link_libraries(llama_cpp INTERFACE llama_cpp_headers)
 foreach(name llama ggml ggml-base)

@@ -81,8 +81,9 @@ def host_ints(name: str, values: Tokens) -> NDArray[np.int32]:
     """One number, one row of them or one column, as a dense row."""
     given = np.asarray(values.cpu() if is_tensor(values) else values)
     check_ints(name, given.shape, given.size == 0 or given.dtype.kind in "iu", given.dtype)
-    narrow = given.astype(np.int32).reshape(-1)
-    if given.itemsize > 2 and (wrapped := given.reshape(-1)[narrow != given.reshape(-1)]).size:
+    given = given.reshape(-1)
+    narrow = np.ascontiguousarray(given, np.int32)
+    if not np.can_cast(given.dtype, np.int32) and (wrapped := given[narrow != given]).size:
         raise Error(f"{name}: {wrapped[0]} does not fit 32 bits")
     return narrow
 

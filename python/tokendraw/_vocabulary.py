@@ -30,7 +30,7 @@ class Vocabulary(_core.Vocabulary):
 
     @staticmethod
     def from_tokenizer(tokenizer: Tokenizer) -> "Vocabulary":
-        """From a tokenizer of transformers. The last few are remembered."""
+        """From a tokenizer of transformers or vLLM. The last few are remembered."""
         if not hasattr(tokenizer, "convert_ids_to_tokens"):
             raise TypeError(
                 f"vocabulary: {type(tokenizer).__name__} is not a transformers tokenizer"
@@ -43,8 +43,12 @@ def _from_tokenizer(tokenizer: Tokenizer, size: int) -> Vocabulary:
     def tokenize(text: str) -> list[int]:
         return list(tokenizer.encode(text, add_special_tokens=False))
 
+    # vLLM's own tokenizers neither clean up spaces nor take this option.
+    cleans_up = getattr(tokenizer, "clean_up_tokenization_spaces", False)
+    options = {"clean_up_tokenization_spaces": False} if cleans_up else {}
+
     def decode(tokens: list[int]) -> str:
-        return str(tokenizer.decode(tokens, clean_up_tokenization_spaces=False))
+        return str(tokenizer.decode(tokens, **options))
 
     # Decoders drop the space at the start of a text, so each token follows another.
     lead = tokenize("a")
@@ -52,8 +56,8 @@ def _from_tokenizer(tokenizer: Tokenizer, size: int) -> Vocabulary:
     texts: list[str | bytes] = []
     for token in range(size):
         text = decode([*lead, token])[skipped:]
-        partial = _bytes_of(tokenizer.convert_ids_to_tokens(token)) if "\ufffd" in text else None
-        texts.append(partial or text)
+        is_partial = "\ufffd" in text
+        texts.append((is_partial and _bytes_of(*tokenizer.convert_ids_to_tokens([token]))) or text)
     end = tokenizer.eos_token_id
     return Vocabulary(texts, tokenize, [] if end is None else [end])
 
@@ -63,8 +67,10 @@ _UNPRINTABLE = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
 _BYTE_OF_LETTER = {0x100 + rank: byte for rank, byte in enumerate(_UNPRINTABLE)}
 
 
-def _bytes_of(piece: str) -> bytes:
+def _bytes_of(piece: str | bytes) -> bytes:
     """The bytes of a token that holds part of a character, or none where it has no such form."""
+    if isinstance(piece, bytes):
+        return piece
     if single := re.fullmatch("<0x([0-9A-F]{2})>", piece):
         return bytes.fromhex(single[1])
     return piece.translate(_BYTE_OF_LETTER).encode("latin-1", errors="ignore")

@@ -5,7 +5,6 @@ in the row. vLLM then commits exactly what was drawn, with speculation too, so t
 advance on the logits' device and never need to be read back.
 """
 
-import functools
 import logging
 from typing import Any
 
@@ -42,7 +41,9 @@ class LogitsProcessor(interface.LogitsProcessor):  # type: ignore[misc]
                 "enable_batch_sharded_sampling: it moves a request between ranks, so none of them "
                 "would see its whole history"
             )
-        self._config = vllm_config
+        # This takes a moment, which a request would take from all the others.
+        tokenizer = cached_tokenizer_from_config(vllm_config.model_config)
+        self._vocabulary = None if tokenizer is None else Vocabulary.from_tokenizer(tokenizer)
         self._states = req_states
         self._most_drafts = 0 if speculation is None else speculation.num_speculative_tokens
         self._batch = Batch.empty(req_states.vocab_size, req_states.max_num_reqs)
@@ -58,11 +59,6 @@ class LogitsProcessor(interface.LogitsProcessor):  # type: ignore[misc]
         self._end_tokens = np.full(req_states.max_num_reqs, _NOT_OURS)
         self._device_end_tokens = torch.tensor(self._end_tokens, device=req_states.device)
         self._stale = False
-
-    @functools.cached_property
-    def _vocabulary(self) -> Vocabulary | None:
-        tokenizer = cached_tokenizer_from_config(self._config.model_config)
-        return None if tokenizer is None else Vocabulary.from_tokenizer(tokenizer)
 
     @classmethod
     def validate_params(cls, sampling_params: Any) -> None:

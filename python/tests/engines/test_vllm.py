@@ -1,6 +1,8 @@
 import functools
 import json
 import random
+import shutil
+from importlib import resources
 
 import pytest
 import torch
@@ -10,6 +12,7 @@ from vllm_runner import PLUG_IN, Runner, make_config
 # isort: split
 from vllm import SamplingParams
 from vllm.exceptions import VLLMValidationError
+from vllm.tokenizers.mistral import MistralTokenizer
 from vllm.v1.worker.gpu.sample.logits_processor import (
     build_custom_logits_processors_params_validator,
 )
@@ -158,6 +161,16 @@ def test_forms_of_extra_args_and_text_settings(config):
         runner.add("a", params(extra_args), PROMPT)
         runner.step(model, ["a"])
         assert runner.tokens["a"][-1] == 65
+
+
+def test_a_tokenizer_that_is_not_of_transformers(tmp_path):
+    tekken = resources.files("mistral_common") / "data" / "tekken_240911.json"
+    shutil.copy(tekken, tmp_path / "tekken.json")
+    tokenizer = MistralTokenizer.from_pretrained(tmp_path)
+    vocabulary = tokendraw.Vocabulary.from_tokenizer(tokenizer)
+    text = " So , 日本語 🦙\n\tend"
+    tokens = tokenizer.encode(text, add_special_tokens=False)
+    assert b"".join(map(vocabulary.text, tokens)) == text.encode()
 
 
 @pytest.mark.parametrize(
