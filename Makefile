@@ -102,7 +102,7 @@ test-install: env
 bench: configure models .cache/logits/history.json
 	$(CMAKE) --build $(BUILD) --target tokendraw-bench
 	$(BUILD)/bin/tokendraw-bench $(ARGS)
-	$(if $(ARGS),,$(MAKE) bench-python)
+	$(if $(filter-out --write docs,$(ARGS)),,$(MAKE) bench-python)
 
 .cache/flashinfer/flashinfer: | $(ENV_STAMP)
 	$(PYTHON) -m pip install --no-deps --no-compile --target $(@D) flashinfer-python==0.6.18

@@ -7,7 +7,7 @@ set_source_files_properties(main.cpp report.cpp chart.cpp PROPERTIES COMPILE_OPT
 cmake_path(GET LLAMA_INCLUDE_DIR PARENT_PATH llama_prefix)
 set(server_bench ${TOKENDRAW_INTERPRETER} ${PROJECT_SOURCE_DIR}/scripts/bench_server.py
   ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/tokendraw ${llama_prefix}/bin/llama-server
-  ${TOKENDRAW_CACHE_DIR}/models/HuggingFaceTB--SmolLM2-135M-Instruct.gguf)
+  ${TOKENDRAW_CACHE_DIR}/models/distilbert--distilgpt2.gguf)
 list(JOIN server_bench "' '" server_bench)
 set(dropin "")
 if(TARGET tokendraw-dropin)

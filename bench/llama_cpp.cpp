@@ -82,7 +82,7 @@ void run_graphs(Report& report) {
 }
 
 void run_server(Report& report) {
-  report.table("server", "llama-server on SmolLM2-135M (49k tokens), in tokens per second",
+  report.table("server", "llama-server on distilgpt2 (50k tokens), in tokens per second",
                {"Drop-in", "llama.cpp", "Times faster"});
   const std::pair<std::string, std::string> cases[] = {
       {"default", kDefaultChain},

@@ -17,8 +17,9 @@ OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 class Server:
-    def __init__(self, port: int) -> None:
+    def __init__(self, port: int, pid: int) -> None:
         self.url = f"http://127.0.0.1:{port}"
+        self.pid = pid
 
     def call(self, path: str, body: dict[str, Any] | None = None) -> Any:
         data = None if body is None else json.dumps(body).encode()
@@ -49,12 +50,12 @@ def free_port() -> int:
 def running(command: Sequence[str | os.PathLike[str]]) -> Iterator[Server]:
     """Starts a llama-server command line on a free port, and stops it afterwards."""
     port = free_port()
-    server = Server(port)
     arguments = [*command, "--host", "127.0.0.1", "--port", str(port)]
     with (
         tempfile.TemporaryFile("w+", errors="replace") as log,
         subprocess.Popen(arguments, stdin=subprocess.DEVNULL, stdout=log, stderr=log) as process,
     ):
+        server = Server(port, process.pid)
         try:
             deadline = time.monotonic() + START_SECONDS
             while process.poll() is None and time.monotonic() < deadline and not server.is_ready():

@@ -102,7 +102,7 @@ def time_request(step: Step) -> list[float]:
 
 
 def generate() -> None:
-    length = 32
+    length = 16
     heading("`generate` on distilgpt2, in tokens per second (`generate`)", "Case", *RIVALS)
     model = transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
 

@@ -1,8 +1,4 @@
-"""Times vLLM's sampling step on one CPU thread, with and without the plug-in.
-
-vLLM's kernels need a GPU, so its step here is its own PyTorch version of top-k and top-p, then an
-exponential race. With the plug-in that race still runs, on the one token that is left.
-"""
+"""Times vLLM's sampling step on one CPU thread, with and without the plug-in."""
 
 from typing import Any
 
