@@ -66,7 +66,11 @@ def gpu() -> None:
 
 def wide() -> None:
     heading("Steps from Python on other inputs (`wide`)", "Case", *RIVALS)
-    plain = {"usual": USUAL, "greedy": {"do_sample": False}, "temperature": {"temperature": 0.8}}
+    plain: dict[str, dict[str, Any]] = {
+        "usual": USUAL,
+        "greedy": {"do_sample": False},
+        "temperature": {"temperature": 0.8},
+    }
     for name, settings in plain.items():
         for n_vocab, n_rows in ((256, 1), (256, 2), (256, 512), (32_000, 512), (2_000_000, 1)):
             step = Step(settings, n_rows, n_vocab, history=16)

@@ -1,6 +1,7 @@
 """The real llama-server, with and without the drop-in."""
 
 import json
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -11,6 +12,7 @@ from llama_server import running
 SLOTS = 8
 STOCK = [PREFIX / "bin/llama-server", "-m", MODEL, "-t", "1", "-np", str(SLOTS), "-c", "2048"]
 OURS = [TOKENDRAW, "exec", "--", *STOCK]
+DRAFT = ["-md", MODEL, "--spec-type", "draft-simple", "--spec-draft-p-min", "0", "-np", "1"]
 PROMPT = "The old man and the sea. The old man and the dog. The old man and"
 
 REQUESTS = [
@@ -115,10 +117,20 @@ def test_parallel_slots_keep_their_own_settings(ours, backend_sampling):
 
 
 def test_a_draft_model_and_the_backend_sampling_flag_change_no_token(ours):
-    draft = ["-md", MODEL, "--spec-type", "draft-simple", "--spec-draft-p-min", "0", "-np", "1"]
     fields = {"top_k": 2, "repeat_penalty": 1.1}
-    with running([*OURS, *draft, "--backend-sampling"]) as drafting:
+    with running([*OURS, *DRAFT, "--backend-sampling"]) as drafting:
         reply = drafting.complete(PROMPT, n_predict=12, seed=4, ignore_eos=True, **fields)
         assert reply["timings"]["draft_n_accepted"] > 0
         assert reply["tokens"] == generate(ours, **fields)
         assert generate(drafting, top_k=2) == generate(ours, top_k=2)
+
+
+def test_drafts_that_are_verified_by_rejection():
+    if b"--spec-draft-sampling" not in subprocess.check_output([STOCK[0], "--help"]):
+        pytest.skip("this llama.cpp only matches drafts")
+    # The draft is the target and has its chain, so with right probabilities nearly all pass.
+    fields = {"samplers": ["top_k", "temperature"], "top_k": 10, "temperature": 3}
+    with running([*OURS, *DRAFT, "--spec-draft-sampling", "probabilistic"]) as drafting:
+        replies = [drafting.complete(PROMPT, n_predict=16, seed=seed, **fields) for seed in (1, 2)]
+    assert replies[0]["tokens"] != replies[1]["tokens"]
+    assert all(r["timings"]["draft_n_accepted"] > 0.8 * r["timings"]["draft_n"] for r in replies)

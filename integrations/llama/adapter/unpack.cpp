@@ -9,8 +9,8 @@
   (~(HWY_AVX3 | HWY_AVX2 | HWY_NEON | (HWY_NEON << 1) | HWY_EMU128 | HWY_SCALAR))
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "adapter/unpack.cpp"
-#include <hwy/foreach_target.h>  // NOLINT(misc-header-include-cycle): it includes this file again
 #include <hwy/cache_control.h>
+#include <hwy/foreach_target.h>  // NOLINT(misc-header-include-cycle): it includes this file again
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();

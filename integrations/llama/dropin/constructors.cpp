@@ -23,13 +23,12 @@ llama_sampler* serve(const char* name, const void* caller, Describe describe) {
   require_libllama(caller);
   if (is_internal_call(caller)) return nullptr;
   try {
-    Step step = describe();
-    const Run alone(std::make_shared<Step>(step));
-    const std::int32_t n_vocab = step.n_vocab > 0 ? step.n_vocab : kMaxVocabulary;
-    if (alone.request(n_vocab, 0).stages().empty()) step.stage.reset();
+    const auto step = std::make_shared<Step>(describe());
+    const std::int32_t n_vocab = step->n_vocab > 0 ? step->n_vocab : kMaxVocabulary;
+    if (step->stage && Run(step).request(n_vocab, 0).stages().empty()) step->stage.reset();
     // As in llama.cpp, a question mark shows a sampler that is off.
-    step.name = std::string(step.stage || step.selects ? "" : "?") + "tokendraw:" + name;
-    return llama::to_sampler(std::make_unique<Member>(std::make_shared<Step>(std::move(step))));
+    step->name = std::string(step->stage || step->selects ? "" : "?") + "tokendraw:" + name;
+    return llama::to_sampler(std::make_unique<Member>(step));
   } catch (const std::exception& error) {
     llama::log(GGML_LOG_LEVEL_WARN,
                std::string("llama.cpp's own ") + name + " runs instead: " + error.what());
