@@ -12,7 +12,6 @@ namespace {
 
 // Long texts fall into loops, where every draft is accepted.
 constexpr std::int32_t kTextLength = 32;
-constexpr std::size_t kTexts = 16;
 constexpr std::int32_t kDraftLength = 4;
 
 struct Texts {
@@ -20,13 +19,23 @@ struct Texts {
   double accepted_per_step = 0;
 };
 
-Texts decode(const Request& request, const tools::Drafting& drafting) {
+// Which texts to make. Each has its own seed, and they take the prompts in turn.
+struct Task {
+  std::string temperature;
+  std::vector<std::vector<Token>> prompts;
+  std::size_t n_texts;
+};
+
+Texts decode(const Task& task, const tools::Drafting& drafting) {
+  const Request request =
+      Workload(default_chain_at(task.temperature) + R"(, "logit_bias": [[50256, false]])",
+               Gpt2::get().target_model.vocabulary().size())
+          .request;
   Texts texts;
   int accepted = 0;
   int steps = 0;
-  const std::vector<std::vector<Token>> prompts = gpt2_prompts();
-  for (std::size_t i = 0; i < kTexts; ++i) {
-    const std::vector<Token>& prompt = prompts[i % prompts.size()];
+  for (std::size_t i = 0; i < task.n_texts; ++i) {
+    const std::vector<Token>& prompt = task.prompts[i % task.prompts.size()];
     // The spare room keeps the last drafts at their full length.
     tools::Decoder decoder(Gpt2::get().target, request, prompt, kTextLength + kDraftLength,
                            drafting);
@@ -62,23 +71,32 @@ std::vector<std::string> changes(const Texts& drafted, const Texts& plain) {
 
 void run_acceptance(Report& report) {
   report.table("acceptance", "Accepted tokens per step: distilgpt2 drafts 4 for gpt2",
-               {"llama.cpp's way", "Shared noise", "Times as many", "Block", "Times as many",
-                "Texts unchanged", "Tokens unchanged"});
+               {"llama.cpp's way", "Shared noise", "Times as many", "Block", "Times as many"});
   for (const std::string temperature : {"0.8", "1.0"}) {
     if (!report.wants("default/" + temperature)) continue;
-    Gpt2& models = Gpt2::get();
-    const Workload workload(default_chain_at(temperature) + R"(, "logit_bias": [[50256, false]])",
-                            models.target_model.vocabulary().size());
-    const auto drafted = [&](bool greedy, Verification mode) {
-      return decode(workload.request, {kDraftLength, &models.drafter, greedy, mode});
+    const Task task{temperature, gpt2_prompts(), 16};
+    const auto accepted = [&](bool greedy, Verification mode) {
+      return decode(task, {kDraftLength, &Gpt2::get().drafter, greedy, mode}).accepted_per_step;
     };
-    const double greedy = drafted(true, Verification::shared_noise).accepted_per_step;
-    const Texts shared = drafted(false, Verification::shared_noise);
-    const double block = drafted(false, Verification::block).accepted_per_step;
-    const auto unchanged = changes(shared, decode(workload.request, {}));
-    report.row({number(greedy), number(shared.accepted_per_step),
-                report.at_least(shared.accepted_per_step / greedy, 1), number(block),
-                report.at_least(block / greedy, 1), unchanged[0], unchanged[1]});
+    const double greedy = accepted(true, Verification::shared_noise);
+    const double shared = accepted(false, Verification::shared_noise);
+    const double block = accepted(false, Verification::block);
+    report.row({number(greedy), number(shared), report.at_least(shared / greedy, 1), number(block),
+                report.at_least(block / greedy, 1)});
+  }
+}
+
+void run_unchanged_text(Report& report) {
+  report.table("unchanged", "gpt2's text under shared noise, beside its plain text",
+               {"Texts unchanged", "Tokens unchanged"});
+  for (const auto& [name, is_long, threads] :
+       {std::tuple("short prompts/1 thread", false, 1), std::tuple("long prompt/1 thread", true, 1),
+        std::tuple("long prompt/2 threads", true, 2)}) {
+    if (!report.wants(name)) continue;
+    const Task task{"0.8", is_long ? std::vector(1, gpt2_long_prompt()) : gpt2_prompts(), 8};
+    llama_set_n_threads(Gpt2::get().target.get(), threads, threads);
+    report.row(changes(decode(task, {kDraftLength, &Gpt2::get().drafter}), decode(task, {})));
+    llama_set_n_threads(Gpt2::get().target.get(), 1, 1);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "io/file.h"
 #include "model/hub.h"
 #include "tokendraw/llama_draft.hpp"
 
@@ -32,7 +33,7 @@ Gpt2::Gpt2(const llama_context_params& params)
       drafter(draft_model, llama::draft_context_params(params, llama::DraftKind::separate_model)) {}
 
 Gpt2& Gpt2::get() {
-  static Gpt2 models(tools::context_params(256, 1));
+  static Gpt2 models(tools::context_params(1024, 1));
   return models;
 }
 
@@ -47,6 +48,13 @@ std::vector<std::vector<Token>> gpt2_prompts() {
     prompts.push_back(Gpt2::get().target_model.prompt_tokens(text, false));
   }
   return prompts;
+}
+
+std::vector<Token> gpt2_long_prompt() {
+  const std::string prose = tools::File(tools::cache_folder() + "/logits/text.txt").read(1 << 14);
+  std::vector<Token> tokens = Gpt2::get().target_model.prompt_tokens(prose, false);
+  tokens.resize(600);
+  return tokens;
 }
 
 std::string default_chain_at(const std::string& temperature) {

@@ -20,6 +20,8 @@ struct Gpt2 {
 
 // The openings of texts of several kinds.
 std::vector<std::vector<Token>> gpt2_prompts();
+// 600 tokens of prose.
+std::vector<Token> gpt2_long_prompt();
 
 // llama.cpp's default chain at this temperature, as the fields of a JSON object.
 std::string default_chain_at(const std::string& temperature);

@@ -28,6 +28,7 @@ int main(int argc, char** argv) {
     run_llama_cpp(report);
     run_verification(report);
     run_acceptance(report);
+    run_unchanged_text(report);
     report.finish();
     if (!docs.empty()) report.write(docs);
   } catch (const std::exception& error) {

@@ -14,5 +14,6 @@ void run_start_up(Report& report);
 void run_llama_cpp(Report& report);
 void run_verification(Report& report);
 void run_acceptance(Report& report);
+void run_unchanged_text(Report& report);
 
 }  // namespace tokendraw::bench
