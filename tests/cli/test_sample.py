@@ -31,7 +31,7 @@ def test_rows_share_a_random_seed_that_is_printed(cli):
 
 
 @pytest.mark.parametrize(
-    "options", [("--threads", 3), ("--simd", "portable"), ("--backend", "cuda-emulated")]
+    "options", [("--threads", 3), ("--simd", "portable"), ("--backend", "CUDA-emulated")]
 )
 def test_every_route_gives_one_answer(cli, options):
     inputs = (random_logits(13, 700), {"top_p": 0.9, "seed": 5}, "--kept", "--draws", 3)
@@ -111,5 +111,5 @@ def test_a_command_is_needed(cli):
 
 def test_a_request_may_come_from_a_pipe(cli):
     logits = cli.write("logits.npy", [0, 1])
-    result = cli.run("sample", logits, "--request", "/dev/stdin", "--json", input='{"top_k": 1}')
+    result = cli.run("sample", logits, "--request", "-", "--json", input='{"top_k": 1}')
     assert json.loads(result.stdout)["token"] == 1

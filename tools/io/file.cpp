@@ -7,7 +7,8 @@
 namespace tokendraw::tools {
 
 File::File(std::string path, const char* mode)
-    : path_(std::move(path)), file_(std::fopen(path_.c_str(), mode)) {
+    : path_(std::move(path)),
+      file_(std::fopen(path_ == "-" && mode[0] == 'r' ? "/dev/stdin" : path_.c_str(), mode)) {
   if (!file_) refuse(std::strerror(errno));
 }
 

@@ -19,7 +19,7 @@ void add_engine_options(CLI::App& command, SamplerOptions& options, bool* ggml) 
   };
   add_simd_option(command, options);
   command.add_option_function<std::string>("--backend", choose, "Where the stages run")
-      ->check(CLI::IsMember(backends, CLI::ignore_case));
+      ->transform(CLI::IsMember(backends, CLI::ignore_case));
   command.add_option("--threads", options.threads, "Threads that share the rows")
       ->check(CLI::Range(1, kMostThreads));
 }
