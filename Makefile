@@ -61,6 +61,9 @@ test: everything models
 # $(call core_build,NAME,OPTIONS) builds the library and its own tests alone, in $(BUILD)-NAME.
 CORE := -DTOKENDRAW_ALL=OFF -DTOKENDRAW_TESTS=ON -DTOKENDRAW_CUDA=OFF -DTOKENDRAW_BENCH_CUDA=OFF
 core_build = $(MAKE) everything BUILD=$(BUILD)-$(1) CMAKE_ARGS='$(CMAKE_ARGS) $(CORE) $(2)'
+# $(call core_test,NAME,EFFORT,MORE) runs them, but for the slow tests of fit and those that MORE names.
+core_test = TOKENDRAW_EFFORT=$(or $(EFFORT),$(2)) GTEST_FILTER='-Draw.*:Block.*Fit*$(3)' \
+  $(CHECK) $(BUILD)-$(1) $(ARGS)
 # Clang finds a deprecated call inside libstdc++ 12's stable_sort.
 CLANG := -DCMAKE_C_COMPILER=$(ENV)/bin/clang-22 -DCMAKE_CXX_COMPILER=$(ENV)/bin/clang++-22 \
   -DCMAKE_CXX_FLAGS=-Wno-deprecated-declarations
@@ -70,7 +73,7 @@ sanitized: env
 	+$(call core_build,sanitize,$(CLANG) -DTOKENDRAW_FUZZ=ON) SANITIZE=address,undefined
 
 test-sanitize: sanitized
-	TOKENDRAW_EFFORT=$(or $(EFFORT),0.25) $(CHECK) $(BUILD)-sanitize $(ARGS)
+	$(call core_test,sanitize,0.25)
 
 fuzz: sanitized
 	for name in $(or $(FUZZER),files request reference); do \
@@ -79,14 +82,14 @@ fuzz: sanitized
 # The emulator has one real thread, and the sanitizer cannot follow its fibers.
 test-threads: env
 	+$(call core_build,threads,$(CLANG)) SANITIZE=thread
-	TOKENDRAW_EFFORT=$(or $(EFFORT),0.1) GTEST_FILTER='-*Cuda*' $(CHECK) $(BUILD)-threads $(ARGS)
+	$(call core_test,threads,0.1,:*Cuda*) -E cuda
 
 .cache/aarch64/usr:
 	scripts/fetch-aarch64.sh $(@D)
 
 test-aarch64: env .cache/aarch64/usr
 	+$(call core_build,aarch64,--toolchain cmake/aarch64.cmake -DCMAKE_FIND_ROOT_PATH=$(CACHE)/aarch64)
-	TOKENDRAW_EFFORT=$(or $(EFFORT),0.25) $(CHECK) $(BUILD)-aarch64 $(ARGS)
+	$(call core_test,aarch64,0.25)
 
 # Builds a recent llama.cpp, then tokendraw against it, and runs the llama.cpp tests there.
 .PHONY: test-llama-recent

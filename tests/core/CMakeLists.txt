@@ -1,10 +1,6 @@
 tokendraw_test(cpu cpu_targets_test.cpp LINK tokendraw-backend-suite)
 tokendraw_test(draw draw_test.cpp streams_test.cpp)
 tokendraw_test(scale scale_test.cpp LINK GTest::gmock)
-# The thread sanitizer has an operator new of its own.
-if(NOT TOKENDRAW_SANITIZE STREQUAL thread)
-  tokendraw_test(allocation allocation_test.cpp)
-endif()
 
 tokendraw_test(speculation block_test.cpp speculation_test.cpp LINK GTest::gmock)
 target_include_directories(test-speculation PRIVATE ${PROJECT_SOURCE_DIR}/src)

@@ -9,7 +9,8 @@
 
 namespace tokendraw::tools {
 
-// A file or pipe; "-" reads standard input. Every failure throws an Error that starts with its path.
+// A file or pipe; "-" reads standard input. Every failure throws an Error that starts with its
+// path.
 class File {
  public:
   explicit File(std::string path, const char* mode = "rb");
