@@ -36,6 +36,7 @@ llama_sampler_ptr tools_chain(Maker maker, const Workload& workload) {
     OF_MAKER(llama_sampler_chain_add)(chain.get(), member);
   };
   std::vector<llama_logit_bias> biases;
+  biases.reserve(s.logit_bias.size());
   for (const auto [token, bias] : s.logit_bias) biases.push_back({token, bias});
   if (!biases.empty()) {
     add(INIT(logit_bias)(n_vocab, static_cast<std::int32_t>(biases.size()), biases.data()));
