@@ -1,0 +1,111 @@
+// What history stages cost, counted and not timed.
+#include <gtest/gtest.h>
+
+#include <vector>
+
+#include "api/sequence_impl.h"
+#include "engine/step.h"
+
+namespace tokendraw {
+namespace {
+
+constexpr i32 kVocab = 1 << 18;
+
+struct CountedToken {
+  Token token;
+  i64* work;
+
+  operator Token() const { return token; }
+  bool operator==(const CountedToken& other) const { return *this == other.token; }
+  bool operator==(Token other) const {
+    ++*work;
+    return token == other;
+  }
+};
+
+struct CountedText {
+  const Token* tokens;
+  i64* work;
+
+  CountedToken operator[](i32 i) const { return {tokens[i], work}; }
+  CountedText operator+(i32 n) const { return {tokens + n, work}; }
+  CountedText operator-(i32 n) const { return {tokens - n, work}; }
+  operator const Token*() const { return tokens; }
+};
+
+struct CountedBreakers {
+  BreakerTable table;
+  i64* work;
+
+  [[nodiscard]] i32 longest() const { return table.longest(); }
+  [[nodiscard]] bool is_head(Token token) const {
+    ++*work;
+    return table.is_head(token);
+  }
+  [[nodiscard]] i32 match(const Token* text, i32 size) const {
+    ++*work;
+    return table.match(text, size);
+  }
+};
+
+struct CountingRow {
+  SoloTeam solo;
+  i32 edits = 0;
+
+  SoloTeam& team() { return solo; }
+  void edit(Token /*token*/, Edit /*change*/) { ++edits; }
+};
+
+// The most comparisons and breaker checks in one step over a period-3 history: the first, those
+// after an accept, and one after a roll-back.
+i64 most_dry_work(Settings settings, i32 window) {
+  settings.dry_multiplier = 0.8F;
+  settings.dry_penalty_last_n = window;
+  settings.dry_breaker_ids = {{7}, {8, 9, 10}};
+  Sequence sequence(Request(settings, kVocab));
+  const auto extend = [&] { sequence.accept(static_cast<Token>(sequence.history().size() % 3)); };
+  for (i32 i = 0; i < window + 100; ++i) extend();
+
+  i64 most = 0;
+  for (int round = 0; round < 8; ++round) {
+    const Program& program = sequence.impl().program();
+    Step step = step_of(program, sequence.impl().state, {}, nullptr, nullptr);
+    CountingRow row;
+    i64 work = 0;
+    program.stages[0].visit<StageList<Dry>>([&](const Dry& dry) {
+      dry.apply_to(row, step, CountedText{sequence.history().data(), &work},
+                   CountedBreakers{program.breakers, &work});
+    });
+    EXPECT_EQ(row.edits, 1);
+    EXPECT_GE(work, window);
+    most = std::max(most, work);
+    if (round == 5) sequence.roll_back(20);
+    extend();
+  }
+  return most;
+}
+
+TEST(Work, DryIsLinearOnPeriodicText) {
+  for (const DryRule rule : {DryRule::llama_cpp, DryRule::mlxcel}) {
+    // Near a base of 1, the longest repeat that matters is the whole window.
+    for (const float base : {1.75F, 1.001F}) {
+      const Settings settings{.dry_base = base, .dry_rule = rule};
+      const i64 work = most_dry_work(settings, 4096);
+      EXPECT_LE(work, 8 * 4096);
+      EXPECT_LE(most_dry_work(settings, 8192), 2 * work + 1024);
+    }
+  }
+}
+
+// So no step can clear or upload anything of the vocabulary's size.
+TEST(Work, ASequencesMemoryIsTheSameForAnyLargeVocabulary) {
+  const Settings settings{
+      .repeat_penalty = 1.1F, .repeat_last_n = -1, .dry_multiplier = 1, .no_repeat_ngram_size = 3};
+  const auto bytes = [&](i32 n_vocab) {
+    return Sequence(Request(settings, n_vocab)).impl().memory.size();
+  };
+  EXPECT_EQ(bytes(kVocab), bytes(kMaxVocabulary));
+}
+
+}  // namespace
+}  // namespace tokendraw
