@@ -38,8 +38,6 @@ double goal_of(const Chain& chain, const std::string& shape) {
   return shape == "flat" ? chain.goal_if_flat.value_or(chain.goal) : chain.goal;
 }
 
-Goal when(bool applies, double goal) { return applies ? Goal(goal) : std::nullopt; }
-
 // Returns the times of tokendraw and llama.cpp.
 Bar run_case(Report& report, const Chain& chain, const Rows& rows, Goal goal, Goal most_reads) {
   const Workload workload(chain.fields, static_cast<std::int32_t>(rows.width()));
@@ -53,8 +51,9 @@ Bar run_case(Report& report, const Chain& chain, const Rows& rows, Goal goal, Go
   return {chain.name, us[0], us[1]};
 }
 
-void start_table(Report& report, const std::string& id, const std::string& title) {
-  report.table(id, title, {"tokendraw", "llama.cpp", "One read", "Times faster", "Times one read"});
+void start_table(Report& report, const std::string& id, const std::string& title, Page page) {
+  report.table(id, title, {"tokendraw", "llama.cpp", "One read", "Times faster", "Times one read"},
+               page);
 }
 
 void run_avx2(Report& report, const Chain& chain, const std::string& shape) {
@@ -71,7 +70,7 @@ void run_avx2(Report& report, const Chain& chain, const std::string& shape) {
 
 void run_bf16(Report& report, const Chain& chain, const std::string& shape) {
   const Rows rows = make_rows(shape, kWide);
-  const Rows narrow = rows.to_bf16();
+  const Rows narrow = rows.narrowed(DType::bf16);
   const Rows widened = narrow.to_f32();
   const Workload workload(chain.fields, kWide);
   Tokendraw bf16(workload, narrow);
@@ -94,13 +93,15 @@ void for_core_cases(Report& report, Run run) {
 }  // namespace
 
 void run_chains(Report& report) {
-  start_table(report, "chains", "Chains without a history");
   for (const auto& [size, width] : {std::pair{"262k", kWide}, {"152k", 151936}, {"32k", 32000}}) {
+    const bool wide = width == kWide;
+    start_table(report, std::string("chains/") + size,
+                std::string("Chains without a history, at ") + size,
+                wide ? Page::whole : Page::summary);
     for (const Chain& chain : chains()) {
-      const bool wide = width == kWide;
       for (const std::string shape : {"real", "peaked", "flat"}) {
-        if (!(wide || chain.core) || !report.wants(chain.name + "/" + shape + "/" + size)) continue;
-        const Goal goal = when(wide || width == 32000, goal_of(chain, shape) / (wide ? 1 : 2));
+        if (!(wide || chain.core) || !report.wants(chain.name + "/" + shape)) continue;
+        const double goal = goal_of(chain, shape) / (wide ? 1 : 2);
         const Bar bar = run_case(report, chain, make_rows(shape, width), goal,
                                  wide ? chain.most_reads : Goal());
         if (wide && shape == "real") report.add_to_chart(bar);
@@ -108,15 +109,16 @@ void run_chains(Report& report) {
     }
   }
   if (std::ranges::count(simd_targets(), "avx2") != 0) {
-    report.table("avx2", "AVX2 forced, at 262k", {"tokendraw", "llama.cpp", "Times faster"});
+    report.table("avx2", "AVX2 forced, at 262k", {"tokendraw", "llama.cpp", "Times faster"},
+                 Page::summary);
     for_core_cases(report, run_avx2);
   }
-  report.table("bf16", "bf16 rows, at 262k", {"In bf16", "In f32", "Times f32"});
+  report.table("bf16", "bf16 rows, at 262k", {"In bf16", "In f32", "Times f32"}, Page::summary);
   for_core_cases(report, run_bf16);
 }
 
 void run_hostile_rows(Report& report) {
-  start_table(report, "hostile", "Hostile rows, at 262k");
+  start_table(report, "hostile", "Hostile rows, at 262k", Page::summary);
   for (const Chain& chain : chains()) {
     for (const std::string shape : {"constant", "ascending", "ties", "masked"}) {
       // One -infinity makes the entropy of llama.cpp's typical-p NaN, so it has no answer there.

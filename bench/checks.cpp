@@ -51,7 +51,7 @@ void check_against(Tokendraw& ours, LlamaCpp& theirs) {
     if (draw.token != ours.draw(row).token)
       throw Error("asking for the kept set changed the token");
 
-    const float* logits = ours.rows.data<float>(row);
+    const float* logits = theirs.rows.data<float>(row);
     theirs.chain.draw(logits);
     const auto survivors = theirs.chain.survivors();
     const double apart =

@@ -17,9 +17,9 @@ constexpr int kHeadSize = 200;
 
 std::string saved(const char* name) { return tools::cache_folder() + "/logits/" + name; }
 
-Rows real_rows(std::size_t width) {
+Rows real_rows(std::size_t width, std::optional<std::size_t> count) {
   static const Rows source = tools::read_npy(saved("xlm-roberta.npy"));
-  Rows rows(source.count(), width);
+  Rows rows(count.value_or(source.count()), width);
   const std::size_t copied = std::min(width, source.width());
   for (std::size_t row = 0; row < rows.count(); ++row) {
     const float* from = source.data<float>(row);
@@ -53,17 +53,18 @@ const std::vector<Token>& text_tokens() {
 
 }  // namespace
 
-Rows make_rows(const std::string& shape, std::int32_t width, std::span<const Token> head) {
+Rows make_rows(const std::string& shape, std::int32_t width, std::span<const Token> head,
+               std::optional<std::size_t> count) {
+  const std::size_t n_random = count.value_or(kSyntheticRows);
   std::mt19937 random(width);
   std::normal_distribution<float> normal;
-  if (shape == "real") return real_rows(width);
+  if (shape == "real") return real_rows(width, count);
   if (shape == "peaked") {
-    Rows rows = generated(kSyntheticRows, width, [&](auto) { return 2 * normal(random); });
+    Rows rows = generated(n_random, width, [&](auto) { return 2 * normal(random); });
     add_heads(rows, head, random);
     return rows;
   }
-  if (shape == "flat")
-    return generated(kSyntheticRows, width, [&](auto) { return normal(random); });
+  if (shape == "flat") return generated(n_random, width, [&](auto) { return normal(random); });
   if (shape == "constant") return generated(1, width, [](auto) { return 1.0F; });
   if (shape == "ascending") return generated(1, width, [&](auto id) { return 16.0F * id / width; });
   if (shape == "ties") return generated(1, width, [&](auto) { return random() % 4; });
@@ -83,9 +84,7 @@ const tools::Model& wide_model() {
 std::vector<Token> make_tokens(const std::string& kind, std::size_t count) {
   const std::vector<Token> source =
       kind == "text" ? text_tokens() : wide_model().vocabulary().tokenize(" over and out");
-  if (kind == "text" ? source.size() < count : source.size() != 3) {
-    throw Error("cannot make the history " + kind);
-  }
+  if (kind != "text" && source.size() != 3) throw Error("cannot make the history " + kind);
   std::vector<Token> tokens(count);
   for (std::size_t i = 0; i < count; ++i) tokens[i] = source[i % source.size()];
   return tokens;

@@ -1,6 +1,7 @@
 // The rows, histories and vocabulary that the benchmarks run on. `make bench` saves the real ones.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -22,12 +23,14 @@ inline const std::string kDefaultChain =
 // peaked: a normal bulk under a power-law head, which lies on `head` tokens where those are given
 // flat:   standard normal
 // and the hostile constant, ascending, ties (four values) and masked (all but 16 at -infinity).
-Rows make_rows(const std::string& shape, std::int32_t width, std::span<const Token> head = {});
+Rows make_rows(const std::string& shape, std::int32_t width, std::span<const Token> head = {},
+               std::optional<std::size_t> count = {});
 
 // The vocabulary of kWide tokens.
 const tools::Model& wide_model();
 
-// text: English prose; period3: three of its tokens, over and over.
+// text: English prose, which starts again after about 160,000 tokens;
+// period3: three of its tokens, over and over.
 std::vector<Token> make_tokens(const std::string& kind, std::size_t count);
 
 }  // namespace tokendraw::bench

@@ -9,7 +9,7 @@ int main(int argc, char** argv) {
   ReportOptions options;
   std::string docs;
   app.add_option("filter", options.filter,
-                 "A regular expression for the cases to run, such as chains/top_p/flat/262k");
+                 "A regular expression for the cases to run, such as chains/262k/top_p");
   app.add_flag("--list", options.list_only, "Print the names of the cases");
   app.add_option("--seconds", options.seconds, "The time to spend on a case");
   app.add_option("--write", docs, "Update benchmarks.md and benchmarks.svg in this folder")
@@ -25,6 +25,7 @@ int main(int argc, char** argv) {
     run_logprobs(report);
     run_start_up(report);
     run_hostile_rows(report);
+    run_wide(report);
     run_llama_cpp(report);
     run_verification(report);
     run_acceptance(report);

@@ -32,7 +32,9 @@ Report::Report(ReportOptions options) : options_(std::move(options)) {
 }
 
 void Report::table(const std::string& id, const std::string& title,
-                   std::vector<std::string> columns) {
+                   std::vector<std::string> columns, Page page) {
+  page_ = page;
+  if (page == Page::summary) summaries_.push_back({title + " (`" + id + "`)"});
   id_ = id;
   title_ = title;
   columns_ = std::move(columns);
@@ -58,27 +60,53 @@ void Report::row(std::vector<std::string> cells) {
   print_cells(cells);
 }
 
-std::vector<double> Report::race(const std::vector<tools::Contender>& contenders,
-                                 std::size_t rows) const {
-  return tools::race(contenders, {.rows = rows, .seconds = options_.seconds});
+std::vector<double> Report::race(const std::vector<tools::Contender>& contenders, std::size_t rows,
+                                 double share) const {
+  return tools::race(contenders, {.rows = rows, .seconds = options_.seconds * share});
 }
 
 std::string Report::at_least(double ratio, std::optional<double> goal) {
-  return goal ? judged(ratio, ">=", *goal, ratio >= *goal) : number(ratio);
+  return goal ? judged(ratio, ">=", *goal, ratio / *goal) : number(ratio);
 }
 
 std::string Report::at_most(double ratio, std::optional<double> goal) {
-  return goal ? judged(ratio, "<=", *goal, ratio <= *goal) : number(ratio);
+  return goal ? judged(ratio, "<=", *goal, ratio > 0 ? *goal / ratio : HUGE_VAL) : number(ratio);
 }
 
-std::string Report::judged(double ratio, const char* relation, double goal, bool met) {
+std::string Report::judged(double ratio, const char* relation, double goal, double margin) {
+  const int missed = margin >= 1 ? 0 : 1;
+  std::string cell = number(ratio) + format(" (%s%g)%s", relation, goal, missed ? " MISS" : "");
   ++goals_;
-  misses_ += met ? 0 : 1;
-  return number(ratio) + format(" (%s%g)%s", relation, goal, met ? "" : " MISS");
+  misses_ += missed;
+  if (page_ == Page::summary) {
+    Summary& summary = summaries_.back();
+    summary.misses += missed;
+    if (summary.goals++ == 0 || margin < summary.least_margin) {
+      summary.least_margin = margin;
+      summary.nearest = case_ + " | " + cell;
+    }
+  }
+  return cell;
+}
+
+std::string Report::summaries() const {
+  std::string lines;
+  for (const Summary& summary : summaries_) {
+    if (summary.goals == 0) continue;
+    lines += "| " + summary.table +
+             format(" | %d of %d | ", summary.goals - summary.misses, summary.goals) +
+             summary.nearest + " |\n";
+  }
+  if (lines.empty()) return lines;
+  return "\n### Other tables, in short\n\n| Table | Goals met | Worst case | Its ratio |\n"
+         "|---|---|---|---|\n" +
+         lines;
 }
 
 void Report::finish() {
   if (case_.empty()) throw Error("no case matches " + options_.filter + "; --list names them");
+  page_ = Page::whole;
+  print(summaries());
   if (goals_ > 0) print(format("\n%d of %d goals met.\n", goals_ - misses_, goals_));
 }
 
@@ -96,7 +124,7 @@ void Report::write(const std::string& folder) const {
 
 void Report::print(const std::string& text) {
   std::cout << text << std::flush;
-  markdown_ += text;
+  if (page_ == Page::whole) markdown_ += text;
 }
 
 void Report::print_cells(const std::vector<std::string>& cells, char fill) {

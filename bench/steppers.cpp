@@ -10,6 +10,11 @@ Request request_of(const std::string& fields, std::int32_t n_vocab, const tools:
                             model != nullptr ? &model->vocabulary() : nullptr);
 }
 
+std::optional<tools::LlamaCppChain> chain_of(const Workload& workload) {
+  return tools::LlamaCppChain::make(workload.request, std::max(workload.length, 1),
+                                    workload.model != nullptr ? workload.model->vocab() : nullptr);
+}
+
 }  // namespace
 
 Workload::Workload(const std::string& fields, std::int32_t n_vocab)
@@ -29,7 +34,8 @@ Tokendraw::Tokendraw(const Workload& workload, const Rows& rows, const std::stri
   sequence.accept_prompt(workload.prompt());
 }
 
-Draw Tokendraw::draw(std::size_t row, const DrawOptions& options) {
+Draw Tokendraw::draw(std::size_t row, DrawOptions options) {
+  options.mask = mask;
   const Draw result = sampler.draw(sequence, rows[row], options);
   if (result.status != Status::ok)
     throw Error("a row failed: " + std::string(name_of(result.status)));
@@ -43,14 +49,11 @@ tools::Contender Tokendraw::contender(const DrawOptions& options) {
 }
 
 LlamaCpp::LlamaCpp(const Workload& workload, const Rows& rows)
-    : workload(workload),
-      rows(rows),
-      chain(
-          tools::LlamaCppChain::make(workload.request, std::max(workload.length, 1),
-                                     workload.model != nullptr ? workload.model->vocab() : nullptr)
-              .value()) {
+    : workload(workload), rows(rows), chain(chain_of(workload).value()) {
   chain.restart(workload.prompt());
 }
+
+bool LlamaCpp::has(const Workload& workload) { return chain_of(workload).has_value(); }
 
 tools::Contender LlamaCpp::contender() {
   return {[this, position = workload.prompt().size()](std::size_t row) mutable {

@@ -32,17 +32,21 @@ struct Workload {
 struct Tokendraw {
   Tokendraw(const Workload& workload, const Rows& rows, const std::string& simd = "");
 
-  Draw draw(std::size_t row, const DrawOptions& options = {});  // throws unless it is ok
+  Draw draw(std::size_t row, DrawOptions options = {});  // throws unless it is ok
   tools::Contender contender(const DrawOptions& options = {});
 
   const Workload& workload;
   const Rows& rows;
   Sampler sampler;
   Sequence sequence;
+  std::vector<std::uint32_t> mask;
 };
 
 struct LlamaCpp {
   LlamaCpp(const Workload& workload, const Rows& rows);
+
+  // Whether llama.cpp has every stage of the workload.
+  static bool has(const Workload& workload);
 
   tools::Contender contender();
 

@@ -15,10 +15,12 @@ Rows Rows::to_f32() const {
   return wide;
 }
 
-Rows Rows::to_bf16() const {
-  Rows narrow(count_, width_, DType::bf16);
-  ggml_fp32_to_bf16_row_ref(data<float>(), narrow.data<ggml_bf16_t>(),
-                            static_cast<std::int64_t>(count_ * width_));
+Rows Rows::narrowed(DType type) const {
+  Rows narrow(count_, width_, type);
+  const auto size = static_cast<std::int64_t>(count_ * width_);
+  if (type == DType::f16) ggml_fp32_to_fp16_row(data<float>(), narrow.data<ggml_fp16_t>(), size);
+  if (type == DType::bf16)
+    ggml_fp32_to_bf16_row_ref(data<float>(), narrow.data<ggml_bf16_t>(), size);
   return narrow;
 }
 

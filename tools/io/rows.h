@@ -32,8 +32,8 @@ class Rows {
   Logits operator[](std::size_t row) const { return {data<std::uint8_t>(row), width_, type_}; }
 
   [[nodiscard]] Rows to_f32() const;
-  // Rounds f32 rows to nearest.
-  [[nodiscard]] Rows to_bf16() const;
+  // Rounds f32 rows to the nearest f16 or bf16.
+  [[nodiscard]] Rows narrowed(DType type) const;
 
  private:
   std::size_t count_;
