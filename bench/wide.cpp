@@ -10,7 +10,8 @@
 namespace tokendraw::bench {
 namespace {
 
-constexpr double kMostGrowth = 13;
+// "About ten" has room for tables whose sizes are powers of two.
+constexpr double kMostGrowth = 15;
 // The suite has many cases, and its goals need no fine figures.
 constexpr double kShareOfTime = 0.2;
 

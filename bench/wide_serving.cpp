@@ -131,6 +131,14 @@ llama_sampler_ptr stock_chain(const Workload& workload) {
       workload.request, {.vocab = workload.model->vocab(), .context_size = workload.length});
 }
 
+// One read is that of the history.
+void race_with_history(WideTable& table, const Workload& workload, const tools::Contender& ours,
+                       const tools::Contender& theirs) {
+  const Rows as_long = make_rows("constant", workload.length);
+  const auto us = table.race({ours, theirs, tools::one_read(as_long, as_long.width())});
+  table.row({us[0], us[1], us[2]});
+}
+
 // From typed settings to a sampler that holds its prompt.
 void run_making(WideTable& table, const Workload& workload) {
   const auto ours = [&](std::size_t) {
@@ -141,8 +149,7 @@ void run_making(WideTable& table, const Workload& workload) {
     const auto chain = stock_chain(workload);
     for (const Token token : workload.prompt()) llama_sampler_accept(chain.get(), token);
   };
-  const auto us = table.race({{ours}, {theirs}});
-  table.row({us[0], us[1]});
+  race_with_history(table, workload, {ours}, {theirs});
 }
 
 void run_cloning(WideTable& table, const Workload& workload) {
@@ -153,10 +160,9 @@ void run_cloning(WideTable& table, const Workload& workload) {
     throw Error("a clone gives another token");
   const auto chain = stock_chain(workload);
   for (const Token old : workload.prompt()) llama_sampler_accept(chain.get(), old);
-  const auto us =
-      table.race({{[&](std::size_t) { static_cast<void>(Sequence(ours.sequence)); }},
-                  {[&](std::size_t) { llama_sampler_free(llama_sampler_clone(chain.get())); }}});
-  table.row({us[0], us[1]});
+  race_with_history(table, workload,
+                    {[&](std::size_t) { static_cast<void>(Sequence(ours.sequence)); }},
+                    {[&](std::size_t) { llama_sampler_free(llama_sampler_clone(chain.get())); }});
 }
 
 void run_requests(Report& report) {

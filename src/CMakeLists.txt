@@ -18,7 +18,7 @@ target_compile_options(tokendraw PRIVATE
                             -fno-strict-aliasing>)
 # The shared arithmetic is plain loops, which GCC vectorises only at this level.
 # Its scheduler then interleaves the copies of an unrolled loop.
-set(interleave "$<$<CXX_COMPILER_ID:GNU>:-fweb;-fschedule-insns;-fsched-pressure>")
+set(interleave "$<$<CXX_COMPILER_ID:GNU>:-fweb;-fschedule-insns;-fsched-pressure;-fno-ipa-cp-clone>")
 if(NOT TOKENDRAW_SANITIZE)
   set_source_files_properties(cpu/kernel.cpp PROPERTIES
     COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O3;${interleave}>")

@@ -1,6 +1,7 @@
 // Argument checks that the entry points share. Each throws Error under the argument's name.
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <string>
 
@@ -33,10 +34,13 @@ inline void check_stride(const char* name, i64 stride, i32 row_size) {
 }
 
 inline void check_tokens(const char* name, std::span<const Token> tokens, i32 n_vocab) {
-  u32 largest = 0;
-  for (const Token token : tokens) largest = greater(largest, static_cast<u32>(token));
-  if (tokens.empty() || largest < static_cast<u32>(n_vocab)) return;
-  throw Error(std::string(name) + ": token " + std::to_string(static_cast<Token>(largest)) +
+  // The sign is set for a token outside. Any processor's vectors can gather that.
+  const auto outside = [last = static_cast<u32>(n_vocab - 1)](u32 id) { return id | (last - id); };
+  u32 any = 0;
+  for (const Token token : tokens) any |= outside(token);
+  if (any >> 31 == 0) return;
+  const Token first = *std::ranges::find_if(tokens, [&](u32 id) { return outside(id) >> 31; });
+  throw Error(std::string(name) + ": token " + std::to_string(first) +
               " is outside the vocabulary of " + std::to_string(n_vocab));
 }
 

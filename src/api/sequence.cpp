@@ -22,7 +22,8 @@ Buffer allocate(SequenceState& state, const StateNeeds& needs) {
   Buffer memory(Sequence::Impl::bytes_for(needs, state.capacity));
   Arena arena(memory.data());
   state.place(arena, needs);
-  std::fill(memory.data() + state.derived_offset, memory.data() + memory.size(), std::byte{0});
+  std::fill(memory.data() + state.repeats_offset, memory.data() + state.tables_offset,
+            std::byte{0});
   return memory;
 }
 
@@ -48,6 +49,7 @@ Buffer Sequence::Impl::reserve(std::size_t extra) {
       lesser(greater(static_cast<i32>(wanted + wanted / 4), state.capacity * 2), kMaxHistory);
   grown.counts = {};
   grown.dry_repeats = {};
+  grown.dry_longest = {};
   grown.ngram_repeats = {};
   Buffer larger = allocate(grown, request.impl().needs);
   std::copy_n(state.history.tokens, state.history.length, grown.history.tokens);

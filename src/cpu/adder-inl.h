@@ -11,8 +11,9 @@
 #include <array>
 #include <type_traits>
 
-#include "numeric/noise.h"
-#include "numeric/widen.h"
+#include "cpu/group-inl.h"
+#include "cpu/scratch.h"
+#include "stages/tallies.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tokendraw::cpu::HWY_NAMESPACE {
@@ -24,6 +25,34 @@ template <class Tally>
   requires requires { Tally::sums; }
 inline constexpr std::size_t kFloatSums<Tally> = std::extent_v<decltype(Tally::sums)>;
 
+// MassTally's sum in 32-bit words, which spares converting each weight to a double. One rounding
+// leaves a weight's units of 2^-20 in a float's low bits, and another the rest, in units of mass.
+struct SplitMass {
+  static constexpr i32 kMostTokens = 2048;
+  static constexpr float kCoarse = 0x1p3F;
+  static constexpr float kFine = 0x1.8p-17F;
+
+  Weigher weigher;
+  u32 coarse = 0;
+  u32 fine = 0;
+
+  void add(float logit) {
+    const float weight = weigher.weight(logit);
+    const float rounded = weight + kCoarse;
+    coarse += bits_as<u32>(rounded);
+    fine += bits_as<u32>(weight + ((kCoarse + kFine) - rounded));
+  }
+
+  [[nodiscard]] Mass mass_of(u32 n_tokens) const {
+    return (Mass{coarse - n_tokens * bits_as<u32>(kCoarse)} << 20) +
+           static_cast<Mass>(static_cast<i32>(fine - n_tokens * bits_as<u32>(kFine)));
+  }
+};
+
+HWY_NOINLINE inline void widen_groups(const u16* from, DType type, i32 n, float* to) {
+  for (i32 i = 0; i < n; i += kGroupSize) widen_group(from + i, type, to + i);
+}
+
 template <class Tally>
 class Adder {
  public:
@@ -31,17 +60,38 @@ class Adder {
 
   // n is whole groups.
   HWY_NOINLINE HWY_FLATTEN void add(const float* logits, i32 n) {
-    run(n, [logits](Tally& tally, i32 i) { tally.add(logits[i]); });
+    if constexpr (std::is_same_v<Tally, MassTally>) {
+      for (i32 first = 0; first < n; first += SplitMass::kMostTokens) {
+        const i32 size = lesser(n - first, SplitMass::kMostTokens);
+        tally_.mass += add_exactly(SplitMass{tally_.weigher}, logits + first, size)
+                           .mass_of(static_cast<u32>(size));
+      }
+    } else if constexpr (kSums == 0) {
+      tally_ = add_exactly(tally_, logits, n);
+    } else {
+      add_roughly(n, [logits](Tally& tally, i32 i) { tally.add(logits[i]); });
+    }
   }
 
-  // n is whole pairs of groups. Order does not matter, so a word widens where it lies.
-  HWY_NOINLINE HWY_FLATTEN void add_bf16(const u16* logits, i32 n) {
-    run(n / 2, [logits](Tally& tally, i32 i) {
-      u32 pair = 0;
-      memcpy(&pair, logits + i64{2} * i, sizeof(pair));
-      tally.add(bits_as<float>(pair << 16));
-      tally.add(bits_as<float>(pair & 0xFFFF0000U));
-    });
+  // Adds a row's first n logits or nearly all of them, and returns how many: whole groups.
+  i32 add_row(const void* row, DType type, i32 n) {
+    n &= -(2 * kGroupSize);
+    if (type == DType::f32) {
+      add(static_cast<const float*>(row), n);
+      return n;
+    }
+    const auto* halves = static_cast<const u16*>(row);
+    if constexpr (kSums > 0) {
+      // Rough sums are so quick that widening apart from them would show.
+      if (type == DType::bf16) return add_bf16(halves, n);
+    }
+    HWY_ALIGN float logits[kBatch];
+    for (i32 first = 0; first < n; first += kBatch) {
+      const i32 size = lesser(n - first, kBatch);
+      widen_groups(halves + first, type, size, logits);
+      add(logits, size);
+    }
+    return n;
   }
 
   [[nodiscard]] Tally total() const {
@@ -57,26 +107,38 @@ class Adder {
  private:
   static constexpr std::size_t kSums = kFloatSums<Tally>;
 
-  template <class Add>
-  HWY_INLINE void run(i32 n, Add add_one) {
-    Tally tally = tally_;
-    if constexpr (kSums == 0) {
-      // One vector's chain of operations is too long to keep the processor busy.
+  template <class Sums>
+  HWY_INLINE static Sums add_exactly(Sums sums, const float* logits, i32 n) {
+    // One vector's chain of operations is too long to keep the processor busy.
 #pragma GCC unroll 4
-      for (i32 i = 0; i < (n & -kGroupSize); ++i) add_one(tally, i);
-      tally_ = tally;
-    } else {
-      // No compiler reorders a sum of floats, so each member of a group has a share of its own.
-      auto shares = shares_;
-      for (i32 first = 0; first < n; first += kGroupSize) {
-        for (i32 i = 0; i < kGroupSize; ++i) {
-          for (std::size_t k = 0; k < kSums; ++k) tally.sums[k] = shares[k][i];
-          add_one(tally, first + i);
-          for (std::size_t k = 0; k < kSums; ++k) shares[k][i] = tally.sums[k];
-        }
+    for (i32 i = 0; i < (n & -kGroupSize); ++i) sums.add(logits[i]);
+    return sums;
+  }
+
+  // No compiler reorders a sum of floats, so each member of a group has a share of its own.
+  template <class Add>
+  HWY_INLINE void add_roughly(i32 n, Add add_one) {
+    Tally tally = tally_;
+    auto shares = shares_;
+    for (i32 first = 0; first < n; first += kGroupSize) {
+      for (i32 i = 0; i < kGroupSize; ++i) {
+        for (std::size_t k = 0; k < kSums; ++k) tally.sums[k] = shares[k][i];
+        add_one(tally, first + i);
+        for (std::size_t k = 0; k < kSums; ++k) shares[k][i] = tally.sums[k];
       }
-      shares_ = shares;
     }
+    shares_ = shares;
+  }
+
+  // Order does not matter, so a word widens where it lies.
+  HWY_NOINLINE HWY_FLATTEN i32 add_bf16(const u16* logits, i32 n) {
+    add_roughly(n / 2, [logits](Tally& tally, i32 i) {
+      u32 pair = 0;
+      memcpy(&pair, logits + i64{2} * i, sizeof(pair));
+      tally.add(bits_as<float>(pair << 16));
+      tally.add(bits_as<float>(pair & 0xFFFF0000U));
+    });
+    return n;
   }
 
   Tally tally_;

@@ -26,6 +26,19 @@ HWY_INLINE auto lanes_of(D d, u64 members, i32 first) {
   return hn::LoadMaskBits(d, reinterpret_cast<const std::uint8_t*>(&bits));
 }
 
+// A bit for each of 64 values, set where test(vector) says so.
+template <class Test>
+HWY_INLINE u64 members_where(const float* values, Test test) {
+  const Floats d;
+  u64 members = 0;
+  for (i32 i = 0; i < kGroupSize; i += kLanes) {
+    u64 part = 0;
+    hn::StoreMaskBits(d, test(hn::LoadU(d, values + i)), reinterpret_cast<std::uint8_t*>(&part));
+    members |= part << i;
+  }
+  return members;
+}
+
 HWY_INLINE void widen_group(const u16* HWY_RESTRICT from, DType type, float* HWY_RESTRICT to) {
   if (type == DType::bf16) {
     for (i32 i = 0; i < kGroupSize; ++i) to[i] = widen_bf16(from[i]);
@@ -43,8 +56,7 @@ HWY_INLINE void widen_group(const u16* HWY_RESTRICT from, DType type, float* HWY
 #endif
 }
 
-// Returns the group's 64 logits: in place where they can be, and otherwise written to `buffer`.
-HWY_INLINE const float* load_group(const Source& source, i32 group, float* buffer) {
+HWY_NOINLINE inline const float* load_any_group(const Source& source, i32 group, float* buffer) {
   const Floats d;
   const i32 first = group * kGroupSize;
   const u64 edited = source.edited_in(group);
@@ -71,6 +83,14 @@ HWY_INLINE const float* load_group(const Source& source, i32 group, float* buffe
                buffer + i);
   }
   return buffer;
+}
+
+// Returns the group's 64 logits: in place where they can be, and otherwise written to `buffer`.
+HWY_INLINE const float* load_group(const Source& source, i32 group, float* buffer) {
+  const bool is_plain = source.type == DType::f32 && source.mask == nullptr &&
+                        group < group_of(source.n_vocab) && source.edited_in(group) == 0;
+  return is_plain ? static_cast<const float*>(source.data) + i64{group} * kGroupSize
+                  : load_any_group(source, group, buffer);
 }
 
 // The largest of a group's logits, or NaN where one of them is.

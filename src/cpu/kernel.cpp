@@ -15,7 +15,16 @@ namespace {
 Draw run(Scratch& scratch, const Job& job) {
   Step step = step_of(job.program, job.sequence, noise_of(job.sequence, job.task.attempt), job.mask,
                       scratch.spare);
-  return run_step(Passes(scratch, job), step, job.program, job.task);
+  Task task = job.task;
+  const u32* mask = job.mask;
+  // A list of allowed tokens costs nothing more as the mask of the read.
+  if (mask == nullptr && task.first_stage == 0 && lesser(task.last_stage, job.program.size) > 0) {
+    job.program.stages[0].visit<StageList<AllowedTokens>>([&](const AllowedTokens& stage) {
+      mask = stage.bits(step);
+      task.first_stage = 1;
+    });
+  }
+  return run_step(Passes(scratch, job, mask), step, job.program, task);
 }
 
 }  // namespace

@@ -11,6 +11,7 @@
 
 #include "cpu/adder-inl.h"
 #include "cpu/kernel.h"
+#include "cpu/packer-inl.h"
 #include "cpu/scan-inl.h"
 #include "cpu/team-inl.h"
 
@@ -19,7 +20,7 @@ namespace tokendraw::cpu::HWY_NAMESPACE {
 
 class Passes {
  public:
-  Passes(Scratch& scratch, const Job& job)
+  Passes(Scratch& scratch, const Job& job, const u32* mask)
       : scratch_(&scratch),
         logits_(&job.logits),
         source_(scratch.source),
@@ -27,7 +28,7 @@ class Passes {
     source_.data = job.logits.ids == nullptr ? job.logits.data : nullptr;
     source_.type = job.logits.type;
     source_.n_vocab = job.program.n_vocab;
-    source_.mask = job.mask;
+    source_.mask = mask;
     read();
   }
 
@@ -67,52 +68,50 @@ class Passes {
   void refresh() {
     const Source source = source_;
     HWY_ALIGN float buffer[kGroupSize];
-
-    const i32 n_open = open({source.maxima, kOnlyUnknown});
-    for (i32 i = 0; i < n_open; ++i) {
-      const i32 group = scratch_->open[i];
+    for (const i32 group : open({source.maxima, kOnlyUnknown})) {
       source.maxima[group] = maximum_of(load_group(source, group, buffer));
     }
   }
 
-  // Deals the groups into bins, a few times k of them, and takes the k-th largest bin.
-  float bound_for(i32 k) {
-    const i32 n_groups = source_.n_groups();
-    if (k > n_groups) return -kLargest;
-    const i32 n_bins = lesser(ceil_div(k * 5 / 2, 32) * 32, n_groups);
+  // Deals the groups into bins, a few times k of them, and takes the k-th largest bin. Where the
+  // groups are too few, it deals their tokens.
+  HWY_NOINLINE float bound_for(i32 k) {
+    const Source source = source_;
+    const i32 n_groups = source.n_groups();
+    const i32 n_bins = ceil_div(k * 5 / 2, kGroupSize) * kGroupSize;
+    if (n_bins >= source.n_vocab) return -kLargest;
     auto* bins = reinterpret_cast<float*>(scratch_->list);
-    const float* maxima = source_.maxima;
-    memcpy(bins, maxima, sizeof(float) * static_cast<std::size_t>(n_bins));
-    for (i32 from = n_bins; from < n_groups; from += n_bins) {
-      const i32 size = lesser(n_bins, n_groups - from);
-      for (i32 i = 0; i < size; ++i) bins[i] = greater(bins[i], maxima[from + i]);
+    std::fill_n(bins, n_bins, -kLargest);
+    const auto deal = [bins](i32 at, const float* HWY_RESTRICT values, i32 size) HWY_ATTR {
+      for (i32 i = 0; i < size; ++i) bins[at + i] = greater(bins[at + i], values[i]);
+    };
+    if (n_groups >= n_bins) {
+      for (i32 from = 0; from < n_groups; from += n_bins)
+        deal(0, source.maxima + from, lesser(n_bins, n_groups - from));
+    } else {
+      HWY_ALIGN float buffer[kGroupSize];
+      for (i32 group = 0, at = 0; group < n_groups; ++group) {
+        if (source.maxima[group] == -kInfinity) continue;
+        deal(at, load_group(source, group, buffer), kGroupSize);
+        at = at + kGroupSize < n_bins ? at + kGroupSize : 0;
+      }
     }
     auto* orders = reinterpret_cast<u32*>(bins);
     for (i32 i = 0; i < n_bins; ++i) orders[i] = ordered(bins[i]);
     team_.sort(orders, n_bins);
-    return greater(from_ordered(orders[k - 1]), -kLargest);
+    return from_ordered(orders[k - 1]);
   }
 
   template <class Tally>
   Tally sweep(Key floor, Tally empty) {
+    if (is_nan(logit_of(floor))) return empty;  // the floor just above token 0 at +inf
     Adder<Tally> adder(empty);
     i32 done = 0;
-    if (floor == kAnyLive && source_.mask == nullptr && !source_.has_edits &&
-        source_.type != DType::f16) {
-      done = source_.n_vocab & -(2 * kGroupSize);
-      if (source_.type == DType::f32) {
-        adder.add(static_cast<const float*>(source_.data), done);
-      } else {
-        adder.add_bf16(static_cast<const u16*>(source_.data), done);
-      }
-    }
+    if (floor == kAnyLive && source_.mask == nullptr && !source_.has_edits)
+      done = adder.add_row(source_.data, source_.type, source_.n_vocab);
     HWY_ALIGN float logits[kBatch];
-    const i32 n_open = open({source_.maxima, floor}, done / kGroupSize);
-    for (i32 next = 0; next < n_open; next += kBatch / kGroupSize) {
-      const i32 count = lesser(n_open - next, kBatch / kGroupSize);
-      copy_admitted(scratch_->open + next, count, floor, logits);
-      adder.add(logits, count * kGroupSize);
-    }
+    Packer packer(source_, open({source_.maxima, floor}, done / kGroupSize));
+    while (packer.has_more()) adder.add(logits, packer.admitted(floor, logits));
     return adder.total();
   }
 
@@ -122,10 +121,9 @@ class Passes {
     Sink local_sink = sink;
     Packed packed;
     decltype(map(0, 0.0F)) mapped[kBatch];
-    const i32 n_open = open(groups);
-    bool more = true;
-    for (i32 next = 0; more && next < n_open;) {
-      const i32 size = pack(next, n_open, ranges, packed);
+    Packer packer(source_, open(groups));
+    for (bool more = true; more && packer.has_more();) {
+      const i32 size = packer.within(ranges, packed);
       // Whole vectors, so that no token takes the scalar route.
       const i32 padded = (size + kLanes - 1) & -kLanes;
       for (i32 i = 0; i < padded; ++i) mapped[i] = local_map(packed.ids[i], packed.logits[i]);
@@ -139,10 +137,10 @@ class Passes {
     const Map local = map;
     HWY_ALIGN float buffer[kGroupSize];
     HWY_ALIGN float mapped[kGroupSize];
-    const i32 n_open = open(groups);
-    for (i32 next = 0; next < n_open; ++next) {
-      const i32 first = scratch_->open[next] * kGroupSize;
-      const float* logits = load_group(source, first / kGroupSize, buffer);
+    for (const i32 group : open(groups)) {
+      const i32 first = group * kGroupSize;
+      const float* logits = load_group(source, group, buffer);
+#pragma GCC unroll 1
       for (i32 i = 0; i < kGroupSize; ++i) mapped[i] = local(first + i, logits[i]);
       if (source.n_vocab - first >= kGroupSize) {
         memcpy(out + first, mapped, sizeof(mapped));
@@ -153,11 +151,6 @@ class Passes {
   }
 
  private:
-  struct Packed {
-    HWY_ALIGN float logits[kBatch + kLanes];
-    HWY_ALIGN i32 ids[kBatch + kLanes];
-  };
-
   void read() {
     if (logits_->ids == nullptr) {
       scan(source_);
@@ -177,62 +170,18 @@ class Passes {
     }
   }
 
-  // Lists the open groups from `first` on in scratch_->open.
-  HWY_NOINLINE i32 open(const Groups& groups, i32 first = 0) {
+  // The open groups from `first` on. The list lasts until the next call.
+  HWY_NOINLINE std::span<const i32> open(const Groups groups, i32 first = 0) {
+    const i32 n_groups = source_.n_groups();
+    const float edge = logit_of(groups.floor);
+    const i64 last_tied = last_id(groups.floor) / kGroupSize;
     i32* end = scratch_->open;
-    Team::each_where(
-        source_.n_groups() - first,
-        [groups, first](i32 i) { return groups.opens(first + i, groups.values[first + i]); },
-        [&end, first](i32 i) { *end++ = first + i; });
-    return static_cast<i32>(end - scratch_->open);
-  }
-
-  HWY_NOINLINE void copy_admitted(const i32* groups, i32 count, Key floor,
-                                  float* HWY_RESTRICT out) {
-    const Source source = source_;
-    HWY_ALIGN float buffer[kGroupSize];
-    for (i32 next = 0; next < count; ++next, out += kGroupSize) {
-      const i32 first = groups[next] * kGroupSize;
-      const float* logits = load_group(source, groups[next], buffer);
-      for (i32 i = 0; i < kGroupSize; ++i)
-        out[i] = admits(floor, logits[i], first + i) ? logits[i] : -kInfinity;
+    for (; first < n_groups; first += kGroupSize) {
+      const u64 members = members_from(groups.values + first, first, edge, last_tied);
+      if (members == 0) continue;
+      end += pack(members & allowed_in(nullptr, n_groups - first, 0), nullptr, first, nullptr, end);
     }
-  }
-
-  // Packs the range's tokens from the open groups at `next` and on, until the batch is full.
-  template <class Ranges>
-  HWY_NOINLINE i32 pack(i32& next, i32 n_open, const Ranges ranges, Packed& packed) {
-    const Floats d;
-    const Ints di;
-    const Source source = source_;
-    const i32* groups = scratch_->open;
-    const auto lane_ids = hn::Iota(di, 0);
-    HWY_ALIGN float buffer[kGroupSize];
-    std::size_t size = 0;
-    i32 at = next;
-    for (; at < n_open && size <= kBatch - kGroupSize; ++at) {
-      const i32 first = groups[at] * kGroupSize;
-      const float* logits = load_group(source, groups[at], buffer);
-      const Range range = ranges.in(groups[at]);
-      const auto low = hn::Set(d, range.low);
-      const auto high = hn::Set(d, range.high);
-      const auto hole_low = hn::Set(d, range.hole_low);
-      const auto hole_high = hn::Set(d, range.hole_high);
-      for (i32 i = 0; i < kGroupSize; i += kLanes) {
-        const auto value = hn::LoadU(d, logits + i);
-        const auto in_hole = hn::And(hn::Gt(value, hole_low), hn::Lt(value, hole_high));
-        const auto wanted = hn::AndNot(in_hole, hn::And(hn::Ge(value, low), hn::Le(value, high)));
-        const auto ids = hn::Add(lane_ids, hn::Set(di, first + i));
-        // Not CompressStore, which Highway 1.0.3 makes slow on Zen 4.
-        hn::StoreU(hn::Compress(value, wanted), d, packed.logits + size);
-        hn::StoreU(hn::Compress(ids, hn::RebindMask(di, wanted)), di, packed.ids + size);
-        size += hn::CountTrue(d, wanted);
-      }
-    }
-    hn::StoreU(hn::Set(d, -kInfinity), d, packed.logits + size);
-    hn::StoreU(lane_ids, di, packed.ids + size);
-    next = at;
-    return static_cast<i32>(size);
+    return {scratch_->open, end};
   }
 
   Scratch* scratch_;

@@ -36,7 +36,11 @@ struct FloatReader {
                        hn::Vec<Floats>& total) {
     const Floats d;
     if constexpr (kVectors == 1) {
-      most = total = hn::LoadU(d, at + first);
+      most = hn::LoadU(d, at + first);
+#if HWY_COMPILER_GCC_ACTUAL && (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2)
+      asm("" : "+v"(most.raw));  // or GCC loads it once for each use
+#endif
+      total = most;
       if (kMasked) most = hn::IfThenElse(lanes_of(d, bits, first), most, hn::Set(d, -kInfinity));
     } else {
       auto other_most = hn::Zero(d);
@@ -102,22 +106,24 @@ struct HalfReader {
     return hn::BitCast(Ints(), hn::Max(most, raised));
   }
 
+  // Leaves each maximum's 16 bits in the upper half of its float, which is all that bf16 needs.
   // A positive NaN is its group's maximum; a negative one lies below -inf.
   HWY_INLINE void finish(hn::Vec<Ints> maxima, float* out) {
     const Halves d;
-    HWY_ALIGN i32 upper[kLanes];
-    hn::Store(hn::BitCast(Ints(), flip(hn::BitCast(d, maxima))), Ints(), upper);
-    if (!hn::AllFalse(d, hn::Lt(least, hn::Set(d, static_cast<std::int16_t>(~infinity()))))) {
-      hn::StoreU(hn::Set(Floats(), kUnknownMaximum), Floats(), out);
-    } else if (type == DType::bf16) {
-      const auto bits = hn::ShiftLeft<16>(hn::ShiftRight<16>(hn::Load(Ints(), upper)));
-      hn::StoreU(hn::BitCast(Floats(), bits), Floats(), out);
-    } else {
-      for (i32 i = 0; i < kLanes; ++i) out[i] = widen_f16(static_cast<u16>(upper[i] >> 16));
-    }
+    const auto lowest = hn::Set(d, static_cast<std::int16_t>(~infinity()));
+    const i32 unknown = static_cast<i32>(hn::AllFalse(d, hn::Lt(least, lowest))) - 1;
+    const auto bits =
+        hn::And(hn::BitCast(Ints(), flip(hn::BitCast(d, maxima))), hn::Set(Ints(), ~0xFFFF));
+    hn::StoreU(hn::BitCast(Floats(), hn::Or(bits, hn::Set(Ints(), unknown))), Floats(), out);
     least = hn::Zero(d);
   }
 };
+
+// Halves the lanes that each group has, so that one vector holds the groups of two.
+template <class D>
+HWY_INLINE hn::Vec<D> merged(D d, hn::Vec<D> low, hn::Vec<D> high) {
+  return hn::Max(hn::ConcatEven(d, high, low), hn::ConcatOdd(d, high, low));
+}
 
 // A vector in which each of kCount groups has kLanes / kCount adjacent lanes.
 template <i32 kCount, class Reader>
@@ -125,22 +131,26 @@ HWY_INLINE auto reduce_groups(Reader& reader, i32 first) {
   if constexpr (kCount == 1) {
     return reader.read(first);
   } else {
-    const typename Reader::Lane d;
     const auto low = reduce_groups<kCount / 2>(reader, first);
     const auto high = reduce_groups<kCount / 2>(reader, first + kCount / 2);
-    return hn::Max(hn::ConcatEven(d, high, low), hn::ConcatOdd(d, high, low));
+    return merged(typename Reader::Lane(), low, high);
   }
 }
 
 template <class Reader>
 HWY_NOINLINE void scan_with(const Reader& start, i32 n_groups, float* maxima) {
+  constexpr i32 kRun = kLanes / 4;
+  const typename Reader::Lane d;
   Reader reader = start;
-  const auto scan_from = [&](i32 group) HWY_ATTR {
-    reader.finish(reduce_groups<kLanes>(reader, group), maxima + group);
-  };
-  // The last vector overlaps the one before it.
-  for (i32 group = 0; group < n_groups; group += kLanes)
-    scan_from(lesser(group, n_groups - kLanes));
+  for (i32 next = 0; next < n_groups; next += kLanes) {
+    const i32 first = lesser(next, n_groups - kLanes);  // the last vector overlaps the one before
+    hn::Vec<typename Reader::Lane> runs[4];
+    // Unrolled, each load would stride too far for the processor to fetch ahead of it.
+#pragma GCC unroll 1
+    for (i32 i = 0; i < 4; ++i) runs[i] = reduce_groups<kRun>(reader, first + i * kRun);
+    reader.finish(merged(d, merged(d, runs[0], runs[1]), merged(d, runs[2], runs[3])),
+                  maxima + first);
+  }
 }
 
 template <bool kMasked>
@@ -151,6 +161,10 @@ HWY_INLINE void scan_whole_groups(const Source& source, i32 n_groups) {
   } else {
     const auto* row = static_cast<const std::int16_t*>(source.data);
     scan_with(HalfReader<kMasked>{row, source.mask, source.type}, n_groups, source.maxima);
+    if (source.type == DType::bf16) return;
+    float* maxima = source.maxima;
+    for (i32 i = 0; i < n_groups; ++i)
+      maxima[i] = widen_f16(static_cast<u16>(bits_as<u32>(maxima[i]) >> 16));
   }
 }
 

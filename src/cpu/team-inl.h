@@ -9,12 +9,11 @@
 
 #include <hwy/highway.h>
 
+#include "cpu/group-inl.h"
 #include "cpu/scratch.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tokendraw::cpu::HWY_NAMESPACE {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 struct Team : SoloTeam {
   const hwy::Sorter* sorter;
@@ -35,26 +34,25 @@ struct Team : SoloTeam {
 
   template <class Test, class Body>
   HWY_FLATTEN static void each_where(i32 n, Test test, Body body) {
-    constexpr i32 kRun = 512;
-    const hn::CappedTag<std::uint8_t, 64> bytes;
     const Test local_test = test;
     Body local = body;
-    HWY_ALIGN_MAX std::uint8_t passed[kRun];
-    for (i32 base = 0; base < n; base += kRun) {
-      const i32 size = lesser(n - base, kRun);
-      for (i32 i = 0; i < size; ++i) passed[i] = local_test(base + i) ? 1 : 0;
-      for (i32 i = size; i % 64 != 0; ++i) passed[i] = 0;
-      for (i32 at = 0; at < size; at += 64) {
-        u64 bits = 0;
-        for (std::size_t i = 0; i < 64; i += hn::Lanes(bytes)) {
-          u64 part = 0;
-          const auto set = hn::Ne(hn::Load(bytes, passed + at + i), hn::Zero(bytes));
-          hn::StoreMaskBits(bytes, set, reinterpret_cast<std::uint8_t*>(&part));
-          bits |= part << i;
-        }
-        for (; bits != 0; bits &= bits - 1) local(base + at + lowest_bit(bits));
+    HWY_ALIGN float passed[kGroupSize];
+    for (i32 base = 0; base < n; base += kGroupSize) {
+      if (n - base >= kGroupSize) {
+        for (i32 i = 0; i < kGroupSize; ++i) passed[i] = local_test(base + i) ? 1 : 0;
+      } else {
+        for (i32 i = 0; i < kGroupSize; ++i)
+          passed[i] = base + i < n && local_test(base + i) ? 1 : 0;
       }
+      u64 bits = members_where(
+          passed, [](auto flags) HWY_ATTR { return hn::Ne(flags, hn::Zero(Floats())); });
+      for (; bits != 0; bits &= bits - 1) local(base + lowest_bit(bits));
     }
+  }
+
+  template <class Fetch, class Body>
+  HWY_FLATTEN static void each_fetched(i32 n, Fetch fetch, Body body) {
+    each(n, [=](i32 i) { body(fetch(i)); });
   }
 
   template <class T>
@@ -67,6 +65,26 @@ struct Team : SoloTeam {
     return work(*this);
   }
 };
+
+// As any team's, but it finds the terms in runs, which vectorise.
+template <class Term>
+HWY_FLATTEN Reached first_reaching(Team& /*team*/, i32 n, u64 target, Term term) {
+  constexpr i32 kRun = 16;
+  u64 terms[kRun];
+  u64 before = 0;
+  i32 i = 0;
+  for (; i + kRun <= n; i += kRun) {
+#pragma GCC unroll 1
+    for (i32 j = 0; j < kRun; ++j) terms[j] = term(i + j);
+    for (i32 j = 0; j < kRun; before += terms[j++]) {
+      if (before + terms[j] >= target) return {i + j, before};
+    }
+  }
+  SoloTeam solo;
+  const Reached rest =
+      first_reaching(solo, n - i, target - before, [&](i32 j) { return term(i + j); });
+  return {i + rest.index, before + rest.before};
+}
 
 }  // namespace tokendraw::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -75,6 +75,9 @@ void Device::join(i32 slot, const Sequence& sequence, Stream stream) {
   host.state.each_live_range([&](std::size_t offset, std::size_t bytes) {
     runtime_->upload(memory.data() + offset, host.memory.data() + offset, bytes, stream);
   });
+  made.state.reset_tables_in_full([&](std::size_t offset, std::size_t bytes) {
+    runtime_->zero(memory.data() + offset, bytes, stream);
+  });
   const auto upload_words = [&](i32* to, const std::vector<i32>* words) {
     if (to != nullptr) runtime_->upload(to, words->data(), words->size() * sizeof(i32), stream);
   };

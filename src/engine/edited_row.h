@@ -5,9 +5,10 @@
 //   list(), counter()               kListCapacity keys and a word that the team shares
 //   largest_maximum()               NaN where any is
 //   refresh()                       recomputes the maxima that are NaN
-//   bound_for(k)                    a logit that at least k groups' maxima reach, or -kLargest
-//   sweep(floor, tally)             the joined tally of the tokens that the floor admits
-//   visit(groups, range, map, sink) sink(id, map(id, logit)) for the tokens of the open groups in
+//   bound_for(k)                    a logit that at least k tokens reach, or -kLargest; k <=
+//   kShortLimit sweep(floor, tally)             the joined tally of the tokens that the floor
+//   admits visit(groups, range, map, sink) sink(id, map(id, logit)) for the tokens of the open
+//   groups in
 //                                   range.in(group); map has no effects, and a sink that returns
 //                                   false may end the visit
 //   store(groups, out, map)         out[id] = map(id, logit) for every token of the open groups

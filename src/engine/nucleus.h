@@ -43,8 +43,8 @@ struct Nucleus {
   // Finds the cut, and returns the higher of it and `later`, a floor that was set since.
   template <class Passes>
   TD_FN Key cut(Passes& passes, float top, Key later) {
-    const ByMass mass{weigher};
     const Mass reach = target(passes);
+    const ByMass mass{weigher, total};
     const Key* list = passes.list();
     const i32 size = list_best(passes, top, later, kLikelyHead);
     const i32 last = first_reaching(passes.team(), size, reach, [=](i32 i) {

@@ -1,5 +1,6 @@
-// The two orders in which cuts take tokens. Each gives a key that is larger for earlier tokens, and
-// a range of logits that holds every token with a key in [low, high].
+// The two orders in which cuts take tokens. Each gives a key that is larger for earlier tokens, the
+// value that the key is made from, and a range of logits that holds every token with a key in [low,
+// high].
 #pragma once
 
 #include "engine/source.h"
@@ -7,6 +8,7 @@
 namespace tokendraw {
 
 struct ByRank {
+  [[nodiscard]] TD_FN static float value(float logit) { return logit; }
   [[nodiscard]] TD_FN static Key key(float logit, Token id) { return make_key(logit, id); }
 
   [[nodiscard]] TD_FN static Range range(Key low, Key high) {
@@ -22,10 +24,12 @@ struct ByDistance {
   // No token's key is larger.
   TD_FN static Key nearest() { return make_key(0, 0); }
 
-  [[nodiscard]] TD_FN Key key(float logit, Token id) const {
+  [[nodiscard]] TD_FN float value(float logit) const {
     const float gap = logit == top ? 0 : logit - top;
-    return make_key(-lesser(fabsf(gap - offset), kLargest), id);
+    return -lesser(fabsf(gap - offset), kLargest);
   }
+
+  [[nodiscard]] TD_FN Key key(float logit, Token id) const { return make_key(value(logit), id); }
 
   [[nodiscard]] TD_FN Range range(Key low, Key high) const {
     const double far = -logit_of(greater(low, kAnyLive));
@@ -38,13 +42,15 @@ struct ByDistance {
   }
 };
 
-// What a cut adds up.
+// What a cut adds up. `total` is that of the survivors, or 0 where it is not known.
 struct ByCount {
+  u64 total = 0;
   TD_FN u64 operator()(float /*logit*/) const { return 1; }
 };
 
 struct ByMass {
   Weigher weigher;
+  Mass total;
   TD_FN u64 operator()(float logit) const { return weigher.mass(logit); }
 };
 

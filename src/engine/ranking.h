@@ -69,11 +69,12 @@ template <class Passes, class Amount>
 TD_FN Key nearest_reaching(Passes& passes, Key floor, ByDistance order, Amount amount, u64 target) {
   const Key nearest = ByDistance::nearest();
   // A band among the head's tokens that stays clear of the rest is the band of the whole row.
-  const Key head = greater(floor, floor_at(passes.bound_for(kLikelyHead)));
+  const float bound = passes.bound_for(kLikelyHead);
+  const bool is_near = bound < order.top + order.offset;
   Key low = kAnyLive;
-  for (Key from = head;; from = floor) {
+  for (Key from = is_near ? greater(floor, floor_at(bound)) : floor;; from = floor) {
     const Key cut = select(passes, from, order, low, nearest, amount, target);
-    if (from == floor || order.range(cut, nearest).low >= logit_of(head)) return cut;
+    if (from == floor || order.range(cut, nearest).low >= bound) return cut;
     low = cut;  // more tokens can only reach the target sooner
   }
 }

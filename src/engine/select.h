@@ -2,7 +2,7 @@
 // anything between it and the next token.
 #pragma once
 
-#include "engine/order.h"
+#include "engine/bracket.h"
 
 namespace tokendraw {
 
@@ -52,6 +52,16 @@ TD_FN Key select(Passes& passes, Key floor, Order order, Key low, Key high, Amou
   const Key never = low;
 
   i32 count = gather(passes, floor, order, low, high, list, kListCapacity);
+  if constexpr (std::decay_t<decltype(team)>::size() == 1) {
+    if (count > kListCapacity) {
+      const Bracket near = narrowed(passes, floor, order, amount, {low, high, target});
+      if (near.low > near.high) return never;
+      low = near.low;
+      high = near.high;
+      target = near.target;
+      count = gather(passes, floor, order, low, high, list, kListCapacity);
+    }
+  }
   while (count > kListCapacity) {
     const i32 shift = greater(bit_width(high - low) - kBucketBits, 0);
     Range range = order.range(low, high);

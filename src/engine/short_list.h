@@ -9,7 +9,7 @@ namespace tokendraw {
 template <class Team>
 class ShortList : public Scale {
  public:
-  // keys has room for twice `size`.
+  // keys has room for twice kShortLimit.
   TD_FN ShortList(const Team& team, const Scale& scale, Key* keys, i32 size)
       : Scale(scale), team_(team), keys_(keys), size_(size) {}
 
@@ -54,7 +54,8 @@ class ShortList : public Scale {
     keep_first(greater(first_reaching(team_, size_, target, mass).index + 1, min_keep));
   }
 
-  TD_FN void keep_nearest(float offset, Mass target, i32 min_keep) {
+  TD_FN void keep_nearest(float offset, float p, Mass total, i32 min_keep) {
+    const Mass target = mass_to_reach(p, total);
     const ByDistance order{top_, offset};
     const Key* keys = keys_;
     Key* nearest = keys_ + size_;
@@ -101,7 +102,12 @@ class ShortList : public Scale {
   TD_FN Key draw(const Noise& noise) {
     if (size_ == 1) return keys_[0];
     const Key* keys = keys_;
-    const Token winner = holder_of(max_over(team_, size_, [=, weights = weigher()](i32 i) {
+    i32 n_runners = size_;
+    if constexpr (Team::size() == 1) {
+      // A whole vector of noise costs about as much as two tokens' alone, so the best runs again.
+      for (; n_runners % kWidestVector != 0; ++n_runners) keys_[n_runners] = keys[0];
+    }
+    const Token winner = holder_of(max_over(team_, n_runners, [=, weights = weigher()](i32 i) {
       const Token id = id_of(keys[i]);
       return ticket(noise.token(id), weights.weight(logit_of(keys[i])), id);
     }));
@@ -121,6 +127,8 @@ class ShortList : public Scale {
   }
 
  private:
+  static constexpr i32 kWidestVector = 16;
+
   Team team_;
   Key* keys_;
   i32 size_;

@@ -112,19 +112,21 @@ class WideRow : public EditedRow<Passes> {
                 min_keep > 1 ? key_within(passes_, top_, floor, min_keep) : ~Key{0}};
   }
 
-  // Keeps those nearest the logit top + offset that have the target mass, and at least min_keep.
-  TD_FN void keep_nearest(float offset, Mass target, i32 min_keep) {
+  // Keeps those nearest the logit top + offset that have a share p of the total mass, and at least
+  // min_keep.
+  TD_FN void keep_nearest(float offset, float p, Mass total, i32 min_keep) {
     const ByDistance order{top_, offset};
     const Key last = outlined(*this, [=](WideRow& row) {
       const Key floor = row.settled_floor();
-      const Key cut = nearest_reaching(row.passes_, floor, order, ByMass{row.weigher()}, target);
+      const Key cut = nearest_reaching(row.passes_, floor, order, ByMass{row.weigher(), total},
+                                       mass_to_reach(p, total));
       if (min_keep <= 1) return cut;
       const auto count = static_cast<u64>(min_keep);
       return lesser(cut, nearest_reaching(row.passes_, floor, order, ByCount{}, count));
     });
     floor_ = greater(floor_, floor_at(order.range(last, ByDistance::nearest()).low));
     rewrite(kAnyLive, [=](Token id, float logit) {
-      return admits(last, logit_of(order.key(logit, id)), id) ? logit : -kInfinity;
+      return admits(last, order.value(logit), id) ? logit : -kInfinity;
     });
   }
 

@@ -17,6 +17,12 @@ class Counts {
     table_.place(arena, lesser(wanted, n_vocab));
   }
 
+  // See TokenTable's.
+  void reset_in_full() {
+    table_.reset_in_full();
+    begin_ = end_ = 0;
+  }
+
   // An entry's `first` counts the whole window, and its `second` the output in it. Both may be 0.
   [[nodiscard]] TD_FN const TokenTable& table() const { return table_; }
 

@@ -27,7 +27,8 @@ class Repeats {
 
   // Calls found(lag, length) for each lag whose match within text[begin, end) has at least
   // `shortest` tokens. text[end - lag] is the token that followed it. From call to call, `begin`
-  // and `shortest` never fall. Text is a pointer to tokens, or acts as one.
+  // and `shortest` never fall. Text is a pointer to tokens, or acts as one. `found` returns true
+  // where it has no use for more matches that the same token followed, and some are then left out.
   template <class Team, class Text, class Found>
   TD_FN void find(Team& team, Text text, i32 begin, i32 end, i32 shortest, Found found) {
     const Search<Text> search{text, begin, end, starts_};
@@ -38,15 +39,21 @@ class Repeats {
     }
     // A match this long had kRecorded tokens at the last call, so its start is on record.
     const i32 known = fresh + kRecorded;
-    search.each_lag(team, lesser(shortest, i32{kRecorded}), [=](i32 lag) mutable {
-      i32 length = search.extend(lag, clamped(shortest, 0, i32{kRecorded}), known);
+    const i32 depth = clamped(shortest, 0, i32{kRecorded});
+    const auto measure = [=](i32 lag) mutable {
+      i32 length = search.extend(lag, depth, known);
       if (length == known) {
         length = lesser(end - search.starts[lag], search.room(lag));
       } else if (length >= kRecorded) {
         search.starts[lag] = end - length;
       }
-      if (length >= shortest) found(lag, length);
-    });
+      return length >= shortest && found(lag, length);
+    };
+    if constexpr (Team::size() == 1) {
+      search.each_useful_lag(team, depth, fresh, measure);
+    } else {
+      search.each_lag(team, depth, 0, search.n_lags(depth), measure);
+    }
     once(team, [&] { covered_ = end; });
   }
 
@@ -54,6 +61,7 @@ class Repeats {
   static constexpr i32 kRecorded = 2;   // matches of this length have their start recorded
   static constexpr i32 kMostFresh = 8;  // more new tokens than this make a restart cheaper
   static constexpr i32 kDirect = 6;     // a restart compares this far before it needs Z
+  static constexpr i32 kNear = 512;     // the lags that are searched for a period
   static constexpr i32 kUnknown = -1;
 
   template <class Text>
@@ -72,38 +80,66 @@ class Repeats {
       return length;
     }
 
-    // Calls body(lag) where the last `depth` tokens match; depth is at most 2.
+    [[nodiscard]] TD_FN i32 n_lags(i32 depth) const { return end - begin - greater(depth, 1); }
+
+    // Calls body(lag) for the lags in (after, last_lag] where the last `depth` tokens match; depth
+    // is at most 2.
     template <class Team, class Body>
-    TD_FN void each_lag(Team& team, i32 depth, Body body) const {
-      const i32 n_lags = end - begin - greater(depth, 1);
-      if (n_lags <= 0) return;
-      const Text newer = text + (end - 1 - n_lags);
+    TD_FN void each_lag(Team& team, i32 depth, i32 after, i32 last_lag, Body body) const {
+      if (last_lag <= after) return;
+      const Text newer = text + (end - 1 - last_lag);
       const Text older = depth == 2 ? newer - 1 : newer;
       const auto last = text[end - 1];
       const auto previous = depth == 2 ? text[end - 2] : last;
       team.each_where(
-          n_lags,
+          last_lag - after,
           [=](i32 i) { return (depth <= 0) | ((newer[i] == last) & (older[i] == previous)); },
-          [=](i32 i) mutable { body(n_lags - i); });
+          [=](i32 i) mutable { body(last_lag - i); });
+    }
+
+    // As each_lag over all lags, for a team of one. In periodic text nearly every match leads to
+    // one token, which the nearest lags name. The others that lead to it are passed over in bulk,
+    // where their starts are on record: after one fresh token, those of three tokens or more.
+    template <class Team, class Body>
+    TD_FN void each_useful_lag(Team& team, i32 depth, i32 fresh, Body body) const {
+      const i32 far = n_lags(3);
+      i32 done = 0;
+      if (fresh <= 1 && depth > 0 && far > 2 * kNear) {
+        Token settled = kNoToken;
+        each_lag(team, depth, 0, kNear, [&](i32 lag) {
+          if (body(lag)) settled = text[end - lag];
+        });
+        done = settled == kNoToken ? kNear : far;
+        const Text at = text + (end - 1 - far);
+        team.each_where(
+            done - kNear,
+            [=, last = text[end - 1], second = text[end - 2], third = text[end - 3]](i32 i) {
+              const bool two = at[i - 1] == second;
+              const bool on_record = fresh == 0 || (two & (at[i - 2] == third));
+              return (at[i] == last) & (two | (depth == 1)) & !(on_record & (at[i + 1] == settled));
+            },
+            [=](i32 i) mutable { body(far - i); });
+      }
+      each_lag(team, depth, done, n_lags(depth), body);
     }
 
     template <class Team>
     TD_FN void restart(Team& team) const {
       u64 last_long = 0;
-      each_lag(team, kRecorded, [&](i32 lag) {
+      each_lag(team, kRecorded, 0, n_lags(kRecorded), [&](i32 lag) {
         const i32 length = extend(lag, kRecorded, kDirect);
         starts[lag] = length == kDirect ? kUnknown : end - length;
         if (length == kDirect) last_long = greater(last_long, static_cast<u64>(lag));
       });
-      const auto n_lags = static_cast<i32>(team.max(last_long));
-      if (n_lags > 0) once(team, [&] { resolve_long(n_lags); });
+      const auto last_lag = static_cast<i32>(team.max(last_long));
+      if (last_lag > 0) once(team, [&] { resolve_long(last_lag); });
     }
 
     // The Z algorithm on the reversed text, over the long matches alone.
-    TD_FN void resolve_long(i32 n_lags) const {
+    TD_FN void resolve_long(i32 last_lag) const {
       i32 box_lag = 0;
       i32 box_end = 0;  // box_lag plus its match's length: the furthest that any match reaches
-      for (i32 lag = 1; lag <= n_lags; ++lag) {
+      for (i32 lag = 1; lag <= last_lag; ++lag) {
         if (starts[lag] != kUnknown) continue;
         i32 length = kDirect;
         if (box_end - lag >= kDirect) length = lesser(end - starts[lag - box_lag], box_end - lag);

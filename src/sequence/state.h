@@ -57,31 +57,46 @@ struct alignas(16) SequenceState {
 
   bool overflowed = false;  // on a device: a token came when there was no room
 
-  // Offsets in the arena. It starts zeroed from `derived_offset` on.
-  std::size_t undo_offset = 0;
-  std::size_t derived_offset = 0;
+  // Offsets in the arena. The repeats start zeroed.
+  std::size_t repeats_offset = 0;
+  std::size_t tables_offset = 0;
   std::size_t end_offset = 0;
 
   // Points every array into the arena, and leaves their contents and sizes alone.
   void place(Arena& arena, const StateNeeds& needs) {
-    history.tokens = arena.take<Token>(capacity);
-    undo_offset = arena.size();
-    undo = arena.take<Undo>(needs.learns ? capacity : 0);
-    derived_offset = arena.size();
-    counts.place(arena, lesser(needs.counts_window, capacity), needs.n_vocab);
     const i32 dry_window = lesser(needs.dry_window, capacity);
+    history.tokens = arena.take<Token>(capacity);
+    undo = arena.take<Undo>(needs.learns ? capacity : 0);
+    repeats_offset = arena.size();
     dry_repeats.place(arena, dry_window);
-    dry_longest.place(arena, lesser(dry_window, needs.n_vocab));
     ngram_repeats.place(arena, lesser(needs.ngram_window, capacity));
+    tables_offset = arena.size();
+    counts.place(arena, lesser(needs.counts_window, capacity), needs.n_vocab);
+    dry_longest.place(arena, lesser(dry_window, needs.n_vocab));
     end_offset = arena.size();
   }
 
   // Calls copy(offset, bytes) for the parts of the arena that a copy needs.
   template <class Copy>
   void each_live_range(Copy copy) const {
-    if (history.length > 0) copy(0, sizeof(Token) * static_cast<std::size_t>(history.length));
-    if (n_undo > 0) copy(undo_offset, sizeof(Undo) * static_cast<std::size_t>(n_undo));
-    if (end_offset > derived_offset) copy(derived_offset, end_offset - derived_offset);
+    const auto* base = reinterpret_cast<const std::byte*>(history.tokens);
+    const auto copy_array = [&](const void* array, std::size_t bytes) {
+      if (bytes > 0)
+        copy(static_cast<std::size_t>(static_cast<const std::byte*>(array) - base), bytes);
+    };
+    copy_array(base, sizeof(Token) * static_cast<std::size_t>(history.length));
+    copy_array(undo, sizeof(Undo) * static_cast<std::size_t>(n_undo));
+    copy_array(base + repeats_offset, tables_offset - repeats_offset);
+    counts.table().each_live_array(copy_array);
+    dry_longest.each_live_array(copy_array);
+  }
+
+  // A device's teams cannot grow a table. Calls zero(offset, bytes) for the tables' memory.
+  template <class Zero>
+  void reset_tables_in_full(Zero zero) {
+    counts.reset_in_full();
+    dry_longest.reset_in_full();
+    if (end_offset > tables_offset) zero(tables_offset, end_offset - tables_offset);
   }
 
   // How many of the newest tokens a step may read.

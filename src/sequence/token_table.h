@@ -1,4 +1,5 @@
-// A hash table from token to two counters, which a whole team can fill at once.
+// A hash table from token to two counters, which a whole team can fill at once. On the host it
+// uses only as much of its memory as it needs so far, so making and copying it cost no more.
 #pragma once
 
 #include "numeric/team.h"
@@ -17,12 +18,25 @@ class TokenTable {
     [[nodiscard]] TD_FN Token token() const { return static_cast<Token>(tag - 1); }
   };
 
-  // Makes room for `limit` tokens in zeroed memory.
+  // Makes room for `limit` tokens in memory that may hold anything.
   void place(Arena& arena, i32 limit) {
     limit_ = limit;
-    slot_bits_ = bit_width(static_cast<u64>(limit) * 3 / 2);
-    slots_ = arena.take<Entry>(limit > 0 ? 1 << slot_bits_ : 0);
+    slots_ = arena.take<Entry>(limit > 0 ? 1 << bits_for(limit) : 0);
     used_ = arena.take<u32>(limit);
+  }
+
+  // Empties the table and gives it all its memory, which the caller zeroes. Only then may a team
+  // of more than one use it.
+  void reset_in_full() {
+    size_ = 0;
+    slot_bits_ = bits_for(limit_);
+  }
+
+  // Calls copy(array, bytes) for the memory in use.
+  template <class Copy>
+  void each_live_array(Copy copy) const {
+    copy(slots_, sizeof(Entry) * n_slots());
+    copy(used_, sizeof(u32) * size_);
   }
 
   [[nodiscard]] TD_FN i32 size() const { return static_cast<i32>(size_); }
@@ -46,6 +60,9 @@ class TokenTable {
   // The token's entry, which starts at zero. The caller keeps the size within the limit.
   template <class Team>
   TD_FN Entry& entry(Team& team, Token token) {
+    if constexpr (Team::size() == 1) {
+      if (size_ * 3 / 2 >= n_slots()) grow();
+    }
     const u32 tag = static_cast<u32>(token) + 1;
     for (u32 slot = first_slot(token);; slot = next_slot(slot)) {
       const u32 found = team.replace(&slots_[slot].tag, 0, tag);
@@ -68,6 +85,35 @@ class TokenTable {
   }
   [[nodiscard]] TD_FN u32 next_slot(u32 slot) const {
     return (slot + 1) & ((1U << slot_bits_) - 1);
+  }
+
+  TD_FN static i32 bits_for(i32 size) { return bit_width(static_cast<u64>(size) * 3 / 2); }
+
+  [[nodiscard]] TD_FN u32 n_slots() const { return (1U << slot_bits_) & ~1U; }
+
+  // Doubles the slots in place. An entry that has yet to move gives way to one that is moving, so
+  // no search ever passes over a slot that is emptied later.
+  TD_OUTLINE void grow() {
+    constexpr u32 kUnmoved = 1U << 31;
+    const u32 old_slots = n_slots();
+    slot_bits_ = lesser(greater(slot_bits_ + 1, 6), bits_for(limit_));
+    for (u32 slot = old_slots; slot < n_slots(); ++slot) slots_[slot] = {};
+    for (u32 i = 0; i < size_; ++i) slots_[used_[i]].tag |= kUnmoved;
+    size_ = 0;
+    for (u32 from = 0; from < old_slots; ++from) {
+      if (slots_[from].tag < kUnmoved) continue;
+      Entry moving = slots_[from];
+      slots_[from] = {};
+      while (moving.tag != 0) {
+        moving.tag -= kUnmoved;
+        u32 slot = first_slot(moving.token());
+        while (slots_[slot].tag != 0 && slots_[slot].tag < kUnmoved) slot = next_slot(slot);
+        const Entry displaced = slots_[slot];
+        slots_[slot] = moving;
+        used_[size_++] = slot;
+        moving = displaced;
+      }
+    }
   }
 
   Entry* slots_ = nullptr;

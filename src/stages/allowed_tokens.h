@@ -22,8 +22,12 @@ struct AllowedTokens {
 
   template <class Row>
   TD_FN void apply(Row& row, Step& step) const {
-    const auto* bits = reinterpret_cast<const u32*>(step.words(mask));
-    row.allow_only([bits, n = step.n_vocab](i32 group) { return allowed_in(bits, n, group); });
+    row.allow_only(
+        [words = bits(step), n = step.n_vocab](i32 group) { return allowed_in(words, n, group); });
+  }
+
+  [[nodiscard]] TD_FN const u32* bits(const Step& step) const {
+    return reinterpret_cast<const u32*>(step.words(mask));
   }
 };
 

@@ -71,11 +71,12 @@ struct Dry {
         [=, most = longest](i32 lag, i32 length) mutable {
           const Token token = text[end - lag];
           length = lesser(length, most);
-          if (token == last_token && length <= last_length) return;
+          if (token == last_token && length <= last_length) return last_length == most;
           if (straddles) length = before_straddler(text, breakers, end - 1 - lag, length, end);
           last_token = token;
           last_length = length;
           report(token, length);
+          return length == most;
         });
   }
 

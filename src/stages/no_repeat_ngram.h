@@ -32,7 +32,10 @@ struct NoRepeatNgram {
       row.team().each(history.length - begin, [&](i32 i) { ban(text[begin + i]); });
     } else {
       step.sequence.ngram_repeats.find(row.team(), text, begin, history.length, size - 1,
-                                       [&](i32 lag, i32) { ban(text[history.length - lag]); });
+                                       [&](i32 lag, i32) {
+                                         ban(text[history.length - lag]);
+                                         return true;
+                                       });
     }
   }
 };

@@ -30,7 +30,7 @@ struct Penalties {
   TD_FN void apply(Row& row, Step& step) const {
     const TokenTable table = counted(row.team(), step.sequence);
     row.edit_each(table.size(), [table, self = *this](i32 i) {
-      const TokenTable::Entry entry = table[i];
+      const TokenTable::Entry& entry = table[i];
       return TokenEdit{entry.first != 0 ? entry.token() : kNoToken, self.edit_for(entry)};
     });
   }
@@ -48,7 +48,7 @@ struct Penalties {
   [[nodiscard]] TD_FN Edit edit_for(const TokenTable::Entry& entry) const {
     const auto count = static_cast<i32>(output_only ? entry.second : entry.first);
     const float loss = count > 0 ? static_cast<float>(count) * frequency + presence : 0;
-    return {repeat, -clamped(loss, -kLargest, kLargest)};
+    return {repeat, fabsf(loss) < kInfinity ? -loss : -copysignf(kLargest, loss)};
   }
 };
 

@@ -82,10 +82,11 @@ struct Edit {
   TD_FN static Edit ban() { return {1, -kInfinity}; }
 
   [[nodiscard]] TD_FN float applied_to(float logit) const {
+    const float scaled = logit > 0 ? logit / repeat : logit * repeat;
+    if (fabsf(scaled + add) < kInfinity) return scaled + add;
     if (add == -kInfinity) return add;
     if (!(fabsf(logit) < kInfinity)) return logit;
     if (add == kInfinity) return add;
-    const float scaled = logit > 0 ? logit / repeat : logit * repeat;
     return clamped(clamped(scaled, -kLargest, kLargest) + add, -kLargest, kLargest);
   }
 };

@@ -10,42 +10,78 @@ struct TopNSigma {
   static constexpr Stage kStage = Stage::top_n_sigma;
   float n;
 
+  // How many tokens there are, and the lowest logit. Patterns of bits are quicker to compare: that
+  // logit has the largest where any is negative, and otherwise the least.
   struct Extent {
+    static constexpr u32 kTurn = 0x00800000;  // takes -inf, the largest pattern, round to 0
+
     u32 count = 0;
-    u32 lowest = ~0U;
+    u32 least = ~0U;
+    u32 most_turned = 0;
 
     TD_FN void add(float logit) {
-      const u32 absent = logit > -kInfinity ? 0 : ~0U;
-      count += absent + 1;
-      lowest = lesser(lowest, ordered(logit) | absent);
+      count += logit > -kInfinity ? 1 : 0;
+      least = lesser(least, bits_as<u32>(logit));
+      most_turned = greater(most_turned, bits_as<u32>(logit) + kTurn);
     }
 
     template <class Team>
     TD_FN void join(Team& team) {
       count = static_cast<u32>(team.sum(count));
-      lowest = ~static_cast<u32>(team.max(~lowest));
+      least = ~static_cast<u32>(team.max(~least));
+      most_turned = static_cast<u32>(team.max(most_turned));
+    }
+
+    [[nodiscard]] TD_FN float lowest() const {
+      const u32 most = most_turned - kTurn;
+      return bits_as<float>(most >> 31 != 0 ? most : least);
     }
   };
 
-  // Sums distances from the top as shares of the whole range, so that they are integers even where
-  // a host masks with -3e38.
-  struct Spread {
-    float top;
-    double per_range;
-    Mass distances = 0;
-    Mass squares = 0;
+  // Sums distances from the top, and their squares, as whole units of about 2^-40 of the range, so
+  // that order cannot matter even where a host masks with -3e38. Adding a rounder leaves the units
+  // in a double's low bits. What else the sums gather, from it and from -inf, comes off at the end.
+  class Spread {
+   public:
+    TD_FN Spread(float top, float lowest) : top_(top), lowest_(lowest) {
+      constexpr u64 kExponent = u64{0x7FF} << 52;
+      const double bound = 2 * bits_as<double>(bits_as<u64>(top_ - lowest) & kExponent);
+      rounder_ = bound * 0x1p12;
+      square_rounder_ = bound * rounder_;
+    }
 
     TD_FN void add(float logit) {
-      const double distance = (double{top} - (logit > -kInfinity ? logit : top)) * per_range;
-      distances += to_mass(distance);
-      squares += to_mass(distance * distance);
+      const double distance = top_ - greater(logit, lowest_);
+      ++added_;
+      distances_ += bits_as<u64>(distance + rounder_);
+      squares_ += bits_as<u64>(distance * distance + square_rounder_);
     }
 
     template <class Team>
     TD_FN void join(Team& team) {
-      distances = team.sum(distances);
-      squares = team.sum(squares);
+      added_ = static_cast<u32>(team.sum(added_));
+      distances_ = team.sum(distances_);
+      squares_ = team.sum(squares_);
     }
+
+    [[nodiscard]] TD_FN double variance(u32 count) const {
+      const auto mean_of = [=, absent = added_ - count](u64 sum, double rounder, double most) {
+        sum -= count * bits_as<u64>(rounder) + absent * bits_as<u64>(most + rounder);
+        return static_cast<double>(sum) * rounder * 0x1p-52 / count;
+      };
+      const double range = top_ - lowest_;
+      const double mean = mean_of(distances_, rounder_, range);
+      return greater(mean_of(squares_, square_rounder_, range * range) - mean * mean, 0.0);
+    }
+
+   private:
+    double top_;
+    float lowest_;
+    u32 added_ = 0;
+    double rounder_ = 0;
+    double square_rounder_ = 0;
+    u64 distances_ = 0;
+    u64 squares_ = 0;
   };
 
   static std::optional<TopNSigma> make(Builder& builder) {
@@ -58,12 +94,9 @@ struct TopNSigma {
     float edge = kInfinity;
     if (row.top() < kInfinity) {
       const Extent extent = row.tally(Extent{});
-      const double range = double{row.top()} - from_ordered(extent.lowest);
-      if (range == 0) return;
-      const Spread spread = row.tally(Spread{row.top(), 1 / range});
-      const double mean = to_real(spread.distances) / extent.count;
-      const double variance = greater(to_real(spread.squares) / extent.count - mean * mean, 0.0);
-      edge = round_up(row.top() - n * (1 + kSlack) * range * sqrt(variance));
+      if (extent.lowest() == row.top()) return;
+      const double variance = row.tally(Spread(row.top(), extent.lowest())).variance(extent.count);
+      edge = round_up(row.top() - n * (1 + kSlack) * sqrt(variance));
     }
     row.keep_from(edge, 1);
   }

@@ -20,7 +20,7 @@ struct Typical {
   TD_FN void apply(Row& row, Step& /*step*/) const {
     const EntropyTally entropy = row.tally(EntropyTally{row.weigher()});
     const float depth = saturate(entropy.mean_depth() * kLn2 * row.temperature().value());
-    row.keep_nearest(-depth, mass_to_reach(p, entropy.mass), min_keep);
+    row.keep_nearest(-depth, p, entropy.mass, min_keep);
   }
 };
 

@@ -1,10 +1,12 @@
-// What history stages cost, counted and not timed.
+// What history stages cost, counted and not timed, and that what they skip does not matter.
 #include <gtest/gtest.h>
 
+#include <map>
 #include <vector>
 
 #include "api/sequence_impl.h"
 #include "engine/step.h"
+#include "support/random.h"
 
 namespace tokendraw {
 namespace {
@@ -93,6 +95,47 @@ TEST(Work, DryIsLinearOnPeriodicText) {
       const i64 work = most_dry_work(settings, 4096);
       EXPECT_LE(work, 8 * 4096);
       EXPECT_LE(most_dry_work(settings, 8192), 2 * work + 1024);
+    }
+  }
+}
+
+// Passing over a period's matches must keep their starts good for when the period breaks.
+TEST(Work, SkippedRepeatsHideNothing) {
+  constexpr i32 kLength = 1800;
+  for (int seed = 0; seed < 12; ++seed) {
+    test::Random random(seed);
+    const i32 shortest = random.between(1, 4);
+    const i32 most = shortest + random.pick({0, 5, 40});
+    const i32 window = random.pick({1200, kLength});
+    std::vector<Token> text = random.tokens(8, 3);
+    for (i32 period = 3; std::ssize(text) < kLength;) {
+      if (random.chance(0.02)) period = random.between(1, 7);
+      text.push_back(random.chance(0.02) ? random.below(3) : text[text.size() - period]);
+    }
+    const Buffer memory(sizeof(i32) * (kLength + 16));
+    std::fill_n(memory.data(), memory.size(), std::byte{0});
+    Arena arena(memory.data());
+    Repeats repeats;
+    repeats.place(arena, window);
+    SoloTeam team;
+    for (i32 end = 1400; end <= kLength; end += random.pick({0, 1, 1, 1, 1, 2})) {
+      const i32 begin = std::max(end - window, 0);
+      std::map<Token, i32> found;
+      std::map<Token, i32> expected;
+      const auto note = [&](auto& longest, i32 lag, i32 length) {
+        longest[text[end - lag]] = std::max(longest[text[end - lag]], std::min(length, most));
+        return length >= most;
+      };
+      repeats.find(team, text.data(), begin, end, shortest,
+                   [&](i32 lag, i32 length) { return note(found, lag, length); });
+      for (i32 lag = 1; lag < end - begin; ++lag) {
+        i32 length = 0;
+        while (length < std::min(most, end - begin - lag) &&
+               text[end - 1 - length] == text[end - 1 - length - lag])
+          ++length;
+        if (length >= shortest) note(expected, lag, length);
+      }
+      ASSERT_EQ(found, expected) << "seed " << seed << ", at " << end;
     }
   }
 }
