@@ -110,13 +110,15 @@ void run_requests(Report& report) {
 
 void run_llama_cpp_wide(Report& report) {
   const std::vector<std::string> columns{"Adapter", "Drop-in", "llama.cpp", "Times faster"};
-  report.table("arrays", "A step on llama.cpp's candidate array, on other inputs", columns);
+  report.table("arrays", "A step on llama.cpp's candidate array, on other inputs", columns,
+               Page::summary);
   run_steps(report, nullptr);
   const llama::Device cpu;
   report.table("backend-sampling", "The same with backend sampling on ggml's CPU device",
-               {"Adapter", "llama.cpp", "Times faster"});
+               {"Adapter", "llama.cpp", "Times faster"}, Page::summary);
   run_steps(report, &cpu);
-  report.table("chain-requests", "A new chain or a clone, its prompt and its first token", columns);
+  report.table("chain-requests", "A new chain or a clone, its prompt and its first token", columns,
+               Page::summary);
   run_requests(report);
 }
 
