@@ -85,7 +85,7 @@ void Device::join(i32 slot, const Sequence& sequence, Stream stream) {
   upload_words(arrays.breakers, request.breakers.get());
   runtime_->upload(slots_.table + slot, &made, sizeof(made), stream);
   evict(slot, stream);
-  const bool weighs = made.quick.scale_for_read() > 0;
+  const bool weighs = made.quick.read_scale > 0;
   resident(slot) = Resident{host.request, host.state.capacity, weighs, std::move(memory)};
   n_weighing_ += weighs ? 1 : 0;
 }

@@ -23,6 +23,8 @@ class Finds {
   TD_FN static Key* storage() { return Hw::shared().list + kListCapacity / 2; }
   TD_FN static Find at(i32 index) { return bits_as<Find>(storage()[index]); }
 
+  TD_FN static void set(i32 index, const Find& find) { storage()[index] = bits_as<Key>(find); }
+
   // Both go on counting when there is no more room.
   TD_FN static i32 n_open() { return static_cast<i32>(Hw::shared().head.n_open); }
   TD_FN static i32 count() { return static_cast<i32>(Hw::shared().head.n_found); }

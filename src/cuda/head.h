@@ -32,22 +32,22 @@ class QuickHead {
 
     const float bound = bound_from(Bins<Hw>::kth(most, k));
     Pass::open_from(bound, n_groups, own);
-    return collect(row, has_edits, bound);
+    return collect(row, has_edits, bound, Hw::kThreads);
   }
 
-  // Finds the open groups' tokens from the bound up.
-  TD_FN static Found collect(const RawRow& row, bool has_edits, float bound) {
-    if (Pass::n_open() > kMostFound) return {};
+  // Finds the open groups' tokens from the bound up, if there are at most `most`.
+  TD_FN static Found collect(const RawRow& row, bool has_edits, float bound, i32 most) {
+ if (Pass::n_open() > most) return {};
     Pass::collect(row, has_edits, [=](i32 /*group*/) { return bound; });
-    return found_from(bound);
+    return found_from(bound, most);
   }
 
-  TD_FN static Found found_from(float bound) {
+  TD_FN static Found found_from(float bound, i32 most) {
     const i32 count = Pass::count();
-    return {count <= kMostFound ? count : 0, from_ordered(Hw::shared().head.top), bound};
+    return {count <= most ? count : 0, from_ordered(Hw::shared().head.top), bound};
   }
 
-  // This thread's token of those found, or 0.
+  // This thread's token of those found, or 0. Here and in rank, they are at most a thread each.
   TD_FN static Key own_key(const Found& tokens) {
     const Find own = Pass::at(Hw::thread());
     return Hw::thread() < tokens.count ? make_key(own.logit, own.id) : 0;
@@ -106,15 +106,8 @@ class QuickHead {
  private:
   using Pass = Finds<Hw>;
 
-  static constexpr i32 kMostFound = Hw::kThreads;  // a thread each
+  
 
-  TD_FN static float rough_quotient(float a, float b) {
-#ifdef __CUDA_ARCH__
-    return __fdividef(a, b);
-#else
-    return a / b;
-#endif
-  }
 };
 
 }  // namespace tokendraw::cuda

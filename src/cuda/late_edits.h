@@ -11,12 +11,17 @@ template <class Hw>
 TD_FN void prefetch_history() {
   constexpr i32 kLine = 128 / sizeof(Token);
   const SequenceState& state = Hw::shared().slot.state;
-  const i32 length = state.history.length;
+  const Token* newest = state.history.tokens + state.history.length;
   BlockTeam<Hw>::each(ceil_div(state.n_searched(), kLine),
-                      [=, tokens = state.history.tokens](i32 i) {
-                        Hw::prefetch(tokens + (length - 1 - i * kLine));
-                      });
+                      [=](i32 i) { Hw::prefetch(newest - 1 - i * kLine); });
   if (const i32* breakers = Hw::shared().step.breakers.words()) Hw::prefetch(breakers);
+}
+
+// Starts the miss for a token's count.
+template <class Hw>
+TD_FN void prefetch_count(Token token) {
+  const TokenTable& counts = Hw::shared().slot.state.counts.table();
+  if (token != kNoToken && counts.size() > 0) Hw::prefetch(counts.home_of(token));
 }
 
 template <class Hw>
@@ -24,30 +29,24 @@ class LateEdits {
  public:
   using Found = typename QuickHead<Hw>::Found;
 
-  // What QuickHead::find would give after the edits.
-  TD_OUTLINE static Found find(RawRow row, bool has_edits) {
+  // Turns what QuickHead::find gave before the edits into what it would give after them.
+  TD_FN static Found refine(const RawRow& row, bool has_edits, Found net) {
     const QuickPlan& plan = Hw::shared().slot.quick;
-    prefetch_history<Hw>();
-    const i32 with_spare = plan.has_top_k ? lesser(2 * plan.head + 16, 104) : 64;
-    Found net = QuickHead<Hw>::find(row, has_edits, with_spare, [](float bound) { return bound; });
-    // If the edits take too many below the net, a second is cast as low as the first one shows.
+    const float first_top = net.top;
     float reached = -kLargest;
+    TD_NO_UNROLL
     while (net.count > 0) {
-      const i32 index = Bins<Hw>::first_group();
-      const Find own =
-          edited(index < net.count ? Finds<Hw>::at(index) : Find{kNoToken, -kInfinity});
+      const float own = edit_all(net.count);
       Finds<Hw>::restart();
-      const float most = Bins<Hw>::fill(greater(own.logit, -kLargest));
+      const float most = Bins<Hw>::fill(own);
       Hw::barrier();
       reached = greater(reached, Bins<Hw>::kth(most, plan.head));
       const float bound = plan.head_bound(reached);
-      if (bound >= net.bound) {
-        if (own.logit >= bound) Finds<Hw>::add(own);
-        Hw::barrier();
-        return QuickHead<Hw>::found_from(bound);
-      }
-      Finds<Hw>::open_from(bound, group_of(row.n_vocab + kGroupSize - 1));
-      net = QuickHead<Hw>::collect(row, has_edits, bound);
+      if (bound >= net.bound) return keep_from(bound, net.count);
+      // The edits took too many below the net. The bound is safe but can be far too low, so the
+      // next net goes only deep enough for a few times the tokens.
+      const float deeper = net.bound - (first_top - net.bound) / 5;
+      net = cast(row, has_edits, deeper < net.bound && deeper > bound ? deeper : bound);
     }
     return {};
   }
@@ -63,11 +62,44 @@ class LateEdits {
     TD_FN u32& chain_of(Token token) { return first[token & (Hw::kThreads - 1)]; }
   };
 
+  TD_OUTLINE static Found cast(RawRow row, bool has_edits, float bound) {
+    Finds<Hw>::open_from(bound, group_of(row.n_vocab + kGroupSize - 1));
+    return QuickHead<Hw>::collect(row, has_edits, bound, Finds<Hw>::kCapacity);
+  }
+
+  // This thread's share of the finds from `base`, in the order that deals them into Bins.
+  TD_FN static Find own_find(i32 base, i32 count) {
+    const i32 index = base + Bins<Hw>::first_group();
+    return index < count ? Finds<Hw>::at(index) : Find{kNoToken, -kInfinity};
+  }
+
+  // Returns the largest logit of this thread's share.
+  TD_FN static float edit_all(i32 count) {
+    float most = -kLargest;
+    TD_NO_UNROLL
+    for (i32 base = 0; base < count; base += Hw::kThreads) {
+      const Find own = edited(own_find(base, count));
+      if (own.id != kNoToken) Finds<Hw>::set(base + Bins<Hw>::first_group(), own);
+      most = greater(most, own.logit);
+    }
+    return most;
+  }
+
+  TD_FN static Found keep_from(float bound, i32 count) {
+    TD_NO_UNROLL
+    for (i32 base = 0; base < count; base += Hw::kThreads) {
+      const Find own = own_find(base, count);
+      Hw::barrier();
+      if (own.logit >= bound) Finds<Hw>::add(own);
+    }
+    Hw::barrier();
+    return QuickHead<Hw>::found_from(bound, Hw::kThreads);
+  }
+
   TD_FN static Find edited(Find own) {
     Shared& shared = Hw::shared();
     const Program& program = shared.slot.program;
-    const TokenTable& counts = shared.slot.state.counts.table();
-    if (own.id != kNoToken && counts.size() > 0) Hw::prefetch(counts.home_of(own.id));
+    prefetch_count<Hw>(own.id);
     TD_NO_UNROLL
     for (i32 i = shared.slot.quick.early_edits; i < program.edits_end; ++i) {
       program.stages[i].visit<QuickPlan::LateStages>(

@@ -41,7 +41,7 @@ struct alignas(16) Slot {
 struct alignas(8) Route {
   Status status;
   QuickPlan::Way way;
-  std::uint8_t head;
+  std::uint8_t net;
   bool has_edits;  // in the row, before the quick way
   bool accepts;
 };
@@ -73,6 +73,7 @@ struct alignas(Arena::kAlignment) Shared {
   Task task;
   Step step;
   Route route;
+  Slot* stored;
   Token* token_out;
   Draw* draw_out;
   u64 partial[32];  // a warp each
@@ -157,8 +158,7 @@ struct StepLaunch {
 
   [[nodiscard]] TD_FN Order order(i32 index) const {
     if (orders != nullptr) return orders[index];
-    return {row_slots != nullptr ? row_slots[index] : index, index, index,
-            proposes ? &proposal : nullptr};
+    return {row_slots != nullptr ? row_slots[index] : index, index, index, nullptr};
   }
 };
 

@@ -60,28 +60,41 @@ TD_FN RawOctet load_whole(const RawRow& row, DType type, i32 octet) {
   return {load_quad(quads), type == DType::f32 ? load_quad(quads + 1) : Quad{}, 0xFF};
 }
 
-// An octet that is negative or past the row allows no token.
-TD_FN RawOctet load_octet(const RawRow& row, DType type, i32 octet) {
+// A logit at a time, for an octet of which `present` are in the row.
+TD_FN RawOctet load_parts(const void* data, DType type, i32 octet, i32 present) {
   RawOctet raw{};
-  const i32 present = row.n_vocab - octet * kOctet;
-  if (octet < 0 || present <= 0) return raw;
-  const u32 allowed =
-      row.mask == nullptr ? 0xFF : reinterpret_cast<const std::uint8_t*>(row.mask)[octet];
-  if (present >= kOctet && row.is_aligned()) {
-    raw = load_whole(row, type, octet);
-    raw.allowed = allowed;
-    return raw;
-  }
   TD_UNROLL
   for (i32 i = 0; i < kOctet; ++i) {
     const i32 id = octet * kOctet + lesser(i, present - 1);
     if (type == DType::f32) {
-      (i < 4 ? raw.low : raw.high).words[i % 4] = static_cast<const u32*>(row.data)[id];
+      (i < 4 ? raw.low : raw.high).words[i % 4] = static_cast<const u32*>(data)[id];
     } else {
-      raw.low.words[i / 2] |= u32{static_cast<const u16*>(row.data)[id]} << (i % 2 * 16);
+      raw.low.words[i / 2] |= u32{static_cast<const u16*>(data)[id]} << (i % 2 * 16);
     }
   }
-  raw.allowed = allowed & ((1U << lesser(present, i32{kOctet})) - 1);
+  return raw;
+}
+
+TD_OUTLINE inline RawOctet load_parts_outlined(const void* data, DType type, i32 octet, i32 present) {
+  return load_parts(data, type, octet, present);
+}
+
+// An octet that is negative or past the row allows no token. Only the read of the row keeps the
+// code for unaligned rows in line: it is long, and a step waits for its instructions to be fetched.
+template <bool kInLine = false>
+TD_FN RawOctet load_octet(const RawRow& row, DType type, i32 octet) {
+  const i32 present = lesser(row.n_vocab - octet * kOctet, i32{kOctet});
+  if (octet < 0 || present <= 0) return {};
+  const u32 allowed =
+      row.mask == nullptr ? 0xFF : reinterpret_cast<const std::uint8_t*>(row.mask)[octet];
+  RawOctet raw;
+  if (present == kOctet && row.is_aligned()) {
+    raw = load_whole(row, type, octet);
+  } else {
+    raw = kInLine ? load_parts(row.data, type, octet, present)
+                  : load_parts_outlined(row.data, type, octet, present);
+  }
+  raw.allowed = allowed & ((1U << present) - 1);
   return raw;
 }
 
@@ -138,10 +151,11 @@ TD_FN void with_reader(const RawRow& row, bool has_edits, const Source& source, 
     use([&](i32 index) { return load_whole(row, kType, index); },
         [](i32 /*index*/, const RawOctet& raw) { return widened<kType>(raw); });
   };
-  if (row.is_plain() && member_of(row.n_vocab) == 0 && !has_edits) {
-    if (row.type == DType::bf16) use_plain.template operator()<DType::bf16>();
-    if (row.type == DType::f32) use_plain.template operator()<DType::f32>();
-    if (row.type == DType::f16) use_plain.template operator()<DType::f16>();
+  const bool is_plain = row.is_plain() && member_of(row.n_vocab) == 0 && !has_edits;
+  if (is_plain && row.type == DType::bf16) {
+    use_plain.template operator()<DType::bf16>();
+  } else if (is_plain && row.type == DType::f32) {
+    use_plain.template operator()<DType::f32>();
   } else {
     use([&](i32 index) { return load_octet(row, row.type, index); },
         [&](i32 index, const RawOctet& raw) {
@@ -164,6 +178,15 @@ TD_FN float max_or_nan(float a, float b) {
   return a;
 #else
   return is_nan(b) ? b : greater(a, b);
+#endif
+}
+
+// Within 2^-21 of itself where b is below 2^126.
+TD_FN float rough_quotient(float a, float b) {
+#ifdef __CUDA_ARCH__
+  return __fdividef(a, b);
+#else
+  return a / b;
 #endif
 }
 

@@ -38,20 +38,29 @@ bool lowers_late(const Instruction& instruction) {
   return lowers;
 }
 
+// Penalties lower most of a head, and DRY only a few tokens.
+i32 spare_for(const QuickPlan& plan, const Program& program) {
+  if (plan.way != QuickPlan::Way::late_edits) return 0;
+  if (!plan.has_top_k) return 60;
+  i32 spare = 8;
+  for (i32 i = plan.early_edits; i < program.edits_end; ++i) {
+    program.stages[i].visit<StageList<Penalties>>([&](const auto&) { spare = lesser(8 + plan.head, 104 - plan.head); });
+  }
+  return spare;
+}
+
 template <class S>
 bool has_floor(const QuickPlan::Cut<S>& cut) {
   return cut.is_on && cut.stage.min_keep > 1;
 }
 
-// For a request with neither a top_k nor a min_p before its top_p.
-QuickPlan as_race(QuickPlan plan) {
-  // Below this, a difference of logits that overflows could still have weight.
-  constexpr float kLeastScale = 0x1p-60F;
-  plan.way = QuickPlan::Way::race;
-  plan.weighing_scale = (plan.top_p.is_on ? plan.top_p.temperature : plan.temperature).scale();
-  const bool fits = !has_floor(plan.top_p) && !has_floor(plan.late_min_p) &&
-                    lesser(plan.weighing_scale, plan.temperature.scale()) >= kLeastScale;
-  return fits ? plan : QuickPlan{};
+float weighing_scale_of(const QuickPlan& plan) {
+  // Far beyond these, the rough arithmetic overflows where the exact does not.
+  const auto is_moderate = [](float scale) { return scale >= 0x1p-60F && scale <= 0x1p60F; };
+  const float scale = (plan.top_p.is_on ? plan.top_p.temperature : plan.temperature).scale();
+  const bool cuts_fit = !plan.has_top_k && !(plan.top_p.is_on && plan.early_min_p.is_on) &&
+                        !has_floor(plan.top_p) && !has_floor(plan.late_min_p);
+  return cuts_fit && is_moderate(scale) && is_moderate(plan.temperature.scale()) ? scale : 0;
 }
 
 }  // namespace
@@ -65,15 +74,19 @@ QuickPlan QuickPlan::of(const Program& program) {
     }
     if (!fits) return {};
   }
-  if (!plan.has_top_k) {
-    plan.head = 1;
-    if (!plan.early_min_p.is_on) return as_race(plan);
-    if (has_floor(plan.early_min_p)) return {};
+  plan.weighing_scale = weighing_scale_of(plan);
+  if (!plan.has_top_k && !plan.early_min_p.is_on) {
+    plan.way = plan.weighing_scale > 0 ? Way::race : Way::none;
+    plan.read_scale = plan.early_edits == 0 ? plan.weighing_scale : 0;
+    return plan;
   }
+  if (!plan.has_top_k && has_floor(plan.early_min_p)) return {};
+  if (!plan.has_top_k) plan.head = 1;
   if (plan.head > kMostQuickHead) return {};
   while (plan.early_edits > 0 && lowers_late(program.stages[plan.early_edits - 1]))
     --plan.early_edits;
   plan.way = plan.early_edits < program.edits_end ? Way::late_edits : Way::head;
+  plan.net = plan.head + spare_for(plan, program);
   return plan;
 }
 

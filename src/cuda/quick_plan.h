@@ -23,7 +23,9 @@ struct QuickPlan {
   Way way = Way::none;
   i32 early_edits = 0;       // how many stages edit the row itself
   i32 head = 0;              // top_k, or 1 where min_p sets the bound
-  float weighing_scale = 0;  // for the race alone: top_p's, or else the draw's
+  i32 net = 0;  // the tokens to find at first: the head, and some to spare for late edits
+  float weighing_scale = 0;  // top_p's, or else the draw's; 0 where there can be no race
+  float read_scale = 0;  // the same, where no edit keeps the read from weighing the row
   bool has_top_k = false;
   Cut<MinP> early_min_p;
   Cut<TopP> top_p;
@@ -31,9 +33,6 @@ struct QuickPlan {
   Temperature temperature;  // of the draw
 
   static QuickPlan of(const Program& program);
-
-  // The scale at which the read should weigh the row, or 0.
-  [[nodiscard]] TD_FN float scale_for_read() const { return early_edits == 0 ? weighing_scale : 0; }
 
   // The least logit that the cuts can keep, given one that `head` tokens reach.
   [[nodiscard]] TD_FN float head_bound(float reached) const {

@@ -12,21 +12,11 @@ namespace tokendraw::cuda {
 template <class Hw>
 class QuickRace {
  public:
-  // kNoToken where run_step has to decide. With no masses from the read, it weighs the row itself.
-  TD_OUTLINE static Token run(RawRow row, bool has_edits, const RoughMass* masses, i32 n_masses) {
-    const QuickPlan& plan = Hw::shared().slot.quick;
-    QuickRace race{row, has_edits};
-    RoughMass& all = race.all_;
-    if (n_masses > 0) {
-      all = total_of<Hw>(masses, n_masses, plan.weighing_scale);
-    } else {
-      all.top = Passes<Hw>::largest_maximum();
-      if (fabsf(all.top) < kInfinity) all.sum = race.mass_from(kAnyLive);
-    }
-    if (!(all.top < kInfinity && all.sum > 0.5F)) return kNoToken;
-    const float least =
-        plan.late_min_p.is_on ? QuickPlan::least_logit(plan.late_min_p, all.top) : -kLargest;
-    return least <= all.top ? race.winner_from(floor_at(least)) : kNoToken;
+  // kNoToken where it gives up. With no masses from the read, it weighs the row itself.
+  TD_FN static Token run(const RawRow& row, bool has_edits, const RoughMass* masses, i32 n_masses) {
+    const float scale = Hw::shared().slot.quick.weighing_scale;
+    const RoughMass all = n_masses > 0 ? total_of<Hw>(masses, n_masses, scale) : weigh(row, has_edits);
+    return QuickRace(row, has_edits, all).winner();
   }
 
  private:
@@ -41,10 +31,18 @@ class QuickRace {
     Key key;
   };
 
-  TD_FN QuickRace(const RawRow& row, bool has_edits) : row_(row), has_edits_(has_edits) {}
+  TD_FN QuickRace(const RawRow& row, bool has_edits, RoughMass all) : row_(row), has_edits_(has_edits), all_(all) {}
 
   TD_FN static Entrant* entrants() { return reinterpret_cast<Entrant*>(Hw::shared().list); }
   [[nodiscard]] TD_FN i32 n_groups() const { return group_of(row_.n_vocab + kGroupSize - 1); }
+
+  [[nodiscard]] TD_FN Token winner() const {
+    if (!(all_.top < kInfinity && all_.sum > 0.5F)) return kNoToken;
+    const QuickPlan& plan = Hw::shared().slot.quick;
+    const auto& min_p = plan.top_p.is_on ? plan.late_min_p : plan.early_min_p;
+    const float least = min_p.is_on ? QuickPlan::least_logit(min_p, all_.top) : -kLargest;
+    return least <= all_.top ? winner_from(floor_at(least)) : kNoToken;
+  }
 
   // Every warp holds the entrants, one to a lane, and comes to the same verdicts.
   [[nodiscard]] TD_FN Token winner_from(Key floor) const {
@@ -73,6 +71,7 @@ class QuickRace {
     const Noise noise = shared.step.noise;
     const Weigher weigher(all_.top, shared.slot.quick.temperature);
     const float least_mark = least_mark_within(reach);
+    const float per_exponent = rough_quotient(1, shared.slot.quick.temperature.scale());
     float* bounds = shared.source.marks;
     Pass::restart();
     BlockTeam<Hw>::each(ceil_div(n_groups(), i32{Pass::kRun}), [&](i32 run) {
@@ -85,8 +84,7 @@ class QuickRace {
       for (i32 j = 0; j < Pass::kRun; ++j) {
         const float least_noise =
             Noise::least_bound(static_cast<u32>(leading >> (16 * j)) & 0xFFFF);
-        const float bound =
-            greater(logit_of(floor), weigher.logit_at(least_mark + rough_log2(least_noise)));
+        const float bound = greater(logit_of(floor), all_.top + (least_mark + rough_log2(least_noise)) * per_exponent);
         bounds[first + j] = bound;
         opens[j] = (first + j < n_groups()) & (Pass::maxima()[first + j] >= bound);
       }
@@ -120,23 +118,38 @@ class QuickRace {
     return before == 0 ? 1 : p - before / all_.sum;
   }
 
-  [[nodiscard]] TD_FN float mass_from(Key floor) const {
-    return weigh(row_, has_edits_, n_groups(), floor, all_.top);
+  TD_OUTLINE static RoughMass weigh(RawRow row, bool has_edits) {
+    const float top = Passes<Hw>::largest_maximum();
+    if (!(fabsf(top) < kInfinity)) return {};
+    const QuickRace race(row, has_edits, {top, 0});
+    return {top, Hw::shared().slot.quick.top_p.is_on ? race.mass_from(kAnyLive) : race.guessed_mass()};
+  }
+
+  // Good enough to choose a reach: twice what the groups' maxima weigh.
+  [[nodiscard]] TD_FN float guessed_mass() const {
+    const float scale = Hw::shared().slot.quick.weighing_scale;
+    return 2 * block_sum(BlockTeam<Hw>::fold(n_groups(), 0.0F, [&](float& sum, i32 group) {
+      sum += close_weight(Pass::maxima()[group], all_.top, scale);
+    }));
+  }
+
+  TD_FN static float block_sum(float own) {
+    constexpr float kUnit = 0x1p36F;
+    return static_cast<float>(BlockTeam<Hw>::sum(static_cast<u64>(own * kUnit))) / kUnit;
   }
 
   // NaN where too many groups would have to be opened.
-  TD_OUTLINE static float weigh(RawRow row, bool has_edits, i32 n_groups, Key floor, float top) {
-    constexpr float kUnit = 0x1p36F;
-    const float scale = Hw::shared().slot.quick.weighing_scale;
+  [[nodiscard]] TD_FN float mass_from(Key floor) const {
+ const float scale = Hw::shared().slot.quick.weighing_scale;
     Pass::restart();
-    Pass::open_from(logit_of(floor), n_groups);
+    Pass::open_from(logit_of(floor), n_groups());
     if (Pass::n_open() > kOpenCapacity) return kUnknownMaximum;
     float sum = 0;
-    Pass::each_octet(row, has_edits, [&](i32 index, Octet octet) {
+    Pass::each_octet(row_, has_edits_, [&](i32 index, Octet octet) {
       apply_floor(octet, index, floor);
-      sum += close_weight(octet, top, scale);
+      sum += close_weight(octet, all_.top, scale);
     });
-    return static_cast<float>(BlockTeam<Hw>::sum(static_cast<u64>(sum * kUnit))) / kUnit;
+    return block_sum(sum);
   }
 
   RawRow row_;

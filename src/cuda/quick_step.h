@@ -64,34 +64,24 @@ TD_OUTLINE void apply_early_edits() {
   once(row.team(), [&] { shared.task.first_stage = count; });
 }
 
-// Returns false where run_step must go on. Otherwise the first warp has the token.
+// Cuts the head and draws. Like every quick way it returns kNoToken where it gives up. Otherwise
+// the first warp has the token.
 template <class Hw>
-TD_FN bool quick_step(const RawRow& row, const Route& route, const RoughMass* masses, i32 n_masses,
-                      Token& token) {
+TD_FN Token draw_from(const typename QuickHead<Hw>::Found& found) {
   static_assert(kMostQuickHead == 2 * kWarpSize && kMostQuickHead + kWarpSize <= Hw::kThreads);
   Shared& shared = Hw::shared();
   const QuickPlan& plan = shared.slot.quick;
-  if (route.has_edits) apply_early_edits<Hw>();
-  if (route.way == QuickPlan::Way::race) {
-    token = QuickRace<Hw>::run(row, route.has_edits, masses, n_masses);
-    return token != kNoToken;
-  }
-  const auto found = route.way == QuickPlan::Way::late_edits
-                         ? LateEdits<Hw>::find(row, route.has_edits)
-                         : QuickHead<Hw>::find(row, route.has_edits, route.head,
-                                               [&](float bound) { return plan.head_bound(bound); });
-  if (found.count == 0) return false;
+  if (found.count == 0) return kNoToken;
   const auto ticket_of = [&](Key key) {
     const float weight = Weigher(found.top, plan.temperature).weight(logit_of(key));
     return ticket(shared.step.noise.token(id_of(key)), weight, id_of(key));
   };
   if (!plan.has_top_k && !plan.top_p.is_on) {
     const Key key = QuickHead<Hw>::own_key(found);
-    token = holder_of(BlockTeam<Hw>::max(key != 0 ? ticket_of(key) : 0));
-    return true;
+    return holder_of(BlockTeam<Hw>::max(key != 0 ? ticket_of(key) : 0));
   }
-  if (!plan.has_top_k && found.count > kMostQuickHead) return false;
-  const i32 listed = plan.has_top_k ? lesser(found.count, i32{route.head}) : found.count;
+  if (!plan.has_top_k && found.count > kMostQuickHead) return kNoToken;
+  const i32 listed = plan.has_top_k ? lesser(found.count, plan.head) : found.count;
   QuickHead<Hw>::rank(found, listed);
 
   // The first warp cuts while the next two run the race for the whole head.
@@ -107,12 +97,29 @@ TD_FN bool quick_step(const RawRow& row, const Route& route, const RoughMass* ma
     shared.head.tickets[i] = ticket_of(shared.list[i]);
   }
   Hw::barrier();
-  if (const i32 i = Hw::thread(); i < kWarpSize) {
-    const u64* tickets = shared.head.tickets;
-    token = holder_of(WarpTeam<Hw>::max(
-        greater(i < kept ? tickets[i] : 0, i + kWarpSize < kept ? tickets[i + kWarpSize] : 0)));
+  const i32 i = Hw::thread();
+  if (i >= kWarpSize) return 0;
+  const u64* tickets = shared.head.tickets;
+  return holder_of(WarpTeam<Hw>::max(
+      greater(i < kept ? tickets[i] : 0, i + kWarpSize < kept ? tickets[i + kWarpSize] : 0)));
+}
+
+template <class Hw>
+TD_FN Token draw_from_head(const RawRow& row, const Route& route) {
+  Shared& shared = Hw::shared();
+  const bool edits_late = route.way == QuickPlan::Way::late_edits;
+  Token newest = kNoToken;
+  if (edits_late) {
+    const History& history = shared.slot.state.history;
+    prefetch_history<Hw>();
+    if (history.length > 0) newest = history.tokens[history.length - 1];
   }
-  return true;
+  auto found = QuickHead<Hw>::find(row, route.has_edits, route.net, [&](float bound) {
+    if (edits_late) prefetch_count<Hw>(newest);
+    return edits_late ? bound : shared.slot.quick.head_bound(bound);
+  });
+  if (edits_late) found = LateEdits<Hw>::refine(row, route.has_edits, found);
+  return draw_from<Hw>(found);
 }
 
 }  // namespace tokendraw::cuda

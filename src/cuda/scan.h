@@ -47,8 +47,7 @@ TD_FN float* scan_with(Reader reader, i32 begin, i32 end, WhileLoading while_loa
     for (i32 layer = 0; layer < kLayers; ++layer) {
       if (base + layer * Hw::kThreads >= end) break;
       float parts[kOctetsInGroup];
-      TD_UNROLL
-      for (i32 i = 0; i < kOctetsInGroup; ++i) parts[i] = reader.maximum(raw[layer][i]);
+      reader.maxima(raw[layer], parts);
       const float most = own_maximum<Hw>(parts);
       const i32 group = base + layer * Hw::kThreads + lane * kAcross + column;
       if (group < end) maxima[group] = most;
@@ -67,27 +66,40 @@ struct FloatReader {
     return {load_quad(at), load_quad(at + kOctetsInGroup), 0};
   }
 
-  TD_FN static float maximum(const RawOctet& raw) {
-    return maximum_of(widened<DType::f32>(raw).logits);
+  TD_FN static void maxima(const RawOctet (&raw)[kOctetsInGroup], float (&parts)[kOctetsInGroup]) {
+    TD_UNROLL
+    for (i32 i = 0; i < kOctetsInGroup; ++i) parts[i] = maximum_of(widened<DType::f32>(raw[i]).logits);
   }
 };
 
-template <DType kType>
 struct HalfReader {
   const Quad* quads;
+  DType type;
 
   [[nodiscard]] TD_FN Quad load(i32 group, i32 lane) const {
     return load_quad(quads + lane + i64{group} * kOctetsInGroup);
   }
 
+  TD_FN void maxima(const Quad (&raw)[kOctetsInGroup], float (&parts)[kOctetsInGroup]) const {
+    if (type == DType::bf16) {
+      TD_UNROLL
+      for (i32 i = 0; i < kOctetsInGroup; ++i) parts[i] = maximum<DType::bf16>(raw[i]);
+    } else {
+      TD_UNROLL
+      for (i32 i = 0; i < kOctetsInGroup; ++i) parts[i] = maximum<DType::f16>(raw[i]);
+    }
+  }
+
+  template <DType kType>
   TD_FN static float maximum(const Quad& quad) {
-    const u32 pair =
-        pairwise(pairwise(quad.words[0], quad.words[1]), pairwise(quad.words[2], quad.words[3]));
+    const u32 pair = pairwise<kType>(pairwise<kType>(quad.words[0], quad.words[1]),
+                                     pairwise<kType>(quad.words[2], quad.words[3]));
     return max_or_nan(widen(static_cast<u16>(pair), kType),
                       widen(static_cast<u16>(pair >> 16), kType));
   }
 
   // max_or_nan of both halves at once.
+  template <DType kType>
   TD_FN static u32 pairwise(u32 a, u32 b) {
 #ifdef __CUDA_ARCH__
     if (kType == DType::bf16) asm("max.NaN.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
@@ -108,13 +120,16 @@ struct AnyReader {
   RawRow row;
 
   [[nodiscard]] TD_FN RawOctet load(i32 group, i32 lane) const {
-    return load_octet(row, kType, group * kOctetsInGroup + lane);
+    return load_octet<true>(row, kType, group * kOctetsInGroup + lane);
   }
 
-  TD_FN static float maximum(const RawOctet& raw) {
-    Octet octet = widened<kType>(raw);
-    apply_mask(octet, raw.allowed);
-    return maximum_of(octet.logits);
+  TD_FN static void maxima(const RawOctet (&raw)[kOctetsInGroup], float (&parts)[kOctetsInGroup]) {
+    TD_UNROLL
+    for (i32 i = 0; i < kOctetsInGroup; ++i) {
+      Octet octet = widened<kType>(raw[i]);
+      apply_mask(octet, raw[i].allowed);
+      parts[i] = maximum_of(octet.logits);
+    }
   }
 };
 
@@ -134,14 +149,10 @@ TD_FN float* scan(const RawRow& row, i32 begin, i32 end, WhileLoading while_load
   const auto* quads = static_cast<const Quad*>(row.data);
 
   const i32 plain_end = row.is_plain() ? greater(lesser(row.n_vocab >> 6, end), begin) : begin;
-  float* maxima = nullptr;
-  if (row.type == DType::bf16) {
-    maxima = scan_with<Hw, 2>(HalfReader<DType::bf16>{quads}, begin, plain_end, while_loading);
-  } else if (row.type == DType::f32) {
-    maxima = scan_with<Hw, 1>(FloatReader{quads}, begin, plain_end, while_loading);
-  } else {
-    maxima = scan_with<Hw, 2>(HalfReader<DType::f16>{quads}, begin, plain_end, while_loading);
-  }
+  float* maxima =
+      row.type == DType::f32
+          ? scan_with<Hw, 1>(FloatReader{quads}, begin, plain_end, while_loading)
+          : scan_with<Hw, 2>(HalfReader{quads, row.type}, begin, plain_end, while_loading);
   if (plain_end < end) scan_any<Hw>(row, plain_end, end, maxima);
   return maxima;
 }

@@ -56,12 +56,15 @@ struct Threads {
   template <class Test, class Body>
   TD_FN static void each_where(i32 n, Test test, Body body) {
     constexpr i32 kRun = 16;
+    TD_NO_UNROLL
     for (i32 base = rank(); base < n; base += kRun * kSize) {
       u32 passed = 0;
-      TD_UNROLL
-      for (i32 j = 0; j < kRun; ++j) {
-        const i32 i = base + j * kSize;
-        passed |= test(lesser(i, n - 1)) & (i < n) ? 1U << j : 0;
+      if (base + (kRun - 1) * kSize < n) {
+        TD_UNROLL
+        for (i32 j = 0; j < kRun; ++j) passed |= test(base + j * kSize) ? 1U << j : 0;
+      } else {
+        TD_UNROLL_BY_8
+        for (i32 j = 0; base + j * kSize < n; ++j) passed |= test(base + j * kSize) ? 1U << j : 0;
       }
       for (; passed != 0; passed &= passed - 1) body(base + lowest_bit(passed) * kSize);
     }
