@@ -100,6 +100,7 @@ class EmulatedBlock {
   static u32 arrive(u32* at) { return fetch_add(at, 1); }
 
   static void prefetch(const void* /*global*/) {}
+  static void prefetch_near(const void* /*global*/) {}
 
   static void open_inbox(u32 n_quads) {
     if (part() == 0 && thread() == 0) running->n_quads = static_cast<int>(n_quads);

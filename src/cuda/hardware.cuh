@@ -73,6 +73,10 @@ struct Hardware {
     asm volatile("prefetch.global.L2 [%0];" : : "l"(__cvta_generic_to_global(global)));
   }
 
+  __device__ static void prefetch_near(const void* global) {
+    asm volatile("prefetch.global.L1 [%0];" : : "l"(__cvta_generic_to_global(global)));
+  }
+
   // The first block of a cluster gathers what the others send. Every thread of the cluster calls
   // open_inbox and later await_inboxes; then the others send, and the first awaits its mail. A full
   // cluster barrier would do, but its fence takes 0.6 microseconds. Clusters exist from sm_90 on.

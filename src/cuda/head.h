@@ -37,12 +37,8 @@ class QuickHead {
 
   // Finds the open groups' tokens from the bound up, if there are at most `most`.
   TD_FN static Found collect(const RawRow& row, bool has_edits, float bound, i32 most) {
- if (Pass::n_open() > most) return {};
+    if (Pass::n_open() > most) return {};
     Pass::collect(row, has_edits, [=](i32 /*group*/) { return bound; });
-    return found_from(bound, most);
-  }
-
-  TD_FN static Found found_from(float bound, i32 most) {
     const i32 count = Pass::count();
     return {count <= most ? count : 0, from_ordered(Hw::shared().head.top), bound};
   }
@@ -105,9 +101,6 @@ class QuickHead {
 
  private:
   using Pass = Finds<Hw>;
-
-  
-
 };
 
 }  // namespace tokendraw::cuda

@@ -38,44 +38,43 @@ TD_OUTLINE void whole_step() {
   conclude_step<Hw>(draw);
 }
 
-// Keeps the compiler from joining two tests of a value, which would let it reorder their branches.
-TD_FN float opaque(float value) {
+// A zero that the compiler cannot see through.
+TD_FN float opaque_zero() {
+  float zero = 0;
 #ifdef __CUDA_ARCH__
-  asm volatile("add.f32 %0, %0, 0f00000000;" : "+f"(value));
+  asm volatile("add.f32 %0, %0, %0;" : "+f"(zero));
 #endif
-  return value;
+  return zero;
 }
 
-// Code that lies far into the kernel runs at half the speed on its first pass, which is most of a
-// small batch's time. So the usual ways are in line, in the order of how usual they are.
+// A small batch spends much of its time fetching instructions, and more the further apart they lie.
+// So the quick ways are in line, with the most usual first.
 template <class Hw>
 TD_FN void run_block(const StepLaunch& launch) {
   using Way = QuickPlan::Way;
   const Order order = launch.order(launch.first_row + Hw::row());
   if (order.row < 0) return;
-  const RawRow row = row_of(launch, order.row);
-  const Share share = start_share<Hw>(launch, row);
-  const Slot* stored = launch.may_weigh ? launch.slots.at(order.slot) : nullptr;
-  const float scale = stored != nullptr ? stored->quick.read_scale : 0;
-
+  Share share = start_share<Hw>(launch, order);
   const Shared& shared = Hw::shared();
-  if (scale == 0) {
-    if (!read_row<Hw, false>(launch, order, share, scale)) return;
+  if (share.scale == 0) {
+    if (!read_row<Hw, false>(launch, share)) return;
     const Route route = shared.route;
     if (route.way != Way::none && route.has_edits) apply_early_edits<Hw>();
     if (route.way == Way::head || route.way == Way::late_edits) {
-      const Token token = draw_from_head<Hw>(row, route);
+      const Token token = draw_from_head<Hw>(RawRow::of(shared.source), route);
       if (token != kNoToken) return conclude_step<Hw>({Status::ok, token});
     }
+    // With a plain `else`, the compiler would put the other read first.
+    share = {.scale = opaque_zero()};
   }
-  const bool weighs = opaque(scale) > 0;
-  if (weighs && !read_row<Hw, true>(launch, order, share, scale)) return;
+  if (share.scale > 0 && !read_row<Hw, true>(launch, share)) return;
   // The race also takes over from a head that min_p leaves too long.
   if ((shared.route.way == Way::race || shared.route.way == Way::head) &&
       shared.slot.quick.weighing_scale > 0) {
-    const Token token = QuickRace<Hw>::run(
-        row, shared.route.has_edits, launch.layout.masses_after(Finds<Hw>::maxima()),
-        weighs ? launch.shape.parts * Hw::kThreads / kWarpSize : 0);
+    const Token token =
+        QuickRace<Hw>::run(RawRow::of(shared.source), shared.route.has_edits,
+                           launch.layout.masses_after(Finds<Hw>::maxima()),
+                           share.scale > 0 ? launch.shape.parts * Hw::kThreads / kWarpSize : 0);
     if (token != kNoToken) return conclude_step<Hw>({Status::ok, token});
   }
   whole_step<Hw>();

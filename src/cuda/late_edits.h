@@ -13,15 +13,15 @@ TD_FN void prefetch_history() {
   const SequenceState& state = Hw::shared().slot.state;
   const Token* newest = state.history.tokens + state.history.length;
   BlockTeam<Hw>::each(ceil_div(state.n_searched(), kLine),
-                      [=](i32 i) { Hw::prefetch(newest - 1 - i * kLine); });
-  if (const i32* breakers = Hw::shared().step.breakers.words()) Hw::prefetch(breakers);
+                      [=](i32 i) { Hw::prefetch_near(newest - 1 - i * kLine); });
+  if (const i32* breakers = Hw::shared().step.breakers.words()) Hw::prefetch_near(breakers);
 }
 
 // Starts the miss for a token's count.
 template <class Hw>
 TD_FN void prefetch_count(Token token) {
   const TokenTable& counts = Hw::shared().slot.state.counts.table();
-  if (token != kNoToken && counts.size() > 0) Hw::prefetch(counts.home_of(token));
+  if (token != kNoToken && counts.size() > 0) Hw::prefetch_near(counts.home_of(token));
 }
 
 template <class Hw>
@@ -32,21 +32,20 @@ class LateEdits {
   // Turns what QuickHead::find gave before the edits into what it would give after them.
   TD_FN static Found refine(const RawRow& row, bool has_edits, Found net) {
     const QuickPlan& plan = Hw::shared().slot.quick;
-    const float first_top = net.top;
-    float reached = -kLargest;
+    // A fifth of the net's depth again brings a few times the tokens.
+    float step = (net.top - net.bound) / 5;
     TD_NO_UNROLL
-    while (net.count > 0) {
-      const float own = edit_all(net.count);
-      Finds<Hw>::restart();
-      const float most = Bins<Hw>::fill(own);
-      Hw::barrier();
-      reached = greater(reached, Bins<Hw>::kth(most, plan.head));
-      const float bound = plan.head_bound(reached);
-      if (bound >= net.bound) return keep_from(bound, net.count);
-      // The edits took too many below the net. The bound is safe but can be far too low, so the
-      // next net goes only deep enough for a few times the tokens.
-      const float deeper = net.bound - (first_top - net.bound) / 5;
-      net = cast(row, has_edits, deeper < net.bound && deeper > bound ? deeper : bound);
+    for (; net.count > 0; step *= 3) {
+      const float top = from_ordered(BlockTeam<Hw>::max(ordered(edit_all(net.count))));
+      float bound = plan.has_top_k ? net.bound : plan.head_bound(top);
+      if (bound >= net.bound) {
+        const i32 count = keep_from(bound, net.count);
+        if (count > Hw::kThreads) break;
+        if (count >= plan.head || bound == -kLargest) return {count, top, bound};
+        // The edits took too many below the net.
+        bound = bound - step < bound ? greater(bound - step, -kLargest) : -kLargest;
+      }
+      net = cast(row, has_edits, bound);
     }
     return {};
   }
@@ -63,13 +62,14 @@ class LateEdits {
   };
 
   TD_OUTLINE static Found cast(RawRow row, bool has_edits, float bound) {
+    Finds<Hw>::restart();
     Finds<Hw>::open_from(bound, group_of(row.n_vocab + kGroupSize - 1));
     return QuickHead<Hw>::collect(row, has_edits, bound, Finds<Hw>::kCapacity);
   }
 
-  // This thread's share of the finds from `base`, in the order that deals them into Bins.
+  // This thread's share of the finds from `base`.
   TD_FN static Find own_find(i32 base, i32 count) {
-    const i32 index = base + Bins<Hw>::first_group();
+    const i32 index = base + Hw::thread();
     return index < count ? Finds<Hw>::at(index) : Find{kNoToken, -kInfinity};
   }
 
@@ -79,13 +79,15 @@ class LateEdits {
     TD_NO_UNROLL
     for (i32 base = 0; base < count; base += Hw::kThreads) {
       const Find own = edited(own_find(base, count));
-      if (own.id != kNoToken) Finds<Hw>::set(base + Bins<Hw>::first_group(), own);
+      if (own.id != kNoToken) Finds<Hw>::set(base + Hw::thread(), own);
       most = greater(most, own.logit);
     }
     return most;
   }
 
-  TD_FN static Found keep_from(float bound, i32 count) {
+  // Returns how many stay.
+  TD_FN static i32 keep_from(float bound, i32 count) {
+    if (Hw::thread() == 0) Hw::shared().head.clear();
     TD_NO_UNROLL
     for (i32 base = 0; base < count; base += Hw::kThreads) {
       const Find own = own_find(base, count);
@@ -93,7 +95,7 @@ class LateEdits {
       if (own.logit >= bound) Finds<Hw>::add(own);
     }
     Hw::barrier();
-    return QuickHead<Hw>::found_from(bound, Hw::kThreads);
+    return Finds<Hw>::count();
   }
 
   TD_FN static Find edited(Find own) {

@@ -75,7 +75,8 @@ TD_FN RawOctet load_parts(const void* data, DType type, i32 octet, i32 present) 
   return raw;
 }
 
-TD_OUTLINE inline RawOctet load_parts_outlined(const void* data, DType type, i32 octet, i32 present) {
+TD_OUTLINE inline RawOctet load_parts_outlined(const void* data, DType type, i32 octet,
+                                               i32 present) {
   return load_parts(data, type, octet, present);
 }
 

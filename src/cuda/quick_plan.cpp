@@ -44,7 +44,8 @@ i32 spare_for(const QuickPlan& plan, const Program& program) {
   if (!plan.has_top_k) return 60;
   i32 spare = 8;
   for (i32 i = plan.early_edits; i < program.edits_end; ++i) {
-    program.stages[i].visit<StageList<Penalties>>([&](const auto&) { spare = lesser(8 + plan.head, 104 - plan.head); });
+    program.stages[i].visit<StageList<Penalties>>(
+        [&](const auto&) { spare = lesser(8 + plan.head, 104 - plan.head); });
   }
   return spare;
 }

@@ -21,11 +21,11 @@ struct QuickPlan {
   using LateStages = StageList<Penalties, Dry>;
 
   Way way = Way::none;
-  i32 early_edits = 0;       // how many stages edit the row itself
-  i32 head = 0;              // top_k, or 1 where min_p sets the bound
-  i32 net = 0;  // the tokens to find at first: the head, and some to spare for late edits
+  i32 early_edits = 0;  // how many stages edit the row itself
+  i32 head = 0;         // top_k, or 1 where min_p sets the bound
+  i32 net = 0;          // the tokens to find at first: the head, and some to spare for late edits
   float weighing_scale = 0;  // top_p's, or else the draw's; 0 where there can be no race
-  float read_scale = 0;  // the same, where no edit keeps the read from weighing the row
+  float read_scale = 0;      // the same, where no edit keeps the read from weighing the row
   bool has_top_k = false;
   Cut<MinP> early_min_p;
   Cut<TopP> top_p;

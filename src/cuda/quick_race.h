@@ -15,7 +15,8 @@ class QuickRace {
   // kNoToken where it gives up. With no masses from the read, it weighs the row itself.
   TD_FN static Token run(const RawRow& row, bool has_edits, const RoughMass* masses, i32 n_masses) {
     const float scale = Hw::shared().slot.quick.weighing_scale;
-    const RoughMass all = n_masses > 0 ? total_of<Hw>(masses, n_masses, scale) : weigh(row, has_edits);
+    const RoughMass all =
+        n_masses > 0 ? total_of<Hw>(masses, n_masses, scale) : weigh(row, has_edits);
     return QuickRace(row, has_edits, all).winner();
   }
 
@@ -31,7 +32,8 @@ class QuickRace {
     Key key;
   };
 
-  TD_FN QuickRace(const RawRow& row, bool has_edits, RoughMass all) : row_(row), has_edits_(has_edits), all_(all) {}
+  TD_FN QuickRace(const RawRow& row, bool has_edits, RoughMass all)
+      : row_(row), has_edits_(has_edits), all_(all) {}
 
   TD_FN static Entrant* entrants() { return reinterpret_cast<Entrant*>(Hw::shared().list); }
   [[nodiscard]] TD_FN i32 n_groups() const { return group_of(row_.n_vocab + kGroupSize - 1); }
@@ -84,7 +86,8 @@ class QuickRace {
       for (i32 j = 0; j < Pass::kRun; ++j) {
         const float least_noise =
             Noise::least_bound(static_cast<u32>(leading >> (16 * j)) & 0xFFFF);
-        const float bound = greater(logit_of(floor), all_.top + (least_mark + rough_log2(least_noise)) * per_exponent);
+        const float bound = greater(
+            logit_of(floor), all_.top + (least_mark + rough_log2(least_noise)) * per_exponent);
         bounds[first + j] = bound;
         opens[j] = (first + j < n_groups()) & (Pass::maxima()[first + j] >= bound);
       }
@@ -122,15 +125,16 @@ class QuickRace {
     const float top = Passes<Hw>::largest_maximum();
     if (!(fabsf(top) < kInfinity)) return {};
     const QuickRace race(row, has_edits, {top, 0});
-    return {top, Hw::shared().slot.quick.top_p.is_on ? race.mass_from(kAnyLive) : race.guessed_mass()};
+    return {top,
+            Hw::shared().slot.quick.top_p.is_on ? race.mass_from(kAnyLive) : race.guessed_mass()};
   }
 
   // Good enough to choose a reach: twice what the groups' maxima weigh.
   [[nodiscard]] TD_FN float guessed_mass() const {
     const float scale = Hw::shared().slot.quick.weighing_scale;
     return 2 * block_sum(BlockTeam<Hw>::fold(n_groups(), 0.0F, [&](float& sum, i32 group) {
-      sum += close_weight(Pass::maxima()[group], all_.top, scale);
-    }));
+             sum += close_weight(Pass::maxima()[group], all_.top, scale);
+           }));
   }
 
   TD_FN static float block_sum(float own) {
@@ -140,7 +144,7 @@ class QuickRace {
 
   // NaN where too many groups would have to be opened.
   [[nodiscard]] TD_FN float mass_from(Key floor) const {
- const float scale = Hw::shared().slot.quick.weighing_scale;
+    const float scale = Hw::shared().slot.quick.weighing_scale;
     Pass::restart();
     Pass::open_from(logit_of(floor), n_groups());
     if (Pass::n_open() > kOpenCapacity) return kUnknownMaximum;

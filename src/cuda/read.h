@@ -89,35 +89,38 @@ TD_FN void prepare(const StepLaunch& launch, const RawRow& row, const Order& ord
   if (copies) reinterpret_cast<Quad*>(&shared.slot)[thread] = part;
 }
 
-// The groups that this block reads.
+// What this block reads.
 struct Share {
+  Order order;
   i32 n_groups;
   i32 begin;
   i32 end;
+  float scale;  // at which to weigh it, or 0
 };
 
 // Also starts the first round's misses, before anything else has to be worked out.
 template <class Hw>
-TD_FN Share start_share(const StepLaunch& launch, const RawRow& row) {
+TD_FN Share start_share(const StepLaunch& launch, const Order& order) {
   const i32 n_groups = group_of(launch.n_vocab + kGroupSize - 1);
   const i32 begin = lesser(Hw::part() * launch.share, n_groups);
   const i32 end = lesser(begin + launch.share, n_groups);
   const i32 group_bytes = launch.type == DType::f32 ? 4 * kGroupSize : 2 * kGroupSize;
   const i32 ahead = begin * group_bytes + Hw::thread() * 128;
   if (ahead < (end - 1) * group_bytes)
-    Hw::prefetch(static_cast<const std::byte*>(row.data) + ahead);
-  return {n_groups, begin, end};
+    Hw::prefetch(launch.logits + order.row * launch.row_bytes + ahead);
+  const Slot* stored = launch.may_weigh ? launch.slots.at(order.slot) : nullptr;
+  return {order, n_groups, begin, end, stored != nullptr ? stored->quick.read_scale : 0};
 }
 
 // One of the row's blocks returns true, prepared and with all the maxima. With kWeighs it also has
-// a mass at this scale from each of their warps.
+// a mass from each of their warps.
 template <class Hw, bool kWeighs>
-TD_FN bool read_row(const StepLaunch& launch, const Order& order, const Share& share, float scale) {
+TD_FN bool read_row(const StepLaunch& launch, const Share& share) {
   constexpr i32 kWarps = Hw::kThreads / kWarpSize;
   constexpr i32 kMassQuads = kWeighs ? kWarps * sizeof(RoughMass) / sizeof(Quad) : 0;
   static_assert(kWarps * kMostParts <= RoughMass::kMostInRow);
   const Shape& shape = launch.shape;
-  const RawRow row = row_of(launch, order.row);
+  const RawRow row = row_of(launch, share.order.row);
   const auto quads_of = [](i32 n_groups) { return (n_groups + 3) >> 2; };
   const auto sends = [&] { return shape.clustered && Hw::part() != 0; };
   const auto get_ready = [&] {
@@ -125,7 +128,7 @@ TD_FN bool read_row(const StepLaunch& launch, const Order& order, const Share& s
       Hw::open_inbox(static_cast<u32>(quads_of(share.n_groups) - quads_of(share.end) +
                                       (shape.parts - 1) * kMassQuads));
     }
-    if (!sends()) prepare<Hw>(launch, row, order);
+    if (!sends()) prepare<Hw>(launch, row, share.order);
     const bool meets_in_scratch = shape.parts > 1 && !shape.clustered;
     return reinterpret_cast<float*>(meets_in_scratch ? scratch_of<Hw>(launch)
                                                      : group_arrays<Hw>(launch));
@@ -133,7 +136,7 @@ TD_FN bool read_row(const StepLaunch& launch, const Order& order, const Share& s
   float* maxima = nullptr;
   if constexpr (kWeighs) {
     maxima = get_ready();
-    scan_and_weigh<Hw>(row, share.begin, share.end, scale, maxima,
+    scan_and_weigh<Hw>(row, share.begin, share.end, share.scale, maxima,
                        launch.layout.masses_after(maxima) + Hw::part() * kWarps);
   } else {
     maxima = scan<Hw>(row, share.begin, share.end, get_ready);

@@ -64,7 +64,7 @@ TD_FN RoughMass total_of(const RoughMass* masses, i32 count, float scale) {
 // Does what scan() does for the groups [begin, end), and leaves a mass for each warp.
 template <class Hw>
 TD_FN void scan_and_weigh(const RawRow& row, i32 begin, i32 end, float scale, float* maxima,
-                               RoughMass* masses) {
+                          RoughMass* masses) {
   constexpr i32 kInFlight = 2;
   constexpr i32 kAhead = 128 * Hw::kThreads;  // bytes; read_row has fetched as many into L2
   const i32 last = end * kOctetsInGroup - 1;

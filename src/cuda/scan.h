@@ -68,7 +68,8 @@ struct FloatReader {
 
   TD_FN static void maxima(const RawOctet (&raw)[kOctetsInGroup], float (&parts)[kOctetsInGroup]) {
     TD_UNROLL
-    for (i32 i = 0; i < kOctetsInGroup; ++i) parts[i] = maximum_of(widened<DType::f32>(raw[i]).logits);
+    for (i32 i = 0; i < kOctetsInGroup; ++i)
+      parts[i] = maximum_of(widened<DType::f32>(raw[i]).logits);
   }
 };
 
