@@ -59,15 +59,18 @@ TD_FN void run_block(const StepLaunch& launch) {
   if (share.scale == 0) {
     if (!read_row<Hw, false>(launch, share)) return;
     const Route route = shared.route;
-    if (route.way != Way::none && route.has_edits) apply_early_edits<Hw>();
-    if (route.way == Way::head || route.way == Way::late_edits) {
-      const Token token = draw_from_head<Hw>(RawRow::of(shared.source), route);
+    if (!route.has_edits && (route.way == Way::head || route.way == Way::late_edits)) {
+      const Token token = draw_from_head<Hw, false>(route);
       if (token != kNoToken) return conclude_step<Hw>({Status::ok, token});
     }
     // With a plain `else`, the compiler would put the other read first.
     share = {.scale = opaque_zero()};
   }
   if (share.scale > 0 && !read_row<Hw, true>(launch, share)) return;
+  if (shared.route.has_edits && shared.route.way != Way::none) {
+    const Token token = edit_and_draw_from_head<Hw>();
+    if (token != kNoToken) return conclude_step<Hw>({Status::ok, token});
+  }
   // The race also takes over from a head that min_p leaves too long.
   if ((shared.route.way == Way::race || shared.route.way == Way::head) &&
       shared.slot.quick.weighing_scale > 0) {

@@ -53,17 +53,6 @@ class WarpList : public Scale {
   float logits_[2];
 };
 
-template <class Hw>
-TD_OUTLINE void apply_early_edits() {
-  Shared& shared = Hw::shared();
-  const i32 count = shared.slot.quick.early_edits;
-  prefetch_history<Hw>();
-  WideRow<Passes<Hw>> row{Passes<Hw>()};
-  for (i32 i = 0; i < count; ++i) apply_edit(shared.slot.program.stages[i], row, shared.step);
-  Passes<Hw>::refresh();
-  once(row.team(), [&] { shared.task.first_stage = count; });
-}
-
 // Cuts the head and draws. Like every quick way it returns kNoToken where it gives up. Otherwise
 // the first warp has the token.
 template <class Hw>
@@ -104,9 +93,10 @@ TD_FN Token draw_from(const typename QuickHead<Hw>::Found& found) {
       greater(i < kept ? tickets[i] : 0, i + kWarpSize < kept ? tickets[i + kWarpSize] : 0)));
 }
 
-template <class Hw>
-TD_FN Token draw_from_head(const RawRow& row, const Route& route) {
+template <class Hw, bool kHasEdits>
+TD_FN Token draw_from_head(const Route route) {
   Shared& shared = Hw::shared();
+  const RawRow row = RawRow::of(shared.source);
   const bool edits_late = route.way == QuickPlan::Way::late_edits;
   Token newest = kNoToken;
   if (edits_late) {
@@ -114,12 +104,26 @@ TD_FN Token draw_from_head(const RawRow& row, const Route& route) {
     prefetch_history<Hw>();
     if (history.length > 0) newest = history.tokens[history.length - 1];
   }
-  auto found = QuickHead<Hw>::find(row, route.has_edits, route.net, [&](float bound) {
+  auto found = QuickHead<Hw>::find(row, kHasEdits, route.net, [&](float bound) {
     if (edits_late) prefetch_count<Hw>(newest);
     return edits_late ? bound : shared.slot.quick.head_bound(bound);
   });
-  if (edits_late) found = LateEdits<Hw>::refine(row, route.has_edits, found);
+  if (edits_late) found = LateEdits<Hw>::refine(row, kHasEdits, found);
   return draw_from<Hw>(found);
+}
+
+// Edits the row itself, and then tries its head. A call in the usual path would spill registers.
+template <class Hw>
+TD_OUTLINE Token edit_and_draw_from_head() {
+  Shared& shared = Hw::shared();
+  const i32 count = shared.slot.quick.early_edits;
+  prefetch_history<Hw>();
+  WideRow<Passes<Hw>> row{Passes<Hw>()};
+  for (i32 i = 0; i < count; ++i) apply_edit(shared.slot.program.stages[i], row, shared.step);
+  Passes<Hw>::refresh();
+  once(row.team(), [&] { shared.task.first_stage = count; });
+  return shared.route.way == QuickPlan::Way::race ? kNoToken
+                                                  : draw_from_head<Hw, true>(shared.route);
 }
 
 }  // namespace tokendraw::cuda
