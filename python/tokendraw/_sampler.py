@@ -81,6 +81,10 @@ class Sampler:
                 if token < 0:
                     raise RowError(-token)
                 return token
+        tokens = slots.step(logits, mask, None, accept=True).tolist()
+        if tokens and tokens[0] >= 0:
+            return int(tokens[0])
+        # Nothing was accepted, so a second draw fails in the same way and says why.
         return self._draw(logits, mask, True, 0, Details()).token
 
     def draw(

@@ -38,16 +38,17 @@ class Slots:
 
     @contextlib.contextmanager
     def using(self) -> Iterator[Store]:
-        with self.lock, _on_current_stream(self.store, self.gpu):
+        with self.lock:
+            _use_current_stream(self.store, self.gpu)
             yield self.store
 
     def move_to_host(self) -> None:
         if self.store is self.host:
             return
-        with _on_current_stream(self.store, self.gpu):
-            for slot in self.occupied:
-                self.host.join(slot, self.store.read(slot))
-            self.store, self.gpu = self.host, None
+        _use_current_stream(self.store, self.gpu)
+        for slot in self.occupied:
+            self.host.join(slot, self.store.read(slot))
+        self.store, self.gpu = self.host, None
 
     def _move(self, gpu: Any) -> None:
         emulated = self.backend == "cuda-emulated"
@@ -56,11 +57,12 @@ class Slots:
         self.move_to_host()
         if gpu is None and not emulated:
             return
-        with _on_current_stream(None, gpu):
+        # The library stays on the device that is current now.
+        with contextlib.nullcontext() if gpu is None else sys.modules["torch"].cuda.device(gpu):
             device = _core.DeviceSlots(self.n_vocab, self.n_slots, emulated)
-        with _on_current_stream(device, gpu):
-            for slot in self.occupied:
-                device.join(slot, self.host.borrow(slot))
+        _use_current_stream(device, gpu)
+        for slot in self.occupied:
+            device.join(slot, self.host.borrow(slot))
         for slot in self.occupied:
             self.host.leave(slot)
         self.store, self.gpu = device, gpu
@@ -151,23 +153,15 @@ class Slots:
             if isinstance(self.store, _core.HostSlots):
                 self.store.run(work)
                 return
-            with _on_current_stream(self.store, self.gpu):
-                scratch = place.empty((self.store.scratch_bytes(work),), "uint8")
-                self.store.run(work, export(scratch))
+            _use_current_stream(self.store, self.gpu)
+            scratch = place.empty((self.store.scratch_bytes(work),), "uint8")
+            self.store.run(work, export(scratch))
 
     def _candidates(self, place: Place, n_rows: int, name: str, count: bool | int) -> Array | None:
         size = self.n_vocab if count is True else min(within(name, count), self.n_vocab)
         return place.empty((n_rows, size, 4)) if size else None
 
 
-@contextlib.contextmanager
-def _on_current_stream(store: Store | None, gpu: Any) -> Iterator[None]:
-    if gpu is None:
-        yield
-        return
-    import torch
-
-    with torch.cuda.device(gpu.index):
-        if isinstance(store, _core.DeviceSlots):
-            store.use_stream(torch.cuda.current_stream(gpu.index).cuda_stream)
-        yield
+def _use_current_stream(store: Store, gpu: Any) -> None:
+    if gpu is not None and isinstance(store, _core.DeviceSlots):
+        store.use_stream(sys.modules["torch"].cuda.current_stream(gpu).cuda_stream)

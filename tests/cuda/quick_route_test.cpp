@@ -1,4 +1,7 @@
 // Requests that the GPU's quick route serves, on rows that it must sometimes give up on.
+#include <algorithm>
+#include <numeric>
+
 #include "cuda/backend.h"
 #include "suite/backend_suite.h"
 
@@ -48,6 +51,35 @@ TEST(QuickRoute, DrawsTheCpusToken) {
       EXPECT_EQ(difference(observe(device, sequence, row, {}), expected), "") << "seed " << seed;
       sequence.accept(std::max(expected.draw.token, 0));
     }
+  }
+}
+
+// The history is the row's best tokens, so the edits sink the whole first net, and often the next.
+TEST(QuickRoute, FindsAHeadThatPenaltiesHaveSunk) {
+  constexpr int kVocab = 16'384;
+  Sampler device(kVocab, {.backend = kBackend});
+  Sampler cpu(kVocab);
+  for (int seed = 0; seed < 10 + scaled(400 * kEffort) && !HasFailure(); ++seed) {
+    Random random(seed);
+    std::vector<float> values(kVocab);
+    for (float& value : values) value = static_cast<float>(2 * random.normal());
+    std::vector<Token> best(kVocab);
+    std::iota(best.begin(), best.end(), 0);
+    std::ranges::stable_sort(best, std::greater(), [&](Token id) { return values[id]; });
+    best.resize(random.pick({60, 200, 700, 3000}));
+
+    Settings settings{.seed = seed, .temperature = 3};
+    settings.top_k = random.pick({0, 1, 50});
+    settings.min_p = settings.top_k == 0 ? 0.5F : 0;
+    settings.presence_penalty = random.pick({1.F, 20.F});
+    settings.repeat_last_n = -1;
+    settings.dry_multiplier = random.pick({0.F, 1.F});
+    settings.dry_allowed_length = 0;
+    Sequence sequence(Request(settings, kVocab));
+    sequence.accept_prompt(best);
+    const Row row(values, {.type = random.pick({DType::f32, DType::bf16})});
+    EXPECT_EQ(difference(observe(device, sequence, row, {}), observe(cpu, sequence, row, {})), "")
+        << "seed " << seed;
   }
 }
 
