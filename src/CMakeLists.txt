@@ -19,9 +19,11 @@ target_compile_options(tokendraw PRIVATE
 # The shared arithmetic is plain loops, which GCC vectorises only at this level.
 # Its scheduler then interleaves the copies of an unrolled loop.
 set(interleave "$<$<CXX_COMPILER_ID:GNU>:-fweb;-fschedule-insns;-fsched-pressure;-fno-ipa-cp-clone>")
+# Clang flattens only one level of calls, and a call that is left keeps its loop scalar.
+set(flatten "$<$<CXX_COMPILER_ID:Clang,AppleClang>:-mllvm;-inline-threshold=1500>")
 if(NOT TOKENDRAW_SANITIZE)
   set_source_files_properties(cpu/kernel.cpp PROPERTIES
-    COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O3;${interleave}>")
+    COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O3;${interleave};${flatten}>")
 endif()
 # The emulator's time goes to switching threads, so more optimisation would only slow the build.
 set_source_files_properties(cuda/runtime_emulated.cpp PROPERTIES COMPILE_OPTIONS -O1)

@@ -10,6 +10,10 @@ namespace {
 
 constexpr u64 kRandomSeed = 0xFFFFFFFF;
 
+// No more than malloc gives anyway: glibc often cannot reuse a freed block for a stricter request
+// of the same size, and takes fresh pages for each clone.
+constexpr std::size_t kAlignment = alignof(std::max_align_t);
+
 // A random seed is below 2^32 - 1, so that any host can store it and give it back.
 u64 chosen_seed(std::optional<u64> seed) {
   if (seed && *seed != kRandomSeed) return *seed;
@@ -19,7 +23,7 @@ u64 chosen_seed(std::optional<u64> seed) {
 
 // Gives `state` fresh memory for its capacity, with nothing counted yet.
 Buffer allocate(SequenceState& state, const StateNeeds& needs) {
-  Buffer memory(Sequence::Impl::bytes_for(needs, state.capacity));
+  Buffer memory(Sequence::Impl::bytes_for(needs, state.capacity), kAlignment);
   Arena arena(memory.data());
   state.place(arena, needs);
   std::fill(memory.data() + state.repeats_offset, memory.data() + state.tables_offset,
@@ -70,7 +74,8 @@ Sequence::Sequence(Request request, const SequenceOptions& options) {
 
 Sequence::Sequence(const Sequence& other) {
   const Impl& from = *other.impl_;
-  impl_ = std::make_unique<Impl>(Impl{from.request, Buffer(from.memory.size()), from.state});
+  impl_ = std::make_unique<Impl>(
+      Impl{from.request, Buffer(from.memory.size(), kAlignment), from.state});
   SequenceState& state = impl_->state;
   Arena arena(impl_->memory.data());
   state.place(arena, from.request.impl().needs);

@@ -62,12 +62,18 @@ class Adder {
   HWY_NOINLINE HWY_FLATTEN void add(const float* logits, i32 n) {
     if constexpr (std::is_same_v<Tally, MassTally>) {
       for (i32 first = 0; first < n; first += SplitMass::kMostTokens) {
-        const i32 size = lesser(n - first, SplitMass::kMostTokens);
-        tally_.mass += add_exactly(SplitMass{tally_.weigher}, logits + first, size)
-                           .mass_of(static_cast<u32>(size));
+        const i32 size = lesser(n - first, SplitMass::kMostTokens) & -kGroupSize;
+        SplitMass sums{tally_.weigher};
+        // One vector's chain of operations is too long to keep the processor busy.
+#pragma GCC unroll 8
+        for (i32 i = 0; i < size; ++i) sums.add(logits[first + i]);
+        tally_.mass += sums.mass_of(static_cast<u32>(size));
       }
     } else if constexpr (kSums == 0) {
-      tally_ = add_exactly(tally_, logits, n);
+      Tally tally = tally_;
+#pragma GCC unroll 4
+      for (i32 i = 0; i < (n & -kGroupSize); ++i) tally.add(logits[i]);
+      tally_ = tally;
     } else {
       add_roughly(n, [logits](Tally& tally, i32 i) { tally.add(logits[i]); });
     }
@@ -106,14 +112,6 @@ class Adder {
 
  private:
   static constexpr std::size_t kSums = kFloatSums<Tally>;
-
-  template <class Sums>
-  HWY_INLINE static Sums add_exactly(Sums sums, const float* logits, i32 n) {
-    // One vector's chain of operations is too long to keep the processor busy.
-#pragma GCC unroll 4
-    for (i32 i = 0; i < (n & -kGroupSize); ++i) sums.add(logits[i]);
-    return sums;
-  }
 
   // No compiler reorders a sum of floats, so each member of a group has a share of its own.
   template <class Add>

@@ -16,6 +16,8 @@ HWY_BEFORE_NAMESPACE();
 namespace tokendraw::cpu::HWY_NAMESPACE {
 
 struct Team : SoloTeam {
+  static constexpr i32 kLanes = HWY_NAMESPACE::kLanes;
+
   const hwy::Sorter* sorter;
 
   template <class Body>

@@ -33,13 +33,18 @@ void Workers::run(std::size_t n_items, const void* context, Call call) {
     drain(0);
     return;
   }
+  constexpr std::chrono::microseconds kWorthWaking(30);
+  if (item_time_ * static_cast<double>(n_items) < kWorthWaking) {
+    drain_timed();
+    return;
+  }
   {
     const std::scoped_lock lock(mutex_);
     ++batch_;
     open_ = true;
   }
   opened_.notify_all();
-  drain(0);
+  drain_timed();
   // Closing first means that the caller never waits for a worker that has not woken yet.
   {
     const std::scoped_lock lock(mutex_);
@@ -62,9 +67,17 @@ void Workers::serve(int worker) {
   }
 }
 
-void Workers::drain(int worker) {
-  for (std::size_t item = next_item_++; item < n_items_; item = next_item_++)
+std::size_t Workers::drain(int worker) {
+  std::size_t taken = 0;
+  for (std::size_t item = next_item_++; item < n_items_; item = next_item_++, ++taken)
     call_(context_, worker, item);
+  return taken;
+}
+
+void Workers::drain_timed() {
+  const auto start = std::chrono::steady_clock::now();
+  if (const auto taken = static_cast<double>(drain(0)); taken > 0)
+    item_time_ = (std::chrono::steady_clock::now() - start) / taken;
 }
 
 }  // namespace tokendraw::cpu

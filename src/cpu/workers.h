@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <cstddef>
 #include <cstdint>
@@ -10,7 +11,8 @@
 
 namespace tokendraw::cpu {
 
-// Threads that wait to share out a batch's rows. Running a batch allocates nothing.
+// Threads that wait to share out a batch's rows. Running a batch allocates nothing. The caller does
+// a batch alone where, by the last one, that is quicker than waking the others.
 class Workers {
  public:
   // `count` includes the caller, which is worker 0.
@@ -32,7 +34,9 @@ class Workers {
 
   void run(std::size_t n_items, const void* context, Call call);
   void serve(int worker);
-  void drain(int worker);
+  // Returns how many items it took.
+  std::size_t drain(int worker);
+  void drain_timed();
   void stop();
 
   std::mutex mutex_;
@@ -46,6 +50,7 @@ class Workers {
   Call call_ = nullptr;
   std::size_t n_items_ = 0;
   std::atomic<std::size_t> next_item_ = 0;
+  std::chrono::duration<double> item_time_ = std::chrono::seconds(1);
   std::vector<std::thread> threads_;
 };
 

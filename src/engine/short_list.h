@@ -105,7 +105,7 @@ class ShortList : public Scale {
     i32 n_runners = size_;
     if constexpr (Team::size() == 1) {
       // A whole vector of noise costs about as much as two tokens' alone, so the best runs again.
-      for (; n_runners % kWidestVector != 0; ++n_runners) keys_[n_runners] = keys[0];
+      for (; n_runners % Team::kLanes != 0; ++n_runners) keys_[n_runners] = keys[0];
     }
     const Token winner = holder_of(max_over(team_, n_runners, [=, weights = weigher()](i32 i) {
       const Token id = id_of(keys[i]);
@@ -127,8 +127,6 @@ class ShortList : public Scale {
   }
 
  private:
-  static constexpr i32 kWidestVector = 16;
-
   Team team_;
   Key* keys_;
   i32 size_;

@@ -73,7 +73,7 @@ struct Noise {
     return (static_cast<float>(static_cast<i32>(leading)) + 0x1p-50F) * (0.9999F * 0x1p-22F);
   }
 
-  [[nodiscard]] TD_FN GroupNoise group(i32 g) const {
+  [[nodiscard]] TD_INLINE GroupNoise group(i32 g) const {
     const Block128 shared = leading_block(g >> 3);
     const u32 first = (g & 2) != 0 ? shared.b : shared.a;
     const u32 second = (g & 2) != 0 ? shared.d : shared.c;
@@ -89,7 +89,7 @@ struct Noise {
   }
 
   // The token's own block comes first, so that a device can compute all three side by side.
-  [[nodiscard]] TD_FN float token(Token id) const {
+  [[nodiscard]] TD_INLINE float token(Token id) const {
     const Block128 own = block(kToken, id);
     return member(id, own, group(group_of(id)));
   }

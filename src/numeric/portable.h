@@ -7,12 +7,14 @@
 
 #ifdef __CUDACC__
 #define TD_FN __host__ __device__ __forceinline__
+#define TD_INLINE TD_FN
 #define TD_OUTLINE __host__ __device__ __noinline__
 #define TD_UNROLL _Pragma("unroll")
 #define TD_UNROLL_BY_8 _Pragma("unroll 8")
 #define TD_NO_UNROLL _Pragma("unroll 1")
 #else
 #define TD_FN inline
+#define TD_INLINE inline __attribute__((always_inline))  // long, but in loops that must vectorise
 #define TD_OUTLINE __attribute__((noinline))
 #define TD_UNROLL _Pragma("GCC unroll 16")
 #define TD_UNROLL_BY_8

@@ -12,17 +12,18 @@ namespace tokendraw {
 class Buffer {
  public:
   Buffer() = default;
-  explicit Buffer(std::size_t size)
-      : data_(static_cast<std::byte*>(::operator new(size, kAlignment))), size_(size) {}
+  explicit Buffer(std::size_t size, std::size_t alignment = Arena::kAlignment)
+      : data_(static_cast<std::byte*>(::operator new(size, std::align_val_t{alignment})),
+              Free{std::align_val_t{alignment}}),
+        size_(size) {}
 
   [[nodiscard]] std::byte* data() const { return data_.get(); }
   [[nodiscard]] std::size_t size() const { return size_; }
 
  private:
-  static constexpr std::align_val_t kAlignment{Arena::kAlignment};
-
   struct Free {
-    void operator()(std::byte* data) const { ::operator delete(data, kAlignment); }
+    std::align_val_t alignment;
+    void operator()(std::byte* data) const { ::operator delete(data, alignment); }
   };
 
   std::unique_ptr<std::byte, Free> data_;

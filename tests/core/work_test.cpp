@@ -140,6 +140,29 @@ TEST(Work, SkippedRepeatsHideNothing) {
   }
 }
 
+TEST(Work, ATableThatGrowsInDirtyMemoryKeepsItsCounts) {
+  constexpr i32 kLimit = 5000;
+  const Buffer memory(1 << 18);
+  std::fill_n(memory.data(), memory.size(), std::byte{0xA5});
+  Arena arena(memory.data());
+  TokenTable table;
+  table.place(arena, kLimit);
+  ASSERT_LE(arena.size(), memory.size());
+
+  test::Random random(1);
+  SoloTeam team;
+  const std::vector<Token> tokens = random.tokens(kLimit, kVocab);
+  std::map<Token, u32> expected;
+  for (i32 i = 0; i < kLimit; ++i) {
+    for (const Token token : {tokens[i], tokens[random.between(0, i)]}) {
+      ASSERT_EQ(table.entry(team, token).first++, expected[token]++);
+    }
+  }
+  std::map<Token, u32> listed;
+  for (i32 i = 0; i < table.size(); ++i) listed[table[i].token()] += table[i].first;
+  EXPECT_EQ(listed, expected);
+}
+
 // So no step can clear or upload anything of the vocabulary's size.
 TEST(Work, ASequencesMemoryIsTheSameForAnyLargeVocabulary) {
   const Settings settings{
