@@ -42,6 +42,11 @@ const Named kHistoryStages[] = {
     {"dry", R"("dry_multiplier": 0.8)"},
     {"ngram", R"("no_repeat_ngram_size": 4)"}};
 
+template <class... Parts>
+std::string joined(std::string text, const Parts&... parts) {
+  return ((text += parts), ...);
+}
+
 Rows few_rows(const std::string& shape, std::int32_t width = kWide) {
   return make_rows(shape, width, {}, shape == "real" ? 3 : 1);
 }
@@ -60,7 +65,7 @@ void run_vocabularies(Report& report) {
   for (const auto& [name, fields] : kChains) {
     for (const std::string shape : {"peaked", "flat"}) {
       for (const std::int32_t width : {256, 2'003, 20'011, 200'003, 2'000'003}) {
-        if (table.wants(name + "/" + shape, width))
+        if (table.wants(joined(name, "/", shape), width))
           table.step({fields, width}, few_rows(shape, width));
       }
     }
@@ -85,7 +90,7 @@ void run_top_k(Report& report) {
   for (const auto& [name, more] : {Named{"alone", ""}, {"top_p", R"(, "top_p": 0.95)"}}) {
     for (const std::string shape : {"real", "flat"}) {
       for (const std::int32_t k : {1, 5, 50, 500, 5'000, 50'000}) {
-        if (table.wants(name + "/" + shape, k))
+        if (table.wants(joined(name, "/", shape), k))
           table.step({R"("top_k": )" + std::to_string(k) + more, kWide}, few_rows(shape));
       }
     }
@@ -126,7 +131,8 @@ void run_lists(Report& report) {
       if (!table.wants(name, count)) continue;
       const auto list =
           list_of(count, [&](Token id) { return tools::format(item, id, id % 7 - 3); });
-      table.step({kDefaultChain + ", \"" + field + "\": [" + list + "]", kWide}, few_rows("real"));
+      table.step({joined(kDefaultChain, ", \"", field, "\": [", list, "]"), kWide},
+                 few_rows("real"));
     }
   };
   run("biases", "logit_bias", "[%d, %d]");
@@ -142,7 +148,7 @@ void run_orders(Report& report) {
   for (const std::string order :
        {"edskypmxt", "tpk", "pk", "mpt", "pm", "ket", "kpedt", "tek", "mek", "pet", "kys", "txm"}) {
     for (const std::string shape : {"real", "flat"}) {
-      if (table.wants(order + "/" + shape))
+      if (table.wants(joined(order, "/", shape)))
         table.step({fields + order + "\"", "text", 1024}, few_rows(shape));
     }
   }
@@ -153,7 +159,7 @@ void run_stages(Report& report) {
   for (const auto& [name, fields] : kStages) {
     if (table.wants(name + "/flat/256")) table.step({fields, 256}, few_rows("flat", 256));
     for (const std::string shape : {"real", "flat"}) {
-      if (table.wants(name + "/" + shape)) table.step({fields, kWide}, few_rows(shape));
+      if (table.wants(joined(name, "/", shape))) table.step({fields, kWide}, few_rows(shape));
     }
   }
 }
@@ -163,8 +169,8 @@ void run_histories(Report& report) {
   for (const auto& [name, fields] : kHistoryStages) {
     for (const std::string kind : {"text", "period3"}) {
       for (const std::int32_t length : {1'000, 10'000, 100'000, 1'000'000}) {
-        if (table.wants(name + "/" + kind, length))
-          table.step({kDefaultChain + ", " + fields, kind, length}, few_rows("peaked"));
+        if (table.wants(joined(name, "/", kind), length))
+          table.step({joined(kDefaultChain, ", ", fields), kind, length}, few_rows("peaked"));
       }
     }
   }
