@@ -36,7 +36,7 @@ struct ByDistance {
     const double near = -logit_of(high);
     if (top == kInfinity || far == kLargest) return {};
     const double centre = double{top} + offset;
-    const double rounding = 0x1p-20 * (fabs(top) + fabs(offset) + far) + 0x1p-120;
+    const double rounding = 0x1p-20 * (far + fabsf(top) + fabsf(offset)) + 0x1p-120;
     return {saturate(centre - far - rounding), saturate(centre + far + rounding),
             saturate(centre - near + rounding), saturate(centre + near - rounding)};
   }
