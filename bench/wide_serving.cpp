@@ -178,6 +178,15 @@ void run_requests(Report& report) {
       }
     }
   }
+  // Once for each thread, by vocabulary. llama.cpp's counterpart is its candidate array.
+  for (const std::int32_t width : {256, 2'003, 20'011, 200'003, 2'000'003}) {
+    if (!table.wants("make/scratch", width)) continue;
+    const Request request({.seed = 1}, width);
+    const auto us =
+        table.race({{[&](std::size_t) { const Sampler sampler(width); }},
+                    {[&](std::size_t) { tools::LlamaCppChain::make(request, 1, nullptr); }}});
+    table.row({us[0], us[1]});
+  }
 }
 
 void run_memory(Report& report) {
