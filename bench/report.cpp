@@ -106,7 +106,7 @@ std::string Report::summaries() const {
 void Report::finish() {
   if (case_.empty()) throw Error("no case matches " + options_.filter + "; --list names them");
   page_ = Page::whole;
-  print(summaries());
+  markdown_ += summaries();
   if (goals_ > 0) print(format("\n%d of %d goals met.\n", goals_ - misses_, goals_));
 }
 

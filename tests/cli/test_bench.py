@@ -30,7 +30,7 @@ def test_a_failing_row_is_not_timed(cli):
 
 
 def test_the_suite_checks_and_times_a_case(cli):
-    command = [BIN / "tokendraw-bench", "chains/default/peaked/32k", "--seconds", "0"]
+    command = [BIN / "tokendraw-bench", "chains/32k/default/peaked", "--seconds", "0"]
     output = subprocess.check_output(command, text=True)
     [row] = [line for line in output.splitlines() if "default/" in line]
     assert "(>=6)" in row
