@@ -4,7 +4,10 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-files() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
+files() {
+  git ls-files -z --cached --others --exclude-standard -- "$@" |
+    while IFS= read -rd '' file; do [ ! -e "$file" ] || printf '%s\0' "$file"; done
+}
 native=('*.h' '*.hpp' '*.c' '*.cpp' '*.cu' '*.cuh')
 
 if [ "$1" = --format ]; then

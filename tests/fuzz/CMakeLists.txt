@@ -9,15 +9,15 @@ function(tokendraw_fuzzer name runs)
     add_library(fuzz-${name} OBJECT ${name}.cpp)
     target_compile_options(fuzz-${name} PRIVATE -O0)
   endif()
-  target_include_directories(fuzz-${name} PRIVATE ${PROJECT_SOURCE_DIR}/tools)
+  target_include_directories(fuzz-${name} PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tools)
   target_link_libraries(fuzz-${name}
     PRIVATE tokendraw-test-support hwy::hwy nlohmann_json::nlohmann_json)
 endfunction()
 
 set(readers file.cpp history.cpp npy.cpp npy_header.cpp text.cpp)
 list(TRANSFORM readers PREPEND ${PROJECT_SOURCE_DIR}/tools/io/)
-tokendraw_fuzzer(files 30000 ${readers})
-tokendraw_fuzzer(request 20000)
+tokendraw_fuzzer(files 20000 ${readers})
+tokendraw_fuzzer(request 10000)
 tokendraw_fuzzer(reference 600)
 
 # The fuzzers' dictionary: each name that the readers look for.

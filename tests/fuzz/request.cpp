@@ -6,12 +6,28 @@
 
 #include "fuzz/every_backend.h"
 #include "fuzz/fuzzer.h"
+#include "request/fields.h"
 #include "support/toy_vocabulary.h"
 
 namespace tokendraw::test {
 namespace {
 
 constexpr std::int32_t kWidths[] = {14, 200, 1100, 5000};
+
+// Damaged text is seldom a request, so after a `*` each pair of bytes picks a field and its value.
+std::string json_of(std::string_view text) {
+  constexpr const char* kValues[] = {
+      "0",     "1",          "2",     "3",        "-1",        "0.5",         "0.1",   "0.9999999",
+      "10",    "1e-45",      "1e-38", "1e-7",     "1e7",       "3e38",        "-3e38", "1e-320",
+      "1e300", "2147483647", "[1]",   "[[1, 2]]", R"("vllm")", R"("mtxpdke")"};
+  if (!text.starts_with('*')) return std::string(text);
+  std::string json;
+  for (std::size_t i = 1; i + 1 < text.size(); i += 2) {
+    json.append(i == 1 ? "{\"" : ", \"").append(kFields[(text[i] & 0xFF) % kFields.size()].name);
+    json.append("\": ").append(kValues[(text[i + 1] & 0xFF) % std::size(kValues)]);
+  }
+  return json + "}";
+}
 
 // The first byte picks the width, and the floats after it repeat to fill the row.
 Row row_of(std::string_view bytes) {
@@ -60,7 +76,7 @@ void fuzz(std::string_view input) {
   const std::string_view json = input.substr(0, input.find('\0'));
   const Row row = row_of(input.substr(std::min(json.size() + 1, input.size())));
   const auto n_vocab = static_cast<std::int32_t>(row.values().size());
-  const std::optional<Request> request = read(json, n_vocab);
+  const std::optional<Request> request = read(json_of(json), n_vocab);
   if (!request) return;
 
   Case given{input.size(), n_vocab, request->settings(), {1, 2, 1}, {2, 1}, {row, row}};
