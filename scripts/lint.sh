@@ -23,7 +23,8 @@ ruff format --check || status=1
 ruff check || status=1
 mypy || status=1
 # nvcc's command lines are not clang's, so .cu files are held to nvcc's own warnings instead.
+# -Werror would override the warnings that .clang-tidy turns off. nanobind is built from its package.
 run-clang-tidy -quiet -hide-progress -p "$build" -j "${CMAKE_BUILD_PARALLEL_LEVEL:-0}" \
   -extra-arg=-Wno-unknown-warning-option -extra-arg=-Wno-ignored-optimization-argument \
-  -source-filter '.*\.c(pp)?$' "$@" || status=1
+  -extra-arg=-Wno-error -source-filter '(?!.*/site-packages/).*\.c(pp)?$' "$@" || status=1
 exit $status
