@@ -9,7 +9,7 @@ namespace {
 constexpr i32 kMostSlots = 1 << 20;
 constexpr i32 kMostRows = 1 << 24;
 
-const DeviceOptions& checked(const DeviceOptions& options) {
+DeviceOptions checked(const DeviceOptions& options) {
   if (options.backend != Backend::cuda && options.backend != Backend::cuda_emulated) {
     throw Error("backend: a DeviceSampler runs on cuda or cuda-emulated");
   }

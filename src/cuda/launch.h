@@ -94,7 +94,7 @@ struct RowLayout {
   u32 row_bytes = 0;
 
   [[nodiscard]] TD_FN RoughMass* masses_after(float* maxima) const {
-    return reinterpret_cast<RoughMass*>(maxima + masses / sizeof(float));
+    return reinterpret_cast<RoughMass*>(reinterpret_cast<std::byte*>(maxima) + masses);
   }
 
   static RowLayout of(i32 n_vocab) {

@@ -151,7 +151,8 @@ TEST(DeviceSampler, TakesMoreRowsThanItRunsAtOnce) {
 TEST(DeviceSampler, CutsHugeFlatRowsExactly) {
   constexpr int kVocab = 270'001;
   std::vector<float> row(kVocab);
-  for (int id = 0; id < kVocab; ++id) row[id] = static_cast<float>(id % 3 + id / 269'000);
+  for (int id = 0; id < kVocab; ++id)
+    row[id] = static_cast<float>(id % 3 + (id >= 269'000 ? 1 : 0));
   Sampler device(kVocab, {.backend = kBackend});
   Sampler cpu(kVocab);
   for (const Settings& settings :

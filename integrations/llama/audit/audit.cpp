@@ -66,6 +66,7 @@ bool keeps_the_best(const Side& side, const Reference& reference) {
     return false;
   }
   std::vector<double> logits;
+  logits.reserve(side.kept.size());
   for (const Token token : side.kept) logits.push_back(reference.edited[token]);
   std::ranges::sort(logits, std::greater());
   return std::equal(logits.begin(), logits.end(), reference.ranked.begin());
