@@ -27,9 +27,9 @@ class Scale {
 
   // The logit with the temperature applied. Where the top would overflow, it counts from the top.
   [[nodiscard]] TD_FN float heated(float logit) const {
-    const bool overflows = top_ < kInfinity && fabs(top_ * temperature_.inverse()) > kLargest;
-    const float scaled =
-        saturate((double{logit} - (overflows ? top_ : 0)) * temperature_.inverse());
+    const double top = top_ < kInfinity ? top_ : 0;
+    const double origin = fabs(top * temperature_.inverse()) > kLargest ? top : 0;
+    const float scaled = saturate((logit - origin) * temperature_.inverse());
     return fabsf(logit) < kInfinity ? scaled : logit;
   }
 
@@ -37,8 +37,8 @@ class Scale {
   [[nodiscard]] TD_FN Candidate describe(Key key, double total, double log_total) const {
     const float logit = logit_of(key);
     const Weigher weights = weigher();
-    const double weight = weights.exponent(logit) > kLeastExponent ? weights.weight(logit) : 0;
-    const double gap = logit == top_ ? 0 : double{logit} - top_;
+    const float weight = weights.exponent(logit) > kLeastExponent ? weights.weight(logit) : 0;
+    const double gap = double{logit == top_ ? 0 : logit} - (logit == top_ ? 0 : top_);
     return {id_of(key), heated(logit), static_cast<float>(weight / total),
             saturate(gap * temperature_.inverse() - log_total)};
   }

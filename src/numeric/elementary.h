@@ -96,8 +96,6 @@ TD_FN float minus_log(float v, float u) {
 }
 
 // The nearest float, or the largest one where that would be infinite.
-TD_FN float saturate(double x) {
-  return static_cast<float>(clamped(x, -double{kLargest}, double{kLargest}));
-}
+TD_FN float saturate(double x) { return clamped(static_cast<float>(x), -kLargest, kLargest); }
 
 }  // namespace tokendraw
