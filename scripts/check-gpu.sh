@@ -14,8 +14,13 @@ cmake -B $build -DCMAKE_PREFIX_PATH="$deps" -DCMAKE_CUDA_ARCHITECTURES=native \
 cmake --build $build -j "$(getconf _NPROCESSORS_ONLN)" --target test-cuda-gpu tokendraw-bench-cuda
 
 $build/bin/test-cuda-gpu --gtest_brief=1
-for tool in memcheck racecheck synccheck; do
-  TOKENDRAW_EFFORT=0.02 compute-sanitizer --tool $tool --error-exitcode 1 \
-    $build/bin/test-cuda-gpu --gtest_brief=1
-done
+# sanitize TOOL FILTER...  runs a few cases of each filter's tests, side by side.
+sanitize() {
+  printf '%s\n' "${@:2}" | TOKENDRAW_EFFORT=0.02 xargs -P 0 -I {} \
+    compute-sanitizer --tool "$1" --error-exitcode 1 $build/bin/test-cuda-gpu --gtest_brief=1 --gtest_filter={}
+}
+sanitize memcheck 'Cuda/*' '-Cuda/*'
+sanitize synccheck 'Cuda/*' '-Cuda/*'
+# It is thirty times slower than the others, so it gets the tests that mix every stage and route.
+sanitize racecheck 'QuickRoute.Draws*' 'QuickRoute.Finds*' 'DeviceSampler.Sequences*' 'DeviceDrafts.Ragged*'
 $build/bin/tokendraw-bench-cuda --logits "$deps/xlm-roberta.npy" --history "$deps/history.json" "$@"

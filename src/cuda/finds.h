@@ -15,7 +15,7 @@ struct alignas(8) Find {
 template <class Hw>
 class Finds {
  public:
-  static constexpr i32 kCapacity = kListCapacity / 2 - kOctet;
+  static constexpr i32 kCapacity = kListCapacity / 2;
   static constexpr i32 kRun = 4;  // the groups that a thread looks at together
   static constexpr i32 kSpan = kRun * Hw::kThreads;
 
@@ -54,7 +54,9 @@ class Finds {
     TD_UNROLL
     for (i32 j = 0; j < kRun; ++j) count += opens(j) ? 1 : 0;
     if (count == 0) return;
-    u16* out = shared.open + lesser(Hw::fetch_add(&shared.head.n_open, count), u32{kOpenCapacity});
+    const u32 at = Hw::fetch_add(&shared.head.n_open, count);
+    if (at + count > kOpenCapacity) return;
+    u16* out = shared.open + at;
     TD_UNROLL
     for (i32 j = 0; j < kRun; ++j) {
       if (opens(j)) *out++ = static_cast<u16>(first + j * stride);
@@ -105,11 +107,13 @@ class Finds {
     Hw::barrier();
   }
 
-  TD_FN static void add(const Find& find) { *reserve(1) = bits_as<Key>(find); }
+  TD_FN static void add(const Find& find) {
+    if (const i32 at = reserve(1); at < kCapacity) set(at, find);
+  }
 
  private:
-  TD_FN static Key* reserve(u32 count) {
-    return storage() + lesser(Hw::fetch_add(&Hw::shared().head.n_found, count), u32{kCapacity});
+  TD_FN static i32 reserve(i32 count) {
+    return static_cast<i32>(Hw::fetch_add(&Hw::shared().head.n_found, static_cast<u32>(count)));
   }
 
   TD_FN static void add(i32 index, const Octet& octet, float bound) {
@@ -119,7 +123,10 @@ class Finds {
     for (i32 i = 0; i < kOctet; ++i)
       places[i + 1] = places[i] + (octet.logits[i] >= bound ? 1.0F : 0.0F);
     if (places[kOctet] == 0) return;
-    Key* out = reserve(static_cast<u32>(places[kOctet]));
+    const auto count = static_cast<i32>(places[kOctet]);
+    const i32 at = reserve(count);
+    if (at + count > kCapacity) return;
+    Key* out = storage() + at;
     TD_UNROLL
     for (i32 i = 0; i < kOctet; ++i) {
       if (places[i + 1] != places[i])

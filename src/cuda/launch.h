@@ -81,7 +81,7 @@ struct alignas(Arena::kAlignment) Shared {
   Draw result;
   u32 counter;
   u32 n_open;
-  alignas(Quad) u16 open[kOpenCapacity + 8];  // with room for one thread to write past the end
+  alignas(Quad) u16 open[kOpenCapacity];
 };
 
 // Offsets in one row's scratch. It starts with the group arrays, the maxima first. The overlay is

@@ -103,7 +103,8 @@ class QuickRace {
       const Entrant own{ticket(noise.token(find.id), weigher.weight(find.logit), find.id),
                         make_key(find.logit, find.id)};
       if (score_of(own.ticket) > reach || own.key < floor) return;
-      entrants()[lesser(Hw::fetch_add(&shared.head.n_entrants, 1), u32{kWarpSize})] = own;
+      if (const u32 at = Hw::fetch_add(&shared.head.n_entrants, 1); at < kWarpSize)
+        entrants()[at] = own;
     });
     Hw::barrier();
     return static_cast<i32>(shared.head.n_entrants);
