@@ -183,11 +183,14 @@ class WideRow : public EditedRow<Passes> {
   TD_FN void write_into(float* out) {
     outlined(*this, [=](WideRow& row) {
       const Key floor = row.settled_floor();
-      row.passes_.store({row.passes_.source().maxima, floor}, out,
-                        [=, scale = static_cast<const Scale&>(row)](Token id, float logit) {
-                          const float heated = scale.heated(logit);
-                          return admits(floor, logit, id) ? heated : -kInfinity;
-                        });
+      const auto store = [&](auto heat) {
+        row.passes_.store({row.passes_.source().maxima, floor}, out, [=](Token id, float logit) {
+          const float heated = heat(logit);
+          return admits(floor, logit, id) ? heated : -kInfinity;
+        });
+      };
+      if (row.temperature_.inverse() == 1) return store([](float logit) { return logit; });
+      store([scale = static_cast<const Scale&>(row)](float logit) { return scale.heated(logit); });
     });
   }
 
