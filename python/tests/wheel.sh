@@ -13,8 +13,6 @@ python -m venv clean
 ccache=$(command -v ccache)
 PATH=${PATH//"$root/.env/bin:"/}
 
-# The library's paths and options are those of tests/install/run.sh, so the compiler cache has it.
-export CXX=${CXX:-c++}
 unset CMAKE_ARGS  # make's options, which scikit-build-core would also take
 CCACHE_BASEDIR=$PWD/source clean/bin/python -m pip wheel --quiet --no-deps ./source \
   -Cbuild-dir=build-install/library -Ccmake.define.TOKENDRAW_CUDA=OFF \
