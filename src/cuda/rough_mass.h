@@ -66,7 +66,7 @@ template <class Hw>
 TD_FN void scan_and_weigh(const RawRow& row, i32 begin, i32 end, float scale, float* maxima,
                           RoughMass* masses) {
   constexpr i32 kInFlight = 2;
-  constexpr i32 kAhead = 128 * Hw::kThreads;  // bytes; read_row has fetched as many into L2
+  constexpr i32 kAhead = 128 * Hw::kThreads;  // bytes; start_share has fetched as many into L2
   const i32 last = end * kOctetsInGroup - 1;
   const i32 octet_bytes = row.type == DType::f32 ? 4 * kOctet : 2 * kOctet;
   const i32 lane = Hw::thread() & (kWarpSize - 1);
