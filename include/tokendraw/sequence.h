@@ -18,6 +18,9 @@ struct SequenceOptions {
 
 // One text being generated: its history and what the stages have learnt from it. A copy is a
 // clone. One thread at a time may use it. A call that throws leaves it as it was.
+//
+// A sequence without a seed picks one when it first draws or `seed` is called. Copies made before
+// then are independent, in a forked process too, and later copies draw what their original draws.
 class TOKENDRAW_API Sequence {
  public:
   explicit Sequence(Request request, const SequenceOptions& options = {});
@@ -34,7 +37,10 @@ class TOKENDRAW_API Sequence {
   void accept(std::span<const Token> tokens);
   // Forgets the newest tokens, prompt included, and all that was learnt from them.
   void roll_back(std::int32_t count);
+  // Rolls back and accepts as little as makes the history equal to these tokens.
+  void follow(std::span<const Token> tokens);
 
+  // 0xFFFFFFFF leaves the sequence without a seed.
   void set_seed(std::uint64_t seed, std::uint32_t stream = 0);
 
   [[nodiscard]] const Request& request() const;

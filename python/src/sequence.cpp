@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "arrays.h"
 #include "module.h"
 
@@ -10,15 +8,6 @@ nb::list history_of(const Sequence& sequence) {
   nb::list tokens;
   for (const Token token : sequence.history()) tokens.append(token);
   return tokens;
-}
-
-// Makes the history equal to `tokens`, keeping what was learnt from the part that they share.
-void follow(Sequence& sequence, const HostTokens& array) {
-  const std::span<const Token> history = sequence.history();
-  const std::span<const Token> tokens = span_of(array);
-  const auto [ours, theirs] = std::ranges::mismatch(history, tokens);
-  sequence.roll_back(static_cast<std::int32_t>(history.end() - ours));
-  sequence.accept(std::span(theirs, tokens.end()));
 }
 
 }  // namespace
@@ -32,7 +21,7 @@ void bind_sequence(nb::module_& module) {
       .def("accept_prompt",
            [](Sequence& self, const HostTokens& tokens) { self.accept_prompt(span_of(tokens)); })
       .def("accept", [](Sequence& self, const HostTokens& tokens) { self.accept(span_of(tokens)); })
-      .def("follow", follow)
+      .def("follow", [](Sequence& self, const HostTokens& tokens) { self.follow(span_of(tokens)); })
       .def("roll_back", &Sequence::roll_back)
       .def("set_seed", &Sequence::set_seed)
       .def_prop_ro("request", [](const Sequence& self) { return self.request(); })

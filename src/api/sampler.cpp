@@ -71,6 +71,7 @@ void Sampler::Impl::check(const Sequence& sequence, const Logits& logits,
   if (!options.processed.empty())
     require_size("processed", options.processed.size(), size, "elements");
   check_options(options, !options.top.empty());
+  sequence.impl().settle_seed();
 }
 
 Draw Sampler::Impl::run(int worker, Sequence& sequence, const Logits& logits, const u32* mask,

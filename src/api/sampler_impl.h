@@ -17,7 +17,7 @@ struct Sampler::Impl {
 
   Impl(i32 largest_vocabulary, const SamplerOptions& options);
 
-  // Throws Error where the row cannot be drawn from.
+  // Throws Error where the row cannot be drawn from. Otherwise the sequence now has a seed.
   void check(const Sequence& sequence, const Logits& logits, const DrawOptions& options) const;
 
   // The arguments have been checked.

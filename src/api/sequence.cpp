@@ -14,11 +14,9 @@ constexpr u64 kRandomSeed = 0xFFFFFFFF;
 // of the same size, and takes fresh pages for each clone.
 constexpr std::size_t kAlignment = alignof(std::max_align_t);
 
-// A random seed is below 2^32 - 1, so that any host can store it and give it back.
-u64 chosen_seed(std::optional<u64> seed) {
-  if (seed && *seed != kRandomSeed) return *seed;
-  thread_local std::random_device device;
-  return device() % kRandomSeed;
+void give_seed(Sequence::Impl& sequence, std::optional<u64> seed) {
+  sequence.state.seed = seed.value_or(kRandomSeed);
+  sequence.has_seed = sequence.state.seed != kRandomSeed;
 }
 
 // Gives `state` fresh memory for its capacity, with nothing counted yet.
@@ -39,6 +37,13 @@ std::size_t Sequence::Impl::bytes_for(const StateNeeds& needs, i32 capacity) {
   state.capacity = capacity;
   state.place(measure, needs);
   return measure.size();
+}
+
+// It is below 2^32 - 1, so that any host can store it and give it back. A random_device keeps no
+// state that a forked process would repeat.
+u64 random_seed() {
+  thread_local std::random_device device;
+  return device() % kRandomSeed;
 }
 
 Buffer Sequence::Impl::reserve(std::size_t extra) {
@@ -64,18 +69,18 @@ Buffer Sequence::Impl::reserve(std::size_t extra) {
 
 Sequence::Sequence(Request request, const SequenceOptions& options) {
   SequenceState state;
-  state.seed = chosen_seed(options.seed ? options.seed : request.settings().seed);
   state.stream = options.stream;
   state.capacity = within("capacity", options.capacity, 0, kMaxHistory);
   state.feedback = request.impl().first_feedback;
   Buffer memory = allocate(state, request.impl().needs);
   impl_ = std::make_unique<Impl>(Impl{std::move(request), std::move(memory), state});
+  give_seed(*impl_, options.seed ? options.seed : impl_->request.settings().seed);
 }
 
 Sequence::Sequence(const Sequence& other) {
   const Impl& from = *other.impl_;
   impl_ = std::make_unique<Impl>(
-      Impl{from.request, Buffer(from.memory.size(), kAlignment), from.state});
+      Impl{from.request, Buffer(from.memory.size(), kAlignment), from.state, from.has_seed});
   SequenceState& state = impl_->state;
   Arena arena(impl_->memory.data());
   state.place(arena, from.request.impl().needs);
@@ -114,9 +119,23 @@ void Sequence::accept(std::span<const Token> tokens) {
   const Buffer old = impl_->reserve(tokens.size());
   SequenceState& state = impl_->state;
   state.accept(tokens.front());
-  memmove(state.history.tokens + state.history.length, tokens.data() + 1,
-          tokens.size_bytes() - sizeof(Token));
-  state.history.length += static_cast<i32>(tokens.size()) - 1;
+  Token* rest = state.history.tokens + state.history.length;
+  const i32 n_rest = static_cast<i32>(tokens.size()) - 1;
+  memmove(rest, tokens.data() + 1, sizeof(Token) * static_cast<std::size_t>(n_rest));
+  SoloTeam team;
+  state.hash += hash_of(team, rest, n_rest, state.history.length);
+  state.history.length += n_rest;
+}
+
+void Sequence::follow(std::span<const Token> tokens) {
+  const auto [ours, theirs] = std::ranges::mismatch(history(), tokens);
+  const auto n_wrong = static_cast<i32>(history().end() - ours);
+  const std::span news(theirs, tokens.end());
+  // All that can fail comes before the roll-back.
+  check_tokens("history", news, request().n_vocab());
+  const Buffer old = impl_->reserve(news.size() - lesser<std::size_t>(news.size(), n_wrong));
+  roll_back(n_wrong);
+  accept(news);
 }
 
 void Sequence::roll_back(std::int32_t count) {
@@ -127,12 +146,17 @@ void Sequence::roll_back(std::int32_t count) {
 }
 
 void Sequence::set_seed(std::uint64_t seed, std::uint32_t stream) {
-  impl_->state.seed = chosen_seed(seed);
+  give_seed(*impl_, seed);
   impl_->state.stream = stream;
 }
 
 const Request& Sequence::request() const { return impl_->request; }
-std::uint64_t Sequence::seed() const { return impl_->state.seed; }
+
+std::uint64_t Sequence::seed() const {
+  impl_->settle_seed();
+  return impl_->state.seed;
+}
+
 std::uint32_t Sequence::stream() const { return impl_->state.stream; }
 std::int32_t Sequence::capacity() const { return impl_->state.capacity; }
 std::int32_t Sequence::prompt_size() const { return impl_->state.history.prompt; }

@@ -6,11 +6,14 @@
 
 namespace tokendraw {
 
+u64 random_seed();
+
 struct Sequence::Impl {
   Request request;
   Buffer memory;
-  SequenceState state;  // points into `memory`
-  u64 batch_mark = 0;   // lets a batch notice a sequence that it holds twice
+  SequenceState state;    // points into `memory`
+  bool has_seed = false;  // until then, state.seed means nothing
+  u64 batch_mark = 0;     // lets a batch notice a sequence that it holds twice
 
   // The size of `memory`.
   static std::size_t bytes_for(const StateNeeds& needs, i32 capacity);
@@ -18,6 +21,13 @@ struct Sequence::Impl {
   // Makes room for `extra` more tokens, or throws and changes nothing. Returns the memory that it
   // outgrew, which the new tokens may lie in.
   Buffer reserve(std::size_t extra);
+
+  // Picks a seed if there is none yet. It comes before every draw.
+  void settle_seed() {
+    if (!has_seed) state.seed = random_seed();
+    has_seed = true;
+  }
+
   [[nodiscard]] const Program& program() const { return request.impl().program; }
 };
 

@@ -13,7 +13,7 @@ namespace tokendraw::cpu::HWY_NAMESPACE {
 namespace {
 
 Draw run(Scratch& scratch, const Job& job) {
-  Step step = step_of(job.program, job.sequence, noise_of(job.sequence, job.task.attempt), job.mask,
+  Step step = step_of(job.program, job.sequence, job.sequence.noise(job.task.attempt), job.mask,
                       scratch.spare);
   Task task = job.task;
   const u32* mask = job.mask;

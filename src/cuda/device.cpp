@@ -66,6 +66,8 @@ void Device::join(i32 slot, const Sequence& sequence, Stream stream) {
   const Request::Impl& request = host.request.impl();
   DeviceMemory memory(*runtime_, sequence_bytes(host.request, host.state.capacity), stream);
   Slot made{host.state, nullptr, QuickPlan::of(request.program), request.program};
+  // The copy picks its own seed, since a kernel cannot.
+  if (!host.has_seed) made.state.seed = random_seed();
   Arena arena(memory.data());
   const SlotArrays arrays(arena, made.state, request);
   made.spare = arrays.spare;

@@ -75,8 +75,8 @@ TD_FN void prepare(const StepLaunch& launch, const RawRow& row, const Order& ord
     shared.head.clear();
   } else if (thread == Hw::kThreads - 1 - 2 * kWarpSize && stored != nullptr) {
     new (&shared.step)
-        Step(step_of(stored->program, shared.slot.state,
-                     noise_of(stored->state, launch.step.attempt), row.mask, stored->spare));
+        Step(step_of(stored->program, shared.slot.state, stored->state.noise(launch.step.attempt),
+                     row.mask, stored->spare));
   } else if (thread == Hw::kThreads - 1 - 3 * kWarpSize) {
     const i32 index = launch.first_row + Hw::row();
     shared.stored = stored;

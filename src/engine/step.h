@@ -26,10 +26,6 @@ struct Task {
   }
 };
 
-TD_FN Noise noise_of(const SequenceState& sequence, u32 attempt) {
-  return {sequence.seed, sequence.stream, static_cast<u32>(sequence.history.length), attempt};
-}
-
 TD_FN Step step_of(const Program& program, SequenceState& sequence, const Noise& noise,
                    const u32* mask, u32* spare) {
   return {sequence, noise, program.n_vocab, program.pool, program.breakers, mask, spare};

@@ -48,8 +48,9 @@ TD_FN float exponential(u32 high, u32 low) {
 // What a noise is for. Different purposes at one position are independent.
 enum class Purpose : std::uint8_t { draw, proposal, verdict, residual };
 
-// A coin of its own for each thing that needs one.
-enum class Coin : std::uint8_t { xtc, verdict };
+// Each decision at one position has a coin of its own. A request's n-th XTC stage has kXtcCoin + n.
+inline constexpr i32 kVerdictCoin = 0;
+inline constexpr i32 kXtcCoin = 1;
 
 struct GroupNoise {
   float least;
@@ -59,9 +60,9 @@ struct GroupNoise {
 struct Noise {
   static constexpr i32 kGroupsPerBlock = 8;
 
+  // The engine gives these two no meaning: they are a key, and what tells this step from others.
   u64 seed = 0;
-  u32 stream = 0;
-  u32 position = 0;
+  u64 context = 0;
   u32 attempt = 0;
   Purpose purpose = Purpose::draw;
 
@@ -95,8 +96,8 @@ struct Noise {
   }
 
   // Uniform on [0, 1).
-  [[nodiscard]] TD_FN double coin(Coin which) const {
-    const Block128 own = block(kCoin, static_cast<i32>(which));
+  [[nodiscard]] TD_FN double coin(i32 which) const {
+    const Block128 own = block(kCoin, which);
     return static_cast<double>(static_cast<i64>((u64{own.a} << 21) | (own.b >> 11))) * 0x1p-53;
   }
 
@@ -110,7 +111,9 @@ struct Noise {
 
   [[nodiscard]] TD_FN Block128 block(Level level, i32 index) const {
     const u32 what = static_cast<u32>(purpose) << 24 | static_cast<u32>(level) << 22;
-    return philox({what | static_cast<u32>(index), position, stream, attempt}, seed);
+    return philox({what | static_cast<u32>(index), attempt, static_cast<u32>(context),
+                   static_cast<u32>(context >> 32)},
+                  seed);
   }
 };
 

@@ -2,9 +2,11 @@
 // host and on a device, so a sequence moves between them as two copies.
 #pragma once
 
+#include "numeric/noise.h"
 #include "sequence/counts.h"
 #include "sequence/history.h"
 #include "sequence/repeats.h"
+#include "sequence/text_hash.h"
 
 namespace tokendraw {
 
@@ -38,6 +40,7 @@ struct alignas(16) SequenceState {
   };
 
   u64 seed = 0;
+  u64 hash = 0;  // of the whole history
   u32 stream = 0;
   i32 capacity = 0;
   History history;
@@ -105,6 +108,10 @@ struct alignas(16) SequenceState {
                   greater(greater(dry_repeats.window(), ngram_repeats.window()), 1));
   }
 
+  // The hashes of different texts are unrelated, so adding the stream tells siblings apart without
+  // making the noise of one that of another text.
+  [[nodiscard]] TD_FN Noise noise(u32 attempt = 0) const { return {seed, hash + stream, attempt}; }
+
   // There is room for the token. One member of a team calls it.
   TD_FN void accept(Token token) {
     if (token == drawn) {
@@ -112,13 +119,16 @@ struct alignas(16) SequenceState {
       feedback = if_accepted;
     }
     drawn = kNoToken;
+    hash += hash_term(history.length, token);
     history.tokens[history.length++] = token;
   }
 
   template <class Team>
   TD_FN void roll_back_to(Team& team, i32 length) {
     counts.roll_back(team, history, length);
+    const u64 removed = hash_of(team, history.tokens + length, history.length - length, length);
     once(team, [&] {
+      hash -= removed;
       history.length = length;
       overflowed = false;
       history.prompt = lesser(history.prompt, length);

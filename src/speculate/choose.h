@@ -96,7 +96,7 @@ TD_FN Key judge(Row& row, const Step& step, const Trial& trial) {
   // Rounding alone can reject a draft from the target's own distribution, and leave no residual.
   const Mass residual = overlap.inside() + overlap.outside();
   if (residual == 0) return kDrawIt;
-  const double coin = trial.noise_for(step.noise, Purpose::residual).coin(Coin::verdict);
+  const double coin = trial.noise_for(step.noise, Purpose::residual).coin(kVerdictCoin);
   const auto below = static_cast<Mass>(static_cast<i64>(coin / kMassUnit * to_real(residual)));
   const Mass point = lesser(below + 1, residual);
   if (point <= overlap.inside()) {

@@ -1,6 +1,7 @@
 #include "speculate/planned.h"
 
 #include "api/checks.h"
+#include "api/sequence_impl.h"
 
 namespace tokendraw {
 namespace {
@@ -44,7 +45,7 @@ PlannedSampler::PlannedSampler(const Request& request, const Workload& workload)
   Impl& made = *impl_;
   Sequence first(request, {.capacity = workload.context});
   const auto numbered = [&](i32 i) -> const Sequence& {
-    first.set_seed(first.seed(), static_cast<u32>(i));
+    first.impl().state.stream = static_cast<u32>(i);
     return first;
   };
 

@@ -27,7 +27,7 @@ struct DraftView {
 
 struct SeededCoins {
   TD_FN static bool passes(double chance, const Noise& noise) {
-    return noise.coin(Coin::verdict) < chance;
+    return noise.coin(kVerdictCoin) < chance;
   }
 };
 
@@ -140,8 +140,7 @@ class Round {
   }
 
   [[nodiscard]] TD_FN bool may_end(const SequenceState& sequence, double chance) const {
-    const Noise noise{sequence.seed, sequence.stream, static_cast<u32>(first_ + row_)};
-    return Coins::passes(chance, trial_.noise_for(noise, Purpose::verdict));
+    return Coins::passes(chance, trial_.noise_for(sequence.noise(), Purpose::verdict));
   }
 
   template <class Team>

@@ -40,10 +40,10 @@ struct Trial {
   Finding* finding = nullptr;
 
   // How long a round runs depends on the noise at positions that it then gives up, so no later
-  // round may meet that noise again. All of it is keyed on the round's first position, and
-  // complemented to stay clear of a host's attempts.
+  // round may meet that noise again. A later round reaches the same text at a smaller depth, so the
+  // noise is keyed on the depth too, complemented to stay clear of a caller's attempts.
   [[nodiscard]] TD_FN Noise noise_for(Noise noise, Purpose purpose) const {
-    noise.attempt = ~(noise.position - static_cast<u32>(depth));
+    noise.attempt = ~static_cast<u32>(depth);
     noise.purpose = purpose;
     return noise;
   }

@@ -31,6 +31,7 @@ struct Builder {
   StateNeeds needs{};
   Feedback first_feedback{};
   bool needs_spare = false;
+  i32 n_coins = 0;
   Slice allowed{};  // allowed_token_ids as a bit mask, where it is set
   std::vector<i32> pool{};
 

@@ -12,17 +12,18 @@ struct Xtc {
   float threshold;
   i32 min_keep;
   Slice spared;
+  i32 coin;
 
   static std::optional<Xtc> make(Builder& builder) {
     const Settings& s = builder.settings;
     if (s.xtc_probability <= 0 || s.xtc_threshold > 0.5F) return {};
     return Xtc{s.xtc_probability, s.xtc_threshold, s.min_keep,
-               builder.store_set(s.xtc_protected_tokens)};
+               builder.store_set(s.xtc_protected_tokens), kXtcCoin + builder.n_coins++};
   }
 
   template <class Row>
   TD_FN void apply(Row& row, Step& step) const {
-    if (step.noise.coin(Coin::xtc) >= probability) return;
+    if (step.noise.coin(coin) >= probability) return;
     const float edge =
         threshold > 0 ? logit_reaching(row, log2_f64(threshold * total_weight(row))) : -kLargest;
     if (is_nan(edge)) return;  // kUnreachable

@@ -205,9 +205,14 @@ double disagreement_with_plain(const Settings& settings, int set_size, bool reus
       if (i == kDrafts) break;
       const DrawOptions options{.kept = std::span(sets).subspan(i * set_size, set_size)};
       const Logits guessed = row(kDrafter, sequence);
-      tokens[i] = (reuses_noise ? sampler.sample(sequence, guessed, options)
-                                : propose(sampler, sequence, guessed, options, i))
-                      .token;
+      if (reuses_noise) {
+        Sequence by_length(sequence.request(), {.capacity = 16, .seed = sequence.seed()});
+        by_length.accept(Text(sequence.history().size()));
+        tokens[i] = sampler.draw(by_length, guessed, options).token;
+        sequence.accept(tokens[i]);
+      } else {
+        tokens[i] = propose(sampler, sequence, guessed, options, i).token;
+      }
     }
     sequence.roll_back(kDrafts);
     verify(sampler, {.sequence = &sequence, .tokens = tokens, .sets = sets, .logits = logits},
@@ -231,7 +236,7 @@ TEST(Block, ConsecutiveRoundsFitPlainDecoding) {
   }
 }
 
-// Sampler::sample meets the same noise again at the positions that a round gave up.
+// Noise that follows the text's length comes again at the positions that a round gave up.
 TEST(Block, TheFitSeesADrafterThatReusesItsNoise) {
   EXPECT_GT(disagreement_with_plain({}, kWide, true), kBound);
 }

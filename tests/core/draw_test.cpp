@@ -1,6 +1,7 @@
 // The draw's statistics. Seeds are fixed.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 #include <functional>
 
@@ -79,9 +80,36 @@ TEST(Draw, ReachesTheFarTail) {
 }
 
 TEST(Draw, NeighboursAreIndependent) {
+  constexpr int kVocab = 3200;
   const std::vector<float> logits{0, -0.5F, -1, 0.3F, -2, 0.1F};
-  Sampler sampler(6);
+  Sampler sampler(kVocab);
   Sequence sequence(Request({.seed = 0}, 6));
+  Sequence prompted(Request({.seed = 0}, kVocab));
+  const std::vector<Token> ids{0, 1, 2, 3, 4, 5};
+  const auto after = [&](const std::vector<Token>& prompt) {
+    Logits row(logits);
+    row.ids = ids.data();
+    prompted.follow(prompt);
+    return sampler.draw(prompted, row).token;
+  };
+  // Neighbours differ in one token, and each of the 32 places has its turn.
+  const auto edited = [](std::uint32_t i) {
+    std::vector<Token> prompt(32, kVocab - 1);
+    prompt[i / 2 % 32] = static_cast<Token>(i / 64 * 2 + i % 2);
+    return prompt;
+  };
+  std::vector<Token> order{0, 1, 2, 3, 4, 5, 6, 7, 8};
+  const auto permuted = [&] {
+    std::ranges::next_permutation(order);
+    return order;
+  };
+  Random random(1);
+  std::vector<Token> window = random.tokens(16, kVocab);
+  const auto slid = [&] {
+    window.erase(window.begin());
+    window.push_back(random.below(kVocab));
+    return window;
+  };
   const auto seeded = [&](std::uint64_t seed, std::uint32_t stream, std::uint32_t attempt) {
     sequence.set_seed(seed, stream);
     return sampler.draw(sequence, logits, {.attempt = attempt}).token;
@@ -91,6 +119,9 @@ TEST(Draw, NeighboursAreIndependent) {
       {"high seed bits", [&](std::uint32_t i) { return seeded(std::uint64_t{i} << 32, 0, 0); }},
       {"streams", [&](std::uint32_t i) { return seeded(7, i, 0); }},
       {"attempts", [&](std::uint32_t i) { return seeded(7, 0, i); }},
+      {"prompts that differ in one token", [&](std::uint32_t i) { return after(edited(i)); }},
+      {"permutations of one prompt", [&](std::uint32_t) { return after(permuted()); }},
+      {"a sliding window", [&](std::uint32_t) { return after(slid()); }},
       {"positions", [&](std::uint32_t) { return sampler.sample(sequence, logits).token; }},
   };
   std::vector<double> pair_weights;
@@ -114,6 +145,65 @@ TEST(Draw, XtcTossesItsOwnCoin) {
   const std::vector<double> mixture{0.75 * 0.5, 0.75 * 0.3, 0.75 * 0.15 + 0.25 * 0.75,
                                     0.75 * 0.05 + 0.25 * 0.25};
   EXPECT_LT(misfit(counts, mixture), kBound);
+}
+
+// Each stage removes the better of the two best, so the best survivor counts the heads.
+TEST(Draw, EachXtcStageTossesACoin) {
+  const std::vector<float> logits{std::log(0.5F), std::log(0.31F), std::log(0.19F)};
+  const Settings settings{.samplers = {{Stage::xtc, Stage::xtc, Stage::temperature}},
+                          .temperature = 0,
+                          .xtc_probability = 0.5F,
+                          .xtc_threshold = 0.3F};
+  EXPECT_LT(misfit(counts_over_seeds(settings, logits, 20'000), {0.25, 0.5, 0.25}), kBound);
+}
+
+TEST(Draw, TheNoiseFollowsTheTextHoweverItWasReached) {
+  const std::vector<float> logits(50'000);
+  const Request request({.seed = 3}, 50'000);
+  Sampler sampler(50'000);
+  Random random(2);
+  Sequence wandering(request);
+  for (int round = 0; round < 100; ++round) {
+    wandering.accept(random.tokens(random.below(40), 50'000));
+    sampler.sample(wandering, logits);
+    wandering.roll_back(random.between(0, std::min<int>(20, std::ssize(wandering.history()))));
+    Sequence direct(request);
+    direct.accept_prompt(wandering.history());
+    ASSERT_EQ(sampler.draw(wandering, logits).token, sampler.draw(direct, logits).token);
+  }
+}
+
+std::vector<Token> text_of(Sequence sequence, Backend backend = Backend::cpu) {
+  const std::vector<float> logits(1000);
+  Sampler sampler(1000, {.backend = backend});
+  for (int step = 0; step < 5; ++step) sampler.sample(sequence, logits);
+  return {sequence.history().begin(), sequence.history().end()};
+}
+
+TEST(Seeds, CopiesAreIndependentUntilTheSeedIsPicked) {
+  const std::function<void(Sequence&)> pickers[] = {
+      [](Sequence& sequence) { static_cast<void>(sequence.seed()); },
+      [](Sequence& sequence) { Sampler(1000).draw(sequence, std::vector<float>(1000)); },
+      [](Sequence& sequence) { sequence.set_seed(5); }};
+  for (const auto& pick : pickers) {
+    Sequence sequence(Request({}, 1000));
+    sequence.accept_prompt(std::vector<Token>{1, 2});
+    EXPECT_NE(text_of(sequence), text_of(sequence));
+    EXPECT_NE(text_of(sequence, Backend::cuda_emulated), text_of(sequence, Backend::cuda_emulated));
+    pick(sequence);
+    EXPECT_EQ(text_of(sequence), text_of(sequence, Backend::cuda_emulated));
+    sequence.set_seed(0xFFFFFFFF);
+    EXPECT_NE(text_of(sequence), text_of(sequence));
+  }
+}
+
+TEST(Seeds, EachSlotOfADevicePicksItsOwn) {
+  const Sequence sequence(Request({}, 1000));
+  DeviceSampler device(1000, 2, {.backend = Backend::cuda_emulated});
+  device.join(0, sequence);
+  device.join(1, sequence);
+  EXPECT_NE(device.read(0).seed(), device.read(1).seed());
+  EXPECT_EQ(device.read(0).seed(), device.read(0).seed());
 }
 
 TEST(Draw, AnUnsetSeedIsRandomAndCanBeReplayed) {
