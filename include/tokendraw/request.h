@@ -2,7 +2,9 @@
 
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "tokendraw/settings.h"
 #include "tokendraw/vocabulary.h"
@@ -17,12 +19,22 @@ class TOKENDRAW_API Request {
   Request(Settings settings, std::int32_t n_vocab, const Vocabulary* vocabulary = nullptr);
 
   static Request from_json(std::string_view json, std::int32_t n_vocab,
-                           const Vocabulary* vocabulary = nullptr);
+                           const Vocabulary* vocabulary = nullptr,
+                           const ParseOptions& options = {});
 
   [[nodiscard]] const Settings& settings() const;
   [[nodiscard]] std::int32_t n_vocab() const;
   // The stages that are on, in the order that they run.
   [[nodiscard]] std::span<const Stage> stages() const;
+
+  struct Inactive {
+    std::string_view setting;
+    std::string reason;
+  };
+  // The settings that differ from their defaults and yet do nothing, because of another setting.
+  [[nodiscard]] std::vector<Inactive> inactive() const;
+  // The fields of its JSON that are left to the caller, such as `max_tokens`.
+  [[nodiscard]] std::span<const std::string> passed_over() const;
 
   struct Impl;
   [[nodiscard]] const Impl& impl() const { return *impl_; }

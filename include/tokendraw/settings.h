@@ -54,6 +54,8 @@ TOKENDRAW_API std::string_view name_of(Stage stage);
 struct LogitBias {
   Token token;
   float bias;  // -infinity bans the token. Entries for one token add up.
+
+  bool operator==(const LogitBias&) const = default;
 };
 
 // A window is a number of the newest tokens: -1 is the whole history and 0 turns the stage off.
@@ -128,10 +130,27 @@ struct Settings {
   // What a front end should report. They never change the token.
   std::optional<std::int32_t> n_probs;
   bool post_sampling_probs = false;
+
+  // What parse_settings read and did not apply: the fields that it left to the caller, and the
+  // settings that `do_sample: false` turned off. Request reports both.
+  std::vector<std::string> passed_over;
+  std::vector<std::string> overruled;
+};
+
+struct ParseOptions {
+  // A second request. Each setting that it gives replaces the first's, under any of its names.
+  std::string_view overrides;
+  // Fields that the caller applies itself, such as "response_format". They are passed over, whether
+  // or not tokendraw knows them.
+  std::vector<std::string> handled;
 };
 
 // Reads a JSON request. Fields that hold text need the vocabulary. Throws Error.
-TOKENDRAW_API Settings parse_settings(std::string_view json,
-                                      const Vocabulary* vocabulary = nullptr);
+TOKENDRAW_API Settings parse_settings(std::string_view json, const Vocabulary* vocabulary = nullptr,
+                                      const ParseOptions& options = {});
+
+// The manual's name for a field of a request, given any alias or spelling of it. Empty where the
+// name is unknown.
+TOKENDRAW_API std::string_view canonical_name(std::string_view name);
 
 }  // namespace tokendraw

@@ -2,6 +2,8 @@
 
 #include <vector>
 
+#include "numeric/standard_floats.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/kernel.cpp"
 #include <hwy/foreach_target.h>  // NOLINT(misc-header-include-cycle): it includes this file again
@@ -13,6 +15,7 @@ namespace tokendraw::cpu::HWY_NAMESPACE {
 namespace {
 
 Draw run(Scratch& scratch, const Job& job) {
+  const StandardFloats standard;
   Step step = step_of(job.program, job.sequence, job.sequence.noise(job.task.attempt), job.mask,
                       scratch.spare);
   Task task = job.task;

@@ -1,5 +1,7 @@
 #include "cuda/quick_plan.h"
 
+#include "numeric/standard_floats.h"
+
 namespace tokendraw::cuda {
 namespace {
 
@@ -67,6 +69,7 @@ float weighing_scale_of(const QuickPlan& plan) {
 }  // namespace
 
 QuickPlan QuickPlan::of(const Program& program) {
+  const StandardFloats standard;
   QuickPlan plan{.early_edits = program.edits_end, .head = kMaxVocabulary};
   for (i32 i = 0; i < program.size; ++i) {
     bool fits = program.stages[i].edits();

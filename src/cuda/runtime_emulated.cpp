@@ -5,6 +5,7 @@
 #include "cuda/emulated_block.h"
 #include "cuda/kernels.h"
 #include "cuda/runtime.h"
+#include "numeric/standard_floats.h"
 
 namespace tokendraw::cuda {
 namespace {
@@ -63,6 +64,7 @@ class EmulatedRuntime final : public Runtime {
 
   template <class Launch>
   void start(const Launch& launch, i32 n_rows, const Shape& shape) {
+    const StandardFloats standard;
     for (i32 index = 0; index < n_rows; ++index) {
       EmulatedRow row{fibers_, index,
                       std::vector<EmulatedRow::Block>(static_cast<std::size_t>(shape.parts))};

@@ -1,15 +1,14 @@
 #include "request/document.h"
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
+#include "request/limits.h"
 #include "tokendraw/types.h"
 
 namespace tokendraw {
 namespace {
-
-constexpr std::size_t kMaxBytes = std::size_t{16} << 20;
-constexpr std::size_t kMaxDepth = 32;
 
 // The string literal that `text` starts with; all of the text if it is never closed.
 std::string_view leading_string(std::string_view text) {
@@ -28,6 +27,7 @@ std::string_view leading_non_finite(std::string_view text) {
 // Python writes numbers that JSON lacks.
 std::string with_non_finite_quoted(std::string_view text) {
   std::string result;
+  result.reserve(text.size());
   while (!text.empty()) {
     std::string_view piece = leading_non_finite(text);
     if (!piece.empty()) {
@@ -41,10 +41,12 @@ std::string with_non_finite_quoted(std::string_view text) {
   return result;
 }
 
-// Grows the tree in place, bounds its depth, and notices a field that would overwrite another.
+// Grows the tree in place, holds it to the limits, and notices a field that would overwrite
+// another.
 class TreeBuilder final : public Json::json_sax_t {
  public:
-  explicit TreeBuilder(Json& root) : next_(&root) {}
+  TreeBuilder(Json& root, const IntakeOf& intake_of)
+      : intake_of_(intake_of), next_(&root), intake_{intake_of ? Intake::nested : Intake::keep} {}
 
   bool null() override { return add(nullptr); }
   bool boolean(bool value) override { return add(value); }
@@ -58,14 +60,24 @@ class TreeBuilder final : public Json::json_sax_t {
   bool end_object() override { return end_array(); }
 
   bool end_array() override {
-    open_.pop_back();
+    if (n_skipped_levels_ > 0) {
+      --n_skipped_levels_;
+    } else {
+      open_.pop_back();
+    }
     return true;
   }
 
   bool key(string_t& name) override {
-    const auto [member, is_new] = open_.back()->get_ref<Json::object_t&>().try_emplace(name);
+    if (n_skipped_levels_ > 0) return true;
+    const auto [member, is_new] = open_.back().json->get_ref<Json::object_t&>().try_emplace(name);
     if (!is_new) throw Error("the request gives " + shown(name) + " twice");
     next_ = &member->second;
+    if (open_.back().intake.kind != Intake::nested) return true;
+    if (++n_fields_ > kMaxRequestFields)
+      refuse_more_than(kMaxRequestFields, "fields in the request");
+    field_ = member->first;
+    intake_ = intake_of_(field_);
     return true;
   }
 
@@ -79,21 +91,55 @@ class TreeBuilder final : public Json::json_sax_t {
   }
 
  private:
+  struct Level {
+    Json* json;
+    Intake intake;
+  };
+
+  [[noreturn]] void refuse_more_than(std::size_t limit, const char* what) const {
+    const std::string place = field_.empty() ? "" : ", at " + shown(field_);
+    throw Error("there are more than " + std::to_string(limit) + " " + what + place);
+  }
+
   bool add(Json value) {
-    if (!open_.empty() && open_.back()->is_array()) next_ = &open_.back()->emplace_back();
-    *next_ = std::move(value);
+    if (n_skipped_levels_ > 0) return true;
+    if (++n_values_ > kMaxRequestValues)
+      refuse_more_than(kMaxRequestValues, "values in the request");
+    if (!open_.empty() && open_.back().json->is_array()) {
+      const auto [array, intake] = open_.back();
+      if (array->size() == intake.most_items)
+        refuse_more_than(intake.most_items, "entries in a list");
+      next_ = &array->emplace_back();
+    }
+    const bool skips = std::exchange(intake_, {}).kind == Intake::skip && !value.is_null();
+    *next_ = skips ? Json(true) : std::move(value);
     return true;
   }
 
   bool open(Json::value_t type) {
-    if (open_.size() == kMaxDepth) throw Error("the request is nested more than 32 levels deep");
-    add(type);
-    open_.push_back(next_);
+    if (open_.size() + n_skipped_levels_ == kMaxRequestDepth) {
+      throw Error("the request is nested more than 32 levels deep");
+    }
+    const Intake intake = intake_;
+    if (n_skipped_levels_ > 0 || intake.kind == Intake::skip) {
+      add(true);
+      ++n_skipped_levels_;
+    } else {
+      add(nullptr);
+      *next_ = type;
+      open_.push_back({next_, intake});
+    }
     return true;
   }
 
-  std::vector<Json*> open_;
+  const IntakeOf& intake_of_;
+  std::vector<Level> open_;
+  std::size_t n_skipped_levels_ = 0;  // arrays and objects that are open inside a skipped field
   Json* next_;
+  Intake intake_;  // of the next value
+  std::string_view field_;
+  std::size_t n_fields_ = 0;
+  std::size_t n_values_ = 0;
 };
 
 void empty_from_the_leaves(Json& value) {
@@ -105,12 +151,12 @@ void empty_from_the_leaves(Json& value) {
 }  // namespace
 
 // Once the delegated constructor is done, the destructor runs even if this one throws.
-Document::Document(std::string_view text) : Document() {
-  if (text.size() > kMaxBytes) throw Error("the request is larger than 16 MiB");
+Document::Document(std::string_view text, const IntakeOf& intake_of) : Document() {
+  if (text.size() > kMaxRequestBytes) throw Error("the request is larger than 16 MiB");
   if (text.find('\0') != std::string_view::npos) {
     throw Error("the request holds zero bytes, as UTF-16 does: save it as UTF-8");
   }
-  TreeBuilder builder(root_);
+  TreeBuilder builder(root_, intake_of);
   Json::sax_parse(with_non_finite_quoted(text), &builder);
 }
 

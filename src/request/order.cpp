@@ -53,7 +53,10 @@ std::vector<Stage> stage_order(const Settings& settings) {
   if (listed) order = listed_order(*listed, order);
   order.insert(order.begin(), kFirst.begin(), kFirst.end());
   for (const Stage stage : kLast) {
-    if (!listed || !llama_cpp_lists(stage) || holds(*listed, stage)) order.push_back(stage);
+    // Front ends send an adaptive_target of 0 for off, so that value needs the list to name it.
+    const bool needs_naming = llama_cpp_lists(stage) &&
+                              (listed || (stage == adaptive_p && settings.adaptive_target == 0));
+    if (!needs_naming || (listed && holds(*listed, stage))) order.push_back(stage);
   }
   return order;
 }

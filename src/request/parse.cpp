@@ -1,9 +1,13 @@
 // Sorts a request's fields into settings, translations, refusals and fields to pass over.
+#include <list>
 #include <map>
+#include <set>
 #include <unordered_map>
 
+#include "numeric/standard_floats.h"
 #include "request/fields.h"
 #include "request/foreign_fields.h"
+#include "request/limits.h"
 #include "request/names.h"
 #include "request/translated_fields.h"
 
@@ -21,6 +25,11 @@ class Dictionary {
   struct Entry {
     std::string_view name;
     Meaning meaning;
+
+    [[nodiscard]] std::string_view canonical() const {
+      const auto* field = std::get_if<const Field*>(&meaning);
+      return field != nullptr ? (*field)->name : name;
+    }
   };
 
   Dictionary() {
@@ -34,10 +43,18 @@ class Dictionary {
     for (const std::string_view name : kUnrelatedFields) add(name, Unrelated{});
   }
 
-  [[nodiscard]] const Entry& at(std::string_view key) const {
+  static const Dictionary& instance() {
+    static const Dictionary dictionary;
+    return dictionary;
+  }
+
+  [[nodiscard]] const Entry* find(std::string_view key) const {
     if (key.starts_with("speculative.")) key = "speculative";
     const auto found = entries_.find(folded(key));
-    if (found != entries_.end()) return found->second;
+    return found != entries_.end() ? &found->second : nullptr;
+  }
+
+  [[noreturn]] void refuse(std::string_view key) const {
     throw Error("unknown setting " + shown(key) + "; the nearest known name is " +
                 std::string(nearest_name(key, names_)));
   }
@@ -53,11 +70,20 @@ class Dictionary {
   std::vector<std::string_view> names_;
 };
 
-void refuse_unless_neutral(const LackingField& field, const Json& value) {
-  const bool empty = value.is_string() ? value.get<std::string_view>().empty() : value.empty();
-  if (empty || value == Document(field.neutral).root()) return;
-  throw Error(std::string(field.name) + ": tokendraw lacks this sampling setting, so " +
-              shown(value) + " cannot be applied" + std::string(field.advice));
+bool is_neutral(const LackingField& field, const Json& given) {
+  // Some engines call their prompt `text`.
+  if (field.name == "text" && !given.is_object()) return true;
+  const Json::json_pointer member(std::string(given.is_object() ? field.member : ""));
+  if (!given.contains(member)) return given.empty() || field.name == "text";
+  const Json& value = given.at(member);
+  if (value.is_string() ? value.get<std::string_view>().empty() : value.empty()) return true;
+  const Document neutral(field.neutral);
+  return std::find(neutral.root().begin(), neutral.root().end(), value) != neutral.root().end();
+}
+
+std::size_t most_items_in(std::string_view field) {
+  if (field == "samplers") return kMaxListedStages;
+  return field.starts_with("bad_words") || field.starts_with("dry_") ? kMaxPhrases : SIZE_MAX;
 }
 
 // Strings wait for the vocabulary's cache; ids and arrays of ids are ready as they are.
@@ -74,41 +100,92 @@ void read_breakers(const Value& value, Settings& settings) {
 
 class Parser {
  public:
-  explicit Parser(const Vocabulary* vocabulary) : vocabulary_(vocabulary) {}
+  Parser(const Vocabulary* vocabulary, const std::vector<std::string>& handled)
+      : tokenizer_(vocabulary) {
+    for (const std::string& name : handled) handled_.insert(identity_of(name));
+  }
+
+  // Each field replaces what an earlier request gave for the same setting.
+  void add_request(std::string_view json) {
+    const Json& root =
+        documents_.emplace_back(json, [this](std::string_view key) { return intake_of(key); })
+            .root();
+    if (!root.is_object()) throw Error("the request must be a JSON object, not " + shown(root));
+    Given earlier = std::exchange(given_, {});
+    collect(root);
+    // `logprobs` is another way to give the count.
+    if (given_.contains("n_probs")) earlier.erase("logprobs");
+    const auto logprobs = given_.find("logprobs");
+    if (logprobs != given_.end() && logprobs->second.value.json() != true) earlier.erase("n_probs");
+    given_.merge(earlier);
+  }
+
+  [[nodiscard]] Settings settings() const {
+    Settings settings{.passed_over = passed_over_};
+    for (const auto& [name, given] : given_) {
+      const Value& value = given.value;
+      if (const auto* field = std::get_if<const Field*>(&given.meaning)) {
+        std::visit([&](auto member) { read(value, settings, member); }, (*field)->member);
+      } else if (const auto* lacking = std::get_if<const LackingField*>(&given.meaning)) {
+        if (is_neutral(**lacking, value.json())) continue;
+        throw Error(std::string(name) + ": tokendraw lacks this sampling setting, so " +
+                    shown(value.json()) + " cannot be applied" + std::string((*lacking)->advice) +
+                    "; a caller that applies it can list it as handled");
+      }
+    }
+    for (const TranslatedField& field : translated_fields()) {
+      const auto given = given_.find(field.name);
+      if (given != given_.end()) field.apply(given->second.value, settings);
+    }
+    return settings;
+  }
+
+ private:
+  struct GivenField {
+    Meaning meaning;
+    Value value;
+  };
+  using Given = std::map<std::string_view, GivenField>;  // by canonical name
+
+  // What all the names of one field have in common.
+  static std::string identity_of(std::string_view key) {
+    const std::string_view known = canonical_name(key);
+    return folded(known.empty() ? key : known);
+  }
+
+  [[nodiscard]] Intake intake_of(std::string_view key) const {
+    const Dictionary::Entry* entry = Dictionary::instance().find(key);
+    if (!handled_.empty() && handled_.contains(identity_of(key))) return {Intake::skip};
+    // An unknown field is refused later, unless it is null.
+    if (entry == nullptr || std::holds_alternative<Unrelated>(entry->meaning))
+      return {Intake::skip};
+    if (std::holds_alternative<Nested>(entry->meaning)) return {Intake::nested};
+    return {Intake::keep, most_items_in(entry->canonical())};
+  }
 
   void collect(const Json& object) {
-    static const Dictionary dictionary;
     for (const auto& [key, json] : object.items()) {
       if (json.is_null()) continue;
-      const auto& [name, meaning] = dictionary.at(key);
-      const Value value(name, json, vocabulary_);
-      if (const auto* field = std::get_if<const Field*>(&meaning)) {
-        note(plain_, *field, value);
-      } else if (const auto* translated = std::get_if<const TranslatedField*>(&meaning)) {
-        note(translated_, *translated, value);
-      } else if (const auto* lacking = std::get_if<const LackingField*>(&meaning)) {
-        refuse_unless_neutral(**lacking, json);
-      } else if (std::holds_alternative<Nested>(meaning)) {
+      const Dictionary::Entry* entry = Dictionary::instance().find(key);
+      const Intake intake = intake_of(key);
+      if (entry == nullptr && !handled_.contains(folded(key))) Dictionary::instance().refuse(key);
+      if (intake.kind == Intake::skip) {
+        if (std::ranges::count(passed_over_, key) == 0) passed_over_.push_back(key);
+        continue;
+      }
+      const Value value(entry->name, json, &tokenizer_);
+      if (intake.kind == Intake::keep) {
+        note(*entry, value);
+      } else {
         if (!json.is_object()) value.refuse("an object");
         collect(json);
       }
     }
   }
 
-  [[nodiscard]] Settings settings() const {
-    Settings settings;
-    for (const auto& [field, given] : plain_) {
-      const Value& value = given;
-      std::visit([&](auto member) { read(value, settings, member); }, field->member);
-    }
-    for (const auto& [field, value] : translated_) field->apply(value, settings);
-    return settings;
-  }
-
- private:
-  template <class Key>
-  static void note(std::map<Key, Value>& given, Key field, const Value& value) {
-    const Value& first = given.emplace(field, value).first->second;
+  void note(const Dictionary::Entry& entry, const Value& value) {
+    const Value& first =
+        given_.emplace(entry.canonical(), GivenField{entry.meaning, value}).first->second.value;
     if (first.json() == value.json()) return;
     throw Error(std::string(first.field()) + " is " + shown(first.json()) + " but " +
                 std::string(value.field()) + ", the same setting, is " + shown(value.json()));
@@ -123,21 +200,27 @@ class Parser {
     }
   }
 
-  const Vocabulary* vocabulary_;
-  std::map<const Field*, Value> plain_;
-  std::map<const TranslatedField*, Value> translated_;
+  LimitedTokenizer tokenizer_;
+  std::set<std::string> handled_;
+  std::list<Document> documents_;
+  Given given_;
+  std::vector<std::string> passed_over_;
 };
 
 }  // namespace
 
-Settings parse_settings(std::string_view json, const Vocabulary* vocabulary) {
-  const Document document(json);
-  if (!document.root().is_object()) {
-    throw Error("the request must be a JSON object, not " + shown(document.root()));
-  }
-  Parser parser(vocabulary);
-  parser.collect(document.root());
+Settings parse_settings(std::string_view json, const Vocabulary* vocabulary,
+                        const ParseOptions& options) {
+  const StandardFloats standard;
+  Parser parser(vocabulary, options.handled);
+  parser.add_request(json);
+  if (!options.overrides.empty()) parser.add_request(options.overrides);
   return parser.settings();
+}
+
+std::string_view canonical_name(std::string_view name) {
+  const Dictionary::Entry* entry = Dictionary::instance().find(name);
+  return entry != nullptr ? entry->canonical() : std::string_view();
 }
 
 }  // namespace tokendraw

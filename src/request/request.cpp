@@ -1,5 +1,6 @@
 #include <string>
 
+#include "numeric/standard_floats.h"
 #include "request/compiled.h"
 #include "request/resolve.h"
 
@@ -29,6 +30,7 @@ void append(Program& program, const Instruction& instruction) {
 }  // namespace
 
 Request::Request(Settings settings, std::int32_t n_vocab, const Vocabulary* vocabulary) {
+  const StandardFloats standard;
   validate(settings, n_vocab, vocabulary);
   auto made = std::make_shared<Impl>();
   made->settings = std::move(settings);
@@ -63,12 +65,13 @@ Request::Request(Settings settings, std::int32_t n_vocab, const Vocabulary* voca
 }
 
 Request Request::from_json(std::string_view json, std::int32_t n_vocab,
-                           const Vocabulary* vocabulary) {
-  return {parse_settings(json, vocabulary), n_vocab, vocabulary};
+                           const Vocabulary* vocabulary, const ParseOptions& options) {
+  return {parse_settings(json, vocabulary, options), n_vocab, vocabulary};
 }
 
 const Settings& Request::settings() const { return impl_->settings; }
 std::int32_t Request::n_vocab() const { return impl_->program.n_vocab; }
 std::span<const Stage> Request::stages() const { return impl_->stages; }
+std::span<const std::string> Request::passed_over() const { return settings().passed_over; }
 
 }  // namespace tokendraw

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <utility>
 
 namespace tokendraw {
 namespace {
@@ -11,12 +12,16 @@ using Tokens = std::vector<Token>;
 
 void do_sample(const Value& value, Settings& settings) {
   if (value.as<bool>()) return;
-  settings.temperature = 0;
+  const auto overrule = [&]<class T>(const char* name, T Settings::* member, T greedy) {
+    const T given = std::exchange(settings.*member, greedy);
+    if (given != greedy && given != Settings().*member) settings.overruled.emplace_back(name);
+  };
+  overrule("temperature", &Settings::temperature, 0.0);
   // Nothing may raise that temperature, remove the best token before it, or leave it out.
-  settings.dynatemp_range = 0;
-  settings.smoothing_factor = 0;
-  settings.typical_p = 1;
-  settings.xtc_probability = 0;
+  overrule("dynatemp_range", &Settings::dynatemp_range, 0.0F);
+  overrule("smoothing_factor", &Settings::smoothing_factor, 0.0F);
+  overrule("typical_p", &Settings::typical_p, 1.0F);
+  overrule("xtc_probability", &Settings::xtc_probability, 0.0F);
   if (auto& listed = settings.samplers) {
     std::erase(*listed, Stage::temperature);
     listed->push_back(Stage::temperature);

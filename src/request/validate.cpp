@@ -3,16 +3,11 @@
 #include <sstream>
 
 #include "request/fields.h"
+#include "request/limits.h"
 #include "request/resolve.h"
 
 namespace tokendraw {
 namespace {
-
-// Each breaker string costs a scan of the vocabulary.
-constexpr std::size_t kMaxBreakerStrings = 256;
-constexpr std::size_t kMaxBreakerBytes = 256;
-// Breakers and thinking markers are matched at many places in the history.
-constexpr std::size_t kMaxMarkerTokens = 256;
 
 template <class... Parts>
 [[noreturn]] void refuse(std::string_view field, const Parts&... parts) {
@@ -49,17 +44,23 @@ class FieldCheck {
   void operator()(DryRule rule) const { check_enumerator(rule, DryRule::mlxcel); }
 
   void operator()(const std::vector<Token>& tokens) const {
+    check_size(tokens.size(), kMaxListedTokens, "tokens");
     for (const Token token : tokens) check_token(token);
   }
 
   void operator()(const std::vector<std::vector<Token>>& sequences) const {
+    check_size(sequences.size(), kMaxPhrases, "sequences");
+    std::size_t n_tokens = 0;
     for (const std::vector<Token>& tokens : sequences) {
       if (tokens.empty()) refuse(name_, "holds an empty token sequence");
+      check_size(tokens.size(), kMaxPhraseTokens, "tokens in one sequence");
+      check_size(n_tokens += tokens.size(), kMaxPhrasesTokens, "tokens");
       (*this)(tokens);
     }
   }
 
   void operator()(const std::vector<LogitBias>& biases) const {
+    check_size(biases.size(), kMaxListedTokens, "entries");
     for (const auto [token, bias] : biases) {
       check_token(token);
       if (std::isnan(bias)) refuse(name_, "the bias of token ", token, " is NaN");
@@ -67,17 +68,14 @@ class FieldCheck {
   }
 
   void operator()(const std::vector<std::string>& breakers) const {
-    if (breakers.size() > kMaxBreakerStrings) {
-      refuse(name_, "holds more than ", kMaxBreakerStrings, " strings");
-    }
+    check_size(breakers.size(), kMaxBreakerStrings, "strings");
     for (const std::string& breaker : breakers) {
-      if (breaker.size() > kMaxBreakerBytes) {
-        refuse(name_, "holds a string of more than ", kMaxBreakerBytes, " bytes");
-      }
+      check_size(breaker.size(), kMaxBreakerBytes, "bytes in one string");
     }
   }
 
   void operator()(const std::vector<Stage>& stages) const {
+    check_size(stages.size(), kMaxListedStages, "stages");
     for (const Stage stage : stages) {
       check_enumerator(stage, Stage::adaptive_p);
       if (stage < Stage::penalties) {
@@ -87,6 +85,10 @@ class FieldCheck {
   }
 
  private:
+  void check_size(std::size_t size, std::size_t limit, const char* what) const {
+    if (size > limit) refuse(name_, "holds more than ", limit, " ", what);
+  }
+
   template <class Enum>
   void check_enumerator(Enum value, Enum last) const {
     if (value > last) refuse(name_, static_cast<int>(value), " is not one of its values");
@@ -105,12 +107,11 @@ class FieldCheck {
 
 void check_markers(const Settings& settings) {
   const auto check = [](std::string_view field, const std::vector<Token>& marker) {
-    if (marker.size() <= kMaxMarkerTokens) return;
-    refuse(field, "holds a sequence of more than ", kMaxMarkerTokens, " tokens");
+    if (marker.size() <= kMaxPhraseTokens) return;
+    refuse(field, "holds a sequence of more than ", kMaxPhraseTokens, " tokens");
   };
   check("thinking_start_tokens", settings.thinking_start_tokens);
   check("thinking_end_tokens", settings.thinking_end_tokens);
-  for (const auto& breaker : settings.dry_breaker_ids) check("dry_breaker_ids", breaker);
 }
 
 // A setting whose companion is missing would be dropped in silence.

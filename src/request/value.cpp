@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "request/limits.h"
 #include "request/names.h"
 #include "request/stage_names.h"
 #include "tokendraw/vocabulary.h"
@@ -33,6 +34,20 @@ Json spelt_by(const std::string& text) {
 
 }  // namespace
 
+std::vector<Token> LimitedTokenizer::tokenize(std::string_view field, std::string_view text) {
+  if (text.empty()) return {};
+  if (vocabulary_ == nullptr) {
+    throw Error(std::string(field) + ": the text " + shown(text) +
+                " needs a vocabulary; give one, or use token ids");
+  }
+  n_bytes_ += text.size();
+  if (++n_texts_ > kMaxTexts || n_bytes_ > kMaxTextBytes) {
+    throw Error(std::string(field) + ": the settings hold more than " + std::to_string(kMaxTexts) +
+                " texts or " + std::to_string(kMaxTextBytes) + " bytes of text; use token ids");
+  }
+  return vocabulary_->tokenize(text);
+}
+
 void Value::refuse(std::string_view expected) const {
   throw Error(std::string(field_) + ": expected " + std::string(expected) + ", not " +
               shown(*json_));
@@ -52,12 +67,7 @@ const std::string& Value::text() const {
 }
 
 std::vector<Token> Value::tokenize(std::string_view text) const {
-  if (text.empty()) return {};
-  if (vocabulary_ == nullptr) {
-    throw Error(std::string(field_) + ": the text " + shown(text) +
-                " needs a vocabulary; give one, or use token ids");
-  }
-  return vocabulary_->tokenize(text);
+  return tokenizer_->tokenize(field_, text);
 }
 
 Json Value::unquoted() const {

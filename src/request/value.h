@@ -6,11 +6,25 @@
 
 namespace tokendraw {
 
+// A vocabulary's tokenizer, with the limits on how much of it one request may use.
+class LimitedTokenizer {
+ public:
+  explicit LimitedTokenizer(const Vocabulary* vocabulary) : vocabulary_(vocabulary) {}
+
+  // Throws Error, naming the field.
+  std::vector<Token> tokenize(std::string_view field, std::string_view text);
+
+ private:
+  const Vocabulary* vocabulary_;  // may be null
+  std::size_t n_texts_ = 0;
+  std::size_t n_bytes_ = 0;
+};
+
 // Every call throws Error, naming the field, where the value has another form.
 class Value {
  public:
-  Value(std::string_view field, const Json& json, const Vocabulary* vocabulary)
-      : field_(field), json_(&json), vocabulary_(vocabulary) {}
+  Value(std::string_view field, const Json& json, LimitedTokenizer* tokenizer)
+      : field_(field), json_(&json), tokenizer_(tokenizer) {}
 
   [[nodiscard]] std::string_view field() const { return field_; }
   [[nodiscard]] const Json& json() const { return *json_; }
@@ -47,14 +61,14 @@ class Value {
   }
 
  private:
-  [[nodiscard]] Value part(const Json& json) const { return {field_, json, vocabulary_}; }
+  [[nodiscard]] Value part(const Json& json) const { return {field_, json, tokenizer_}; }
   [[nodiscard]] Json unquoted() const;
   [[nodiscard]] double whole_number() const;
   void read_bias(const Json& tokens, const Json& bias, std::vector<LogitBias>& out) const;
 
   std::string_view field_;
   const Json* json_;
-  const Vocabulary* vocabulary_;
+  LimitedTokenizer* tokenizer_;
 };
 
 }  // namespace tokendraw

@@ -1,6 +1,7 @@
 // Verification of drafts in host memory.
 #include "api/checks.h"
 #include "api/sampler_impl.h"
+#include "numeric/standard_floats.h"
 #include "speculate/drafts.h"
 
 namespace tokendraw {
@@ -46,6 +47,7 @@ void check(const Sampler::Impl& sampler, const Draft& draft, Verification mode) 
 
 Verdict run(Sampler::Impl& sampler, int worker, const Draft& draft, Verification mode) {
   Sequence::Impl& sequence = draft.sequence->impl();
+  const StandardFloats standard;
   const HostRows rows(draft);
   SoloTeam team;
   Finding finding;

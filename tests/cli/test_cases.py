@@ -1,12 +1,12 @@
-"""The cases in ../shared/cases.jsonl, where that folder lies beside the checkout."""
+"""The cases in tests/data/cases.jsonl, through the command."""
 
 import json
 
 import pytest
 from conftest import ROOT, assert_refused
 
-FILE = ROOT.parent / "shared/cases.jsonl"
-CASES = [json.loads(line) for line in FILE.read_text().splitlines()] if FILE.exists() else []
+FILE = ROOT / "tests/data/cases.jsonl"
+CASES = [json.loads(line) for line in FILE.read_text().splitlines()]
 
 
 @pytest.mark.parametrize("backend", ["cpu", "cuda-emulated"])

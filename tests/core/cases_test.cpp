@@ -1,8 +1,7 @@
 // Runs a file of small cases: logits, a request and a history, with the kept set, the status or
-// the refusal that they must give. TOKENDRAW_CASES names the file.
+// the refusal that they must give.
 #include <gmock/gmock.h>
 
-#include <cstdlib>
 #include <fstream>
 #include <nlohmann/json.hpp>
 
@@ -44,9 +43,7 @@ void check(const json& given) {
 }
 
 TEST(Cases, EveryLineOfTheFileHolds) {
-  const char* path = std::getenv("TOKENDRAW_CASES");
-  std::ifstream file(path != nullptr ? path : TOKENDRAW_SOURCE_DIR "/../shared/cases.jsonl");
-  if (!file) GTEST_SKIP() << "there is no file of cases";
+  std::ifstream file(TOKENDRAW_SOURCE_DIR "/tests/data/cases.jsonl");
   int count = 0;
   for (std::string line; std::getline(file, line); ++count) {
     const json given = json::parse(line);

@@ -1,6 +1,7 @@
 // Reading requests as people and other engines write them.
 #include <gmock/gmock.h>
 
+#include <array>
 #include <utility>
 
 #include "support/row.h"
@@ -163,6 +164,86 @@ TEST(Request, OrdersStagesByList) {
   EXPECT_EQ(stages(set + "[]}"), "top_h top_a");
 }
 
+TEST(Request, TakesAnAdaptiveTargetOfZeroForOffUnlessItIsListed) {
+  EXPECT_EQ(stages(R"({"adaptive_target": 0, "temperature": 0.7})"), "temperature");
+  EXPECT_EQ(stages(R"({"adaptive_target": 0, "mirostat": 2})"), "mirostat_2");
+  EXPECT_EQ(stages(R"({"adaptive_target": 0, "samplers": ["adaptive_p"]})"), "adaptive_p");
+}
+
+TEST(Request, ListsWhatIsSetButOff) {
+  const std::pair<const char*, const char*> cases[] = {
+      {R"({"top_k": -1, "top_n_sigma": -1, "top_p": 0.5, "min_keep": 2, "temperature": 0})", ""},
+      {R"({"samplers": ["top_k"], "temperature": 0, "dry_multiplier": 0.8})",
+       "dry_multiplier: samplers does not name dry; temperature: samplers does not name temp"},
+      {R"({"dry_multiplier": 1, "dry_base": 0.5})", "dry_multiplier: DRY needs"},
+      {R"({"repeat_penalty": 2, "repeat_last_n": 0})", "repeat_penalty: the penalties need"},
+      {R"({"xtc_probability": 1, "xtc_threshold": 0.6})", "xtc_probability: XTC needs"},
+      {R"({"no_repeat_ngram_size": 2, "no_repeat_ngram_window": 0})", "no_repeat_ngram_size: "},
+      {R"({"adaptive_target": 0})", "adaptive_target: adaptive-p needs"},
+      {R"({"mirostat_tau": 3})", "mirostat_tau: mirostat is 0"},
+      {R"({"top_k": 1, "min_keep": 3})", "min_keep: no cut"},
+      {R"({"dynatemp_exponent": 2})", "dynatemp_exponent: dynatemp_range is 0"},
+      {R"({"post_sampling_probs": true})", "post_sampling_probs: n_probs is unset"},
+      {R"({"do_sample": false, "temperature": 0.7, "typical_p": 0.5})",
+       "temperature: do_sample is false; typical_p: do_sample is false"},
+  };
+  for (const auto& [json, expected] : cases) {
+    std::string listed;
+    for (const auto& [setting, reason] : Request::from_json(json, 9).inactive()) {
+      listed.append(setting).append(": " + reason + "; ");
+    }
+    EXPECT_THAT(listed, testing::StartsWith(expected)) << json;
+    EXPECT_EQ(listed.empty(), *expected == '\0') << json;
+  }
+}
+
+TEST(Request, ListsWhatItPassesOver) {
+  const Request request = Request::from_json(
+      R"({"max_tokens": 9, "stop": null, "top_k": 2, "extra_body": {"messages": [{"top_k": 3}]}})",
+      9);
+  EXPECT_THAT(request.passed_over(), UnorderedElementsAre("max_tokens", "messages"));
+  EXPECT_EQ(request.settings().top_k, 2);
+}
+
+TEST(Request, RefusesWhatItLacksUnlessTheCallerHandlesIt) {
+  const std::array<const char*, 3> cases[] = {
+      {"text", R"({"format": {"type": "json_schema"}})", R"({"format": {"type": "text"}})"},
+      {"text", R"({"format": {"type": "json_object"}})", R"({"verbosity": "low"})"},
+      {"response_format", R"({"schema": {"type": "object"}})", R"({"type": "text"})"},
+      {"tool_choice", R"("required")", R"("auto")"},
+      {"tool_choice", R"({"type": "function", "name": "f"})", R"("none")"},
+      {"function_call", R"({"name": "f"})", R"("auto")"},
+      {"token_healing", "true", "false"},
+      {"repetition_detection", R"({"max_pattern_size": 8})", R"({"max_pattern_size": 0})"},
+      {"logprob_token_ids", "[1]", "[]"},
+      {"prompt_logprobs", "0", "null"},
+      {"a_field_of_my_own", "1", "null"},
+  };
+  for (const auto& [name, active, neutral] : cases) {
+    const std::string start = std::string("{\"") + name + "\": ";
+    EXPECT_THAT(refusal(start + active + "}"), HasSubstr(name));
+    EXPECT_EQ(refusal(start + neutral + "}"), "(accepted)");
+    const Request request =
+        Request::from_json(start + active + "}", 9, nullptr, {.handled = {name}});
+    EXPECT_THAT(request.passed_over(), ElementsAre(name));
+  }
+}
+
+TEST(Request, OverridesReplaceASettingUnderAnyName) {
+  const auto merged = [](const char* first, const char* second) {
+    return parse_settings(first, nullptr, {.overrides = second});
+  };
+  for (const char* json :
+       {R"({"Top-K": 3})", R"({"extra_body": {"topK": 3}})", R"({"top_k": []})"}) {
+    EXPECT_EQ(merged(json, R"({"top_k": 2})").top_k, 2) << json;
+  }
+  EXPECT_EQ(merged(R"({"temp": 2, "top_k": 3})", R"({"temperature": 4, "top_k": null})").top_k, 3);
+  EXPECT_EQ(merged(R"({"logprobs": 3})", R"({"n_probs": 2})").n_probs, 2);
+  EXPECT_EQ(merged(R"({"top_logprobs": 3})", R"({"logprobs": 2})").n_probs, 2);
+  EXPECT_EQ(merged(R"({"top_logprobs": 3})", R"({"logprobs": true})").n_probs, 3);
+  EXPECT_NO_THROW(merged(R"({"num_beams": 4})", R"({"num_beams": 1})"));
+}
+
 TEST(Request, RefusalsNameTheCause) {
   const std::pair<const char*, const char*> cases[] = {
       {R"({"top_pp": 1})", "nearest known name is top_p"},
@@ -216,6 +297,21 @@ TEST(Request, HoldsItsLimits) {
   std::string largest = R"({"prompt":")" + std::string((16 << 20) - 13, '[') + "\"}";
   EXPECT_EQ(refusal(largest), "(accepted)");
   EXPECT_THAT(refusal(largest += ' '), HasSubstr("16 MiB"));
+
+  const auto list = [](const char* field, const std::string& item, int count) {
+    std::string json = std::string("{\"") + field + "\": [" + item;
+    while (--count > 0) json += "," + item;
+    return json + "]}";
+  };
+  EXPECT_EQ(refusal(list("bad_words_ids", "[1]", 1 << 16)), "(accepted)");
+  EXPECT_THAT(refusal(list("bad_words", "[1]", (1 << 16) + 1)), HasSubstr("65536 entries"));
+  EXPECT_THAT(refusal(list("samplers", R"("dry")", 257)), HasSubstr("256 entries"));
+  EXPECT_THAT(refusal(list("stop_token_ids", "1", 1 << 20)), HasSubstr("1048576 values"));
+  EXPECT_EQ(refusal(list("prompt", "1", 1 << 21)), "(accepted)");
+  EXPECT_THAT(refusal(list("stop_token_ids", R"("a")", 40'000), &kVocabulary),
+              HasSubstr("32768 texts"));
+  EXPECT_THROW(Request({.bad_words_ids = {Tokens(257)}}, 9), Error);
+  EXPECT_THROW(Request({.dry_breaker_ids = std::vector((1 << 16) + 1, Tokens(1))}, 9), Error);
 
   EXPECT_THROW(Request({}, 0), Error);
   EXPECT_THROW(Request({}, kMaxVocabulary + 1), Error);
