@@ -10,7 +10,6 @@ dependencies:
   - cli11=2
   - gtest=1.17
   - gmock=1.17
-  - rapidcheck
   - benchmark=1.9
   - cmake>=3.24
   - ninja

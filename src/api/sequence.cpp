@@ -59,6 +59,7 @@ Buffer Sequence::Impl::reserve(std::size_t extra) {
   grown.counts = {};
   grown.dry_repeats = {};
   grown.dry_longest = {};
+  grown.breaker_starts = {};
   grown.ngram_repeats = {};
   Buffer larger = allocate(grown, request.impl().needs);
   std::copy_n(state.history.tokens, state.history.length, grown.history.tokens);

@@ -1,90 +1,145 @@
-// Turns DRY's breakers into token sequences, and those into the words of a BreakerTable.
-#include <algorithm>
-#include <map>
-#include <set>
+// Turns DRY's breakers, as strings and ids, into heads and tails.
+#include <array>
+#include <bitset>
+#include <unordered_map>
 
+#include "request/automaton_words.h"
+#include "request/breaker_words.h"
+#include "request/limited_tokenizer.h"
+#include "request/limits.h"
 #include "request/resolve.h"
 #include "request/vocabulary_impl.h"
-#include "sequence/breakers.h"
 
 namespace tokendraw {
 namespace {
 
-// Many tokens begin the same breaker, so each tail is kept once.
-using HeadsByTail = std::map<std::vector<Token>, std::set<Token>>;
+using StringSet = std::bitset<kMaxBreakerStrings>;
 
-// A token whose text holds the breaker is one by itself. A token whose text ends with the
-// breaker's first bytes is one together with the tokens of the remaining bytes.
-void add_string(std::string_view breaker, const Vocabulary& vocabulary, HeadsByTail& sequences) {
-  if (breaker.empty()) return;
-  std::map<std::size_t, std::vector<Token>> heads_by_overlap;
-  for (Token token = 0; token < vocabulary.size(); ++token) {
-    const std::string_view text = vocabulary.text(token);
-    if (text.find(breaker) != std::string_view::npos) {
-      sequences[{}].insert(token);
-      continue;
-    }
-    for (std::size_t overlap = std::min(text.size(), breaker.size() - 1); overlap > 0; --overlap) {
-      if (text.ends_with(breaker.substr(0, overlap))) heads_by_overlap[overlap].push_back(token);
-    }
+std::vector<std::vector<i32>> bytes_of(std::span<const std::string> strings) {
+  std::vector<std::vector<i32>> patterns;
+  for (const std::string& text : strings) {
+    const auto* bytes = reinterpret_cast<const unsigned char*>(text.data());
+    patterns.emplace_back(bytes, bytes + text.size());
   }
-  for (const auto& [overlap, heads] : heads_by_overlap) {
-    sequences[vocabulary.tokenize(breaker.substr(overlap))].insert(heads.begin(), heads.end());
-  }
+  return patterns;
 }
 
-BreakerWords words_of(const HeadsByTail& sequences) {
-  struct Triple {
-    i32 head, tail_offset, tail_length;
+// Reads each token's text once, for all the strings together. A token whose text holds a string is
+// a breaker by itself. One whose text ends with the first bytes of a string that it does not hold
+// is the head of a breaker, and the tokens of the remaining bytes are the tail.
+class StringResolver {
+ public:
+  StringResolver(std::span<const std::string> strings, const Vocabulary& vocabulary, Breakers& out)
+      : strings_(strings),
+        tokenizer_(&vocabulary),
+        out_(&out),
+        built_(bytes_of(strings)),
+        nodes_(built_.n_nodes()) {
+    const Automaton automaton = built_.view();
+    for (std::size_t i = 0; i < strings.size(); ++i) {
+      if (strings[i].empty()) continue;
+      i32 node = Automaton::kRoot;
+      for (const unsigned char byte : strings[i]) {
+        nodes_[node].begins[i] = node != Automaton::kRoot;
+        node = automaton.next(node, byte);
+      }
+      nodes_[node].completes[i] = true;
+    }
+    for (i32 node = 1; node < built_.n_nodes(); ++node) {
+      const Node& shorter = nodes_[automaton.fallback(node)];
+      nodes_[node].completes |= shorter.completes;
+      nodes_[node].open = nodes_[node].begins | shorter.open;
+    }
+    for (i32 byte = 0; byte < std::ssize(from_root_); ++byte) {
+      from_root_[byte] = automaton.next(Automaton::kRoot, byte);
+    }
+  }
+
+  void add(Token token, std::string_view text) {
+    i32 node = Automaton::kRoot;
+    StringSet held;
+    for (const unsigned char byte : text) {
+      node = node == Automaton::kRoot ? from_root_[byte] : built_.view().next(node, byte);
+      if (node != Automaton::kRoot) held |= nodes_[node].completes;
+    }
+    if (node == Automaton::kRoot && held.none()) return;
+    const StringSet open = nodes_[node].open & ~held;
+    const auto [known, is_new] = lists_[node * 2 + (held.any() ? 1 : 0)].try_emplace(open);
+    if (is_new) known->second = out_->add_list(tails_of(node, open, held.any()));
+    out_->list_of_head.emplace_hint(out_->list_of_head.end(), token, known->second);
+  }
+
+ private:
+  struct Node {
+    StringSet begins;     // the longer strings that start with this node's text
+    StringSet open;       // the same, for any ending of its text
+    StringSet completes;  // the strings that its text ends with
   };
-  std::vector<Triple> triples;
-  std::vector<Token> tails;
-  i32 longest = 0;
-  for (const auto& [tail, heads] : sequences) {
-    const auto length = static_cast<i32>(tail.size());
-    for (const Token head : heads)
-      triples.push_back({head, static_cast<i32>(tails.size()), length});
-    tails.insert(tails.end(), tail.begin(), tail.end());
-    longest = std::max(longest, length + 1);
-  }
-  std::ranges::sort(triples, {}, &Triple::head);
 
-  const auto count = static_cast<i32>(triples.size());
-  const i32 bitmap_size = triples.empty() ? 0 : triples.back().head / 32 + 1;
-  const i32 tails_start = BreakerTable::kHeaderWords + bitmap_size + 3 * count;
-  std::vector<i32> words{count, longest, bitmap_size};
-  words.resize(BreakerTable::kHeaderWords + bitmap_size);
-  for (const auto [head, tail_offset, tail_length] : triples) {
-    words[BreakerTable::kHeaderWords + head / 32] |= static_cast<i32>(1U << (head % 32));
-    words.insert(words.end(), {head, tails_start + tail_offset, tail_length});
+  Breakers::TailList tails_of(i32 node, const StringSet& open, bool is_whole) {
+    Breakers::TailList list;
+    if (is_whole) list.push_back(tail_of(""));
+    for (; node != Automaton::kRoot; node = built_.view().fallback(node)) {
+      const StringSet begun = nodes_[node].begins & open;
+      for (std::size_t i = 0; i < strings_.size(); ++i) {
+        if (begun[i])
+          list.push_back(tail_of(std::string_view(strings_[i]).substr(built_.depths[node])));
+      }
+    }
+    return list;
   }
-  words.insert(words.end(), tails.begin(), tails.end());
-  return std::make_shared<const std::vector<i32>>(std::move(words));
-}
 
-HeadsByTail sequences_of(const std::vector<std::vector<Token>>& breakers) {
-  HeadsByTail sequences;
-  for (const auto& tokens : breakers) {
-    sequences[{tokens.begin() + 1, tokens.end()}].insert(tokens.front());
+  i32 tail_of(std::string_view text) {
+    const auto [known, is_new] = tails_.try_emplace(text);
+    if (is_new) known->second = out_->add_tail(tokenizer_.tokenize("dry_sequence_breakers", text));
+    return known->second;
   }
-  return sequences;
+
+  std::span<const std::string> strings_;
+  LimitedTokenizer tokenizer_;
+  Breakers* out_;
+  AutomatonWords built_;
+  std::vector<Node> nodes_;
+  std::array<i32, 256> from_root_{};
+  std::unordered_map<std::string_view, i32> tails_;
+  std::unordered_map<i32, std::unordered_map<StringSet, i32>> lists_;
+};
+
+BreakerWords words_of(const BreakerList& given, const Vocabulary* vocabulary) {
+  Breakers breakers;
+  if (!given.strings.empty()) {
+    StringResolver resolver(given.strings, *vocabulary, breakers);
+    for (Token token = 0; const std::string& text : vocabulary->impl().texts)
+      resolver.add(token++, text);
+  }
+  std::map<Token, Breakers::TailList> by_head;
+  for (const std::vector<Token>& ids : given.ids) {
+    by_head[ids.front()].push_back(breakers.add_tail({ids.begin() + 1, ids.end()}));
+  }
+  for (auto& [head, list] : by_head) {
+    if (const auto shared = breakers.list_of_head.find(head);
+        shared != breakers.list_of_head.end()) {
+      const Breakers::TailList& more = breakers.lists[shared->second];
+      list.insert(list.end(), more.begin(), more.end());
+    }
+    breakers.list_of_head[head] = breakers.add_list(std::move(list));
+  }
+  return std::make_shared<const std::vector<i32>>(breakers.words());
 }
 
 }  // namespace
 
 BreakerWords resolve_breakers(const Settings& settings, const Vocabulary* vocabulary) {
-  if (vocabulary == nullptr) return words_of(sequences_of(settings.dry_breaker_ids));
+  if (vocabulary == nullptr) return words_of({.ids = settings.dry_breaker_ids}, nullptr);
 
   BreakerList breakers{
       settings.dry_sequence_breakers.value_or(std::vector<std::string>{"\n", ":", "\"", "*"}),
       settings.dry_breaker_ids};
   BreakerCache& cache = vocabulary->impl().breakers;
   if (BreakerWords known = cache.find(breakers)) return known;
-
   // No lock is held here: the caller's tokenizer may take locks of its own.
-  HeadsByTail sequences = sequences_of(breakers.ids);
-  for (const std::string& breaker : breakers.strings) add_string(breaker, *vocabulary, sequences);
-  return cache.remember(std::move(breakers), words_of(sequences));
+  BreakerWords words = words_of(breakers, vocabulary);
+  return cache.remember(std::move(breakers), std::move(words));
 }
 
 }  // namespace tokendraw

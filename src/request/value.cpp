@@ -4,10 +4,8 @@
 #include <cmath>
 #include <limits>
 
-#include "request/limits.h"
 #include "request/names.h"
 #include "request/stage_names.h"
-#include "tokendraw/vocabulary.h"
 
 namespace tokendraw {
 namespace {
@@ -33,20 +31,6 @@ Json spelt_by(const std::string& text) {
 }
 
 }  // namespace
-
-std::vector<Token> LimitedTokenizer::tokenize(std::string_view field, std::string_view text) {
-  if (text.empty()) return {};
-  if (vocabulary_ == nullptr) {
-    throw Error(std::string(field) + ": the text " + shown(text) +
-                " needs a vocabulary; give one, or use token ids");
-  }
-  n_bytes_ += text.size();
-  if (++n_texts_ > kMaxTexts || n_bytes_ > kMaxTextBytes) {
-    throw Error(std::string(field) + ": the settings hold more than " + std::to_string(kMaxTexts) +
-                " texts or " + std::to_string(kMaxTextBytes) + " bytes of text; use token ids");
-  }
-  return vocabulary_->tokenize(text);
-}
 
 void Value::refuse(std::string_view expected) const {
   throw Error(std::string(field_) + ": expected " + std::string(expected) + ", not " +

@@ -2,23 +2,10 @@
 #pragma once
 
 #include "request/document.h"
+#include "request/limited_tokenizer.h"
 #include "tokendraw/settings.h"
 
 namespace tokendraw {
-
-// A vocabulary's tokenizer, with the limits on how much of it one request may use.
-class LimitedTokenizer {
- public:
-  explicit LimitedTokenizer(const Vocabulary* vocabulary) : vocabulary_(vocabulary) {}
-
-  // Throws Error, naming the field.
-  std::vector<Token> tokenize(std::string_view field, std::string_view text);
-
- private:
-  const Vocabulary* vocabulary_;  // may be null
-  std::size_t n_texts_ = 0;
-  std::size_t n_bytes_ = 0;
-};
 
 // Every call throws Error, naming the field, where the value has another form.
 class Value {

@@ -12,6 +12,14 @@ void check_token(std::string_view role, Token token, std::int32_t size) {
               std::to_string(size) + " tokens");
 }
 
+std::size_t bytes_in(const BreakerList& breakers) {
+  std::size_t bytes = 0;
+  for (const std::string& text : breakers.strings) bytes += sizeof(std::string) + text.size();
+  for (const auto& ids : breakers.ids)
+    bytes += sizeof(std::vector<Token>) + ids.size() * sizeof(Token);
+  return bytes;
+}
+
 }  // namespace
 
 Vocabulary::Vocabulary(std::vector<std::string> texts, Tokenize tokenize,
@@ -51,9 +59,14 @@ BreakerWords BreakerCache::find(const BreakerList& breakers) {
 BreakerWords BreakerCache::remember(BreakerList breakers, BreakerWords words) {
   const std::scoped_lock lock(mutex_);
   if (BreakerWords earlier = promote(breakers)) return earlier;
-  newest_first_.emplace_front(std::move(breakers), std::move(words));
-  if (newest_first_.size() > kCapacity) newest_first_.pop_back();
-  return newest_first_.front().second;
+  newest_first_.emplace_front(std::move(breakers), words);
+  std::size_t count = 0;
+  std::size_t bytes = 0;
+  newest_first_.remove_if([&](const auto& entry) {
+    bytes += bytes_in(entry.first) + entry.second->size() * sizeof(std::int32_t);
+    return ++count > kMostEntries || bytes > kMostBytes;
+  });
+  return words;
 }
 
 BreakerWords BreakerCache::promote(const BreakerList& breakers) {

@@ -25,7 +25,8 @@ class BreakerCache {
   BreakerWords remember(BreakerList breakers, BreakerWords words);
 
  private:
-  static constexpr std::size_t kCapacity = 32;
+  static constexpr std::size_t kMostEntries = 32;
+  static constexpr std::size_t kMostBytes = std::size_t{16} << 20;
 
   BreakerWords promote(const BreakerList& breakers);
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "numeric/noise.h"
+#include "sequence/breakers.h"
 #include "sequence/counts.h"
 #include "sequence/history.h"
 #include "sequence/repeats.h"
@@ -22,6 +23,7 @@ struct StateNeeds {
   i32 counts_window = 0;
   i32 dry_window = 0;
   i32 ngram_window = 0;
+  bool breaker_starts = false;
   bool learns = false;
 };
 
@@ -49,6 +51,7 @@ struct alignas(16) SequenceState {
   Counts counts;
   Repeats dry_repeats;
   TokenTable dry_longest;  // empty between steps
+  BreakerStarts breaker_starts;
   Repeats ngram_repeats;
   ThinkingState thinking;
 
@@ -73,6 +76,7 @@ struct alignas(16) SequenceState {
     repeats_offset = arena.size();
     dry_repeats.place(arena, dry_window);
     ngram_repeats.place(arena, lesser(needs.ngram_window, capacity));
+    breaker_starts.place(arena, needs.breaker_starts ? capacity : 0);
     tables_offset = arena.size();
     counts.place(arena, lesser(needs.counts_window, capacity), needs.n_vocab);
     dry_longest.place(arena, lesser(dry_window, needs.n_vocab));
@@ -133,6 +137,7 @@ struct alignas(16) SequenceState {
       overflowed = false;
       history.prompt = lesser(history.prompt, length);
       dry_repeats.roll_back(length);
+      breaker_starts.roll_back(length);
       ngram_repeats.roll_back(length);
       if (thinking.marker_end > length) thinking = {};
       thinking.covered = lesser(thinking.covered, length);

@@ -2,6 +2,8 @@
 // uses only as much of its memory as it needs so far, so making and copying it cost no more.
 #pragma once
 
+#include <random>
+
 #include "numeric/team.h"
 #include "sequence/arena.h"
 #include "tokendraw/types.h"
@@ -20,6 +22,8 @@ class TokenTable {
 
   // Makes room for `limit` tokens in memory that may hold anything.
   void place(Arena& arena, i32 limit) {
+    static const u32 kSalt = std::random_device()();
+    salt_ = kSalt;
     limit_ = limit;
     slots_ = arena.take<Entry>(limit > 0 ? 1 << bits_for(limit) : 0);
     used_ = arena.take<u32>(limit);
@@ -80,8 +84,11 @@ class TokenTable {
   }
 
  private:
+  // With a fixed hash, a prompt could be made of tokens that collide. So each process salts it, and
+  // no result depends on where an entry lies.
   [[nodiscard]] TD_FN u32 first_slot(Token token) const {
-    return ((static_cast<u32>(token) + 1) * 0x9E3779B1U) >> (32 - slot_bits_);
+    const u32 mixed = (static_cast<u32>(token) ^ salt_) * 0x9E3779B1U;
+    return ((mixed ^ (mixed >> 15)) * 0x85EBCA6BU) >> (32 - slot_bits_);
   }
   [[nodiscard]] TD_FN u32 next_slot(u32 slot) const {
     return (slot + 1) & ((1U << slot_bits_) - 1);
@@ -121,6 +128,7 @@ class TokenTable {
   u32 size_ = 0;
   i32 limit_ = 0;
   i32 slot_bits_ = 0;
+  u32 salt_ = 0;
 };
 
 }  // namespace tokendraw

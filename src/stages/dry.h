@@ -19,6 +19,7 @@ struct Dry {
     const Window window = Window::of(s.dry_penalty_last_n, s.dry_penalize_prompt);
     if (s.dry_multiplier == 0 || s.dry_base < 1 || window.size == 0) return {};
     builder.needs.dry_window = window.size;
+    builder.needs.breaker_starts = s.dry_rule == DryRule::mlxcel;
     const double cap = s.dry_base > 1 ? 88.7228391 / (log2_f64(s.dry_base) * kLn2) : 0;
     const i32 allowed = clamped(s.dry_allowed_length, 0, kMaxHistory);
     const i32 longest = allowed + static_cast<i32>(lesser(cap, double{kMaxHistory}));
@@ -62,6 +63,8 @@ struct Dry {
     const i32 end = step.sequence.history.length;
     const bool straddles =
         rule == DryRule::mlxcel && ends_inside_breaker(text, breakers, begin, end);
+    if (straddles) step.sequence.breaker_starts.cover(team, breakers, text, end);
+    const BreakerStarts* starts = &step.sequence.breaker_starts;
 
     // Periodic text reports one token over and over, so remember the last report.
     Token last_token = kNoToken;
@@ -72,7 +75,12 @@ struct Dry {
           const Token token = text[end - lag];
           length = lesser(length, most);
           if (token == last_token && length <= last_length) return last_length == most;
-          if (straddles) length = before_straddler(text, breakers, end - 1 - lag, length, end);
+          if (straddles) {
+            const i32 last = end - 1 - lag;
+            const i32 start =
+                starts->latest_in(last + 1 - lesser(length, breakers.longest()), last);
+            if (start >= 0) length = last - start;
+          }
           last_token = token;
           last_length = length;
           report(token, length);
@@ -82,7 +90,8 @@ struct Dry {
 
   template <class Breakers>
   [[nodiscard]] TD_FN bool penalises(Token token, i32 length, Breakers breakers) const {
-    return length >= allowed && (rule != DryRule::llama_cpp || breakers.match(&token, 1) != 1);
+    return length >= allowed &&
+           (rule != DryRule::llama_cpp || breakers.length_at(token, Automaton::kRoot) == 0);
   }
 
   [[nodiscard]] TD_FN Edit edit_for(i32 length) const {
@@ -104,9 +113,16 @@ struct Dry {
     const i32 end = step.sequence.history.length;
     const i32 from = greater(begin, end - reach - breakers.longest());
     const i32 to = rule == DryRule::llama_cpp ? end : end - 1;
-    const u64 latest = max_over(team, to - from, [=](i32 i) -> u64 {
-      const i32 size = breakers.match(text + (from + i), end - from - i);
-      return size > 0 ? static_cast<u64>(from + i) << 32 | static_cast<u32>(size) : 0;
+    // Each member reads a tail's length past its share, so a share is no shorter than that.
+    const i32 share = greater(ceil_div(to - from, team.size()), breakers.longest());
+    const u64 latest = max_over(team, ceil_div(to - from, share), [=](i32 i) {
+      u64 found = 0;
+      const i32 stop = to - i * share;
+      each_breaker(breakers, text, greater(stop - share, from), stop, end, [&](i32 at, i32 size) {
+        found = static_cast<u64>(at) << 32 | static_cast<u32>(size);
+        return true;
+      });
+      return found;
     });
     if (latest == 0) return reach;
     const auto start = static_cast<i32>(latest >> 32);
@@ -121,14 +137,6 @@ struct Dry {
       if (breakers.is_head(text[at])) return true;
     }
     return false;
-  }
-
-  template <class Text, class Breakers>
-  TD_FN static i32 before_straddler(Text text, Breakers breakers, i32 last, i32 length, i32 end) {
-    for (i32 back = 1; back < lesser(length, breakers.longest() - 1); ++back) {
-      if (breakers.match(text + (last - back), end - last + back) > 0) return back;
-    }
-    return length;
   }
 };
 

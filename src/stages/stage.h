@@ -60,17 +60,7 @@ struct Step {
   [[nodiscard]] TD_FN const i32* words(Slice slice) const { return pool + slice.offset; }
 
   [[nodiscard]] TD_FN bool holds(Slice set, Token token) const {
-    const i32* tokens = words(set);
-    i32 low = 0;
-    for (i32 high = set.size; low < high;) {
-      const i32 middle = (low + high) / 2;
-      if (tokens[middle] < token) {
-        low = middle + 1;
-      } else {
-        high = middle;
-      }
-    }
-    return low < set.size && tokens[low] == token;
+    return index_of(words(set), set.size, token) >= 0;
   }
 };
 

@@ -44,9 +44,13 @@ struct CountedBreakers {
     ++*work;
     return table.is_head(token);
   }
-  [[nodiscard]] i32 match(const Token* text, i32 size) const {
+  i32 prepend(Token token, i32& state) const {
     ++*work;
-    return table.match(text, size);
+    return table.prepend(token, state);
+  }
+  [[nodiscard]] i32 length_at(Token token, i32 state) const {
+    ++*work;
+    return table.length_at(token, state);
   }
 };
 
@@ -96,6 +100,29 @@ TEST(Work, DryIsLinearOnPeriodicText) {
       EXPECT_LE(work, 8 * 4096);
       EXPECT_LE(most_dry_work(settings, 8192), 2 * work + 1024);
     }
+  }
+}
+
+// Every position starts all of the breakers, and none is ever complete.
+TEST(Work, DryDoesNotGrowWithTheBreakers) {
+  constexpr i32 kWindow = 4090;
+  for (const DryRule rule : {DryRule::llama_cpp, DryRule::mlxcel}) {
+    Settings settings{.dry_multiplier = 1, .dry_base = 1.0001F, .dry_rule = rule};
+    for (Token last = 100; last < 1100; ++last) {
+      settings.dry_breaker_ids.emplace_back(255, 5).push_back(last);
+    }
+    Sequence sequence(Request(settings, kVocab));
+    for (i32 i = 0; i < kWindow; ++i) sequence.accept(i % 1000 == 500 ? 6 : 5);
+    const Program& program = sequence.impl().program();
+    Step step = step_of(program, sequence.impl().state, {}, nullptr, nullptr);
+    CountingRow row;
+    i64 work = 0;
+    program.stages[0].visit<StageList<Dry>>([&](const Dry& dry) {
+      dry.apply_to(row, step, CountedText{sequence.history().data(), &work},
+                   CountedBreakers{program.breakers, &work});
+    });
+    EXPECT_EQ(row.edits, 2);
+    EXPECT_LE(work, 16 * kWindow);
   }
 }
 

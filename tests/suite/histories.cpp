@@ -96,6 +96,26 @@ TEST_P(BackendSuite, DryEqualsTheNaiveDefinition) {
   });
 }
 
+// Few tokens make breakers that end inside each other, and that the history's ending only begins.
+TEST_P(BackendSuite, DryFindsLongAndOverlappingBreakers) {
+  Sampler sampler = sampler_for(64);
+  expect_no_fault(cases(300), [&](int index) {
+    Random random(index);
+    const int n_vocab = random.between(2, 4);
+    Settings settings{.dry_multiplier = 0.8F,
+                      .dry_base = 1.01F,
+                      .dry_allowed_length = 1,
+                      .dry_penalty_last_n = random.pick({-1, 100}),
+                      .dry_rule = random.pick({DryRule::llama_cpp, DryRule::mlxcel})};
+    for (int count = random.between(1, 12); count > 0; --count) {
+      const int length = random.pick({random.between(3, 9), random.between(3, 70)});
+      settings.dry_breaker_ids.push_back(random_history(random, length, n_vocab, true));
+    }
+    return numbered(index, edit_difference(random, sampler, settings, n_vocab, DType::f32,
+                                           reference::apply_dry));
+  });
+}
+
 TEST_P(BackendSuite, PenaltiesEqualTheNaiveDefinition) {
   Sampler sampler = sampler_for(64);
   expect_no_fault(cases(648), [&](int index) {

@@ -1,0 +1,117 @@
+#include "request/breaker_words.h"
+
+#include <algorithm>
+#include <string>
+
+#include "request/automaton_words.h"
+#include "request/limits.h"
+#include "sequence/breakers.h"
+
+namespace tokendraw {
+namespace {
+
+// The ranks [begin, end) of a state and of all the states that fall back to it.
+struct Ranks {
+  i32 begin = 0;
+  i32 end = 1;
+};
+
+std::vector<Ranks> ranks_of(const AutomatonWords& built) {
+  const Automaton automaton = built.view();
+  std::vector<i32> sizes(built.n_nodes(), 1);
+  for (i32 node = built.n_nodes() - 1; node > 0; --node)
+    sizes[automaton.fallback(node)] += sizes[node];
+  // A range's end moves on as its children take their parts of it.
+  std::vector<Ranks> ranks(built.n_nodes());
+  for (i32 node = 1; node < built.n_nodes(); ++node) {
+    i32& free = ranks[automaton.fallback(node)].end;
+    ranks[node] = {free, free + 1};
+    free += sizes[node];
+  }
+  return ranks;
+}
+
+// The states in `ranks` hold the tail of a breaker of this length.
+struct Match {
+  Ranks ranks;
+  i32 length;
+};
+
+// The ranges nest, and an inner one belongs to a longer breaker.
+void append_lengths(std::vector<Match> matches, std::vector<i32>& words) {
+  std::ranges::sort(matches, {}, [](const Match& match) { return match.ranks.begin; });
+  std::vector<i32> ranks{0};
+  std::vector<i32> lengths{0};
+  std::vector<Match> open{{{0, INT32_MAX}, 0}};
+  const auto change_at = [&](i32 rank) {
+    ranks.push_back(rank);
+    lengths.push_back(open.back().length);
+  };
+  const auto close_before = [&](i32 rank) {
+    while (open.back().ranks.end <= rank) {
+      const i32 end = open.back().ranks.end;
+      open.pop_back();
+      change_at(end);
+    }
+  };
+  for (const Match& match : matches) {
+    close_before(match.ranks.begin);
+    open.push_back(match);
+    change_at(match.ranks.begin);
+  }
+  close_before(INT32_MAX - 1);
+  words.push_back(static_cast<i32>(ranks.size()));
+  words.insert(words.end(), ranks.begin(), ranks.end());
+  words.insert(words.end(), lengths.begin(), lengths.end());
+}
+
+}  // namespace
+
+i32 Breakers::add_tail(std::vector<Token> tail) {
+  // The history is read backwards.
+  std::ranges::reverse(tail);
+  tails.push_back(std::move(tail));
+  return static_cast<i32>(tails.size()) - 1;
+}
+
+i32 Breakers::add_list(TailList list) {
+  if ((n_listed_ += list.size()) > kMaxBreakerPairs) {
+    throw Error("dry_sequence_breakers: the vocabulary can spell them in more than " +
+                std::to_string(kMaxBreakerPairs) + " different ways");
+  }
+  lists.push_back(std::move(list));
+  return static_cast<i32>(lists.size()) - 1;
+}
+
+std::vector<i32> Breakers::words() const {
+  const AutomatonWords automaton(tails);
+  const std::vector<Ranks> ranks = ranks_of(automaton);
+  const auto n_heads = static_cast<i32>(list_of_head.size());
+  const i32 bitmap_size = n_heads > 0 ? list_of_head.rbegin()->first / 32 + 1 : 0;
+  const i32 heads_at = BreakerTable::kHeaderWords + bitmap_size;
+
+  std::vector<i32> words{n_heads > 0 ? automaton.depths.back() + 1 : 0, bitmap_size, n_heads,
+                         automaton.n_nodes()};
+  words.resize(heads_at + 2 * n_heads);
+  words.insert(words.end(), automaton.words.begin(), automaton.words.end());
+  for (const Ranks& range : ranks) words.push_back(range.begin);
+
+  std::vector<i32> offsets;
+  for (const TailList& list : lists) {
+    offsets.push_back(static_cast<i32>(words.size()));
+    std::vector<Match> matches;
+    for (const i32 tail : list) {
+      matches.push_back({ranks[automaton.ends[tail]], static_cast<i32>(tails[tail].size()) + 1});
+    }
+    append_lengths(std::move(matches), words);
+  }
+  for (i32 i = 0; const auto& [head, list] : list_of_head) {
+    words[BreakerTable::kHeaderWords + head / 32] |= static_cast<i32>(1U << (head % 32));
+    words[heads_at + i] = head;
+    words[heads_at + n_heads + i++] = offsets[list];
+  }
+  words.shrink_to_fit();
+  return words;
+}
+
+}  // namespace tokendraw
