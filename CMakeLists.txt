@@ -1,5 +1,8 @@
 cmake_minimum_required(VERSION 3.24)
-project(tokendraw VERSION 0.1.0 LANGUAGES C CXX
+file(STRINGS include/tokendraw/version.h version REGEX "^#define TOKENDRAW_VERSION_[A-Z]+ ")
+list(TRANSFORM version REPLACE ".* " "")
+list(JOIN version . version)
+project(tokendraw VERSION ${version} LANGUAGES C CXX
   DESCRIPTION "Exact, fast token sampling for language models")
 
 option(TOKENDRAW_ALL "The default of the next six options" OFF)

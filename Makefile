@@ -82,7 +82,7 @@ fuzz: sanitized
 # The emulator has one real thread, and the sanitizer cannot follow its fibers.
 test-threads: env
 	+$(call core_build,threads,$(CLANG)) SANITIZE=thread
-	$(call core_test,threads,0.1,:*Cuda*) -E cuda
+	$(call core_test,threads,0.1,:*Cuda*:Fork.*:Host.*:Masks.*:Seeds.*) -E cuda
 
 .cache/aarch64/usr:
 	scripts/fetch-aarch64.sh $(@D)

@@ -25,6 +25,7 @@ int main(int argc, char** argv) {
     run_logprobs(report);
     run_start_up(report);
     run_hostile_rows(report);
+    run_worst_inputs(report);
     run_wide(report);
     run_llama_cpp(report);
     run_verification(report);

@@ -7,6 +7,7 @@ namespace tokendraw::bench {
 
 void run_chains(Report& report);
 void run_hostile_rows(Report& report);
+void run_worst_inputs(Report& report);
 void run_wide(Report& report);
 void run_history(Report& report);
 void run_dry(Report& report);

@@ -11,9 +11,9 @@ endif()
 option(TOKENDRAW_CUDA "Build the CUDA back end; the default where nvcc is found" ${nvcc_found})
 
 if(TOKENDRAW_CUDA)
-  # sm_80 code also runs on sm_86 and sm_89, and later GPUs compile sm_90's PTX when they load it.
+  # Code for sm_X0 runs on every sm_XY. Other GPUs compile sm_90's PTX when a sampler is made.
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-    set(CMAKE_CUDA_ARCHITECTURES "80-real;90" CACHE STRING "CUDA architectures")
+    set(CMAKE_CUDA_ARCHITECTURES "80-real;90;100-real;120-real" CACHE STRING "CUDA architectures")
   endif()
   enable_language(CUDA)
   # CMake knows this flag from 3.25.2 on, and Debian 12 has 3.25.1.

@@ -11,8 +11,7 @@ nanobind_add_module(tokendraw_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS $
 set_target_properties(tokendraw_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
 target_link_libraries(tokendraw_python PRIVATE tokendraw)
 target_include_directories(tokendraw_python PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_compile_definitions(tokendraw_python PRIVATE
-  TOKENDRAW_VERSION_TEXT="${PROJECT_VERSION}" TOKENDRAW_HAS_CUDA=$<BOOL:${TOKENDRAW_CUDA}>)
+target_compile_definitions(tokendraw_python PRIVATE TOKENDRAW_VERSION_TEXT="${PROJECT_VERSION}")
 
 if(SKBUILD)
   include(wheel.cmake)

@@ -2,15 +2,31 @@ file(GLOB sources CONFIGURE_DEPENDS api/*.cpp capi/*.cpp cpu/*.cpp cuda/*.cpp re
   speculate/*.cpp)
 list(FILTER sources EXCLUDE REGEX "runtime_absent")
 
-add_library(tokendraw SHARED ${sources})
+# It is shared unless BUILD_SHARED_LIBS says otherwise.
+if(DEFINED BUILD_SHARED_LIBS AND NOT BUILD_SHARED_LIBS)
+  add_library(tokendraw STATIC ${sources})
+else()
+  add_library(tokendraw SHARED ${sources})
+endif()
 add_library(tokendraw::tokendraw ALIAS tokendraw)
 target_compile_features(tokendraw PUBLIC cxx_std_20)
 target_include_directories(tokendraw
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>
   PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(tokendraw
-  PRIVATE hwy::hwy hwy::hwy_contrib nlohmann_json::nlohmann_json Threads::Threads)
+target_link_libraries(tokendraw PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> Threads::Threads)
+if(hwy_FOUND)
+  target_link_libraries(tokendraw PRIVATE hwy::hwy hwy::hwy_contrib)
+else()
+  # A Highway that was fetched is not installed, so an archive has to hold its code.
+  target_link_libraries(tokendraw PRIVATE "$<BUILD_INTERFACE:hwy::hwy;hwy::hwy_contrib>")
+  target_sources(tokendraw PRIVATE
+    "$<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,STATIC_LIBRARY>:$<TARGET_OBJECTS:hwy>;$<TARGET_OBJECTS:hwy_contrib>>")
+endif()
 set_target_properties(tokendraw PROPERTIES CXX_VISIBILITY_PRESET hidden)
+# The SONAME changes only if the C ABI breaks. A wheel holds one file, and no links to it.
+if(NOT SKBUILD)
+  set_target_properties(tokendraw PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+endif()
 
 # One answer everywhere needs every multiplication and addition to round on its own.
 target_compile_options(tokendraw PRIVATE
@@ -35,7 +51,11 @@ if(TOKENDRAW_CUDA)
     $<$<COMPILE_LANGUAGE:CUDA>:--fmad=false --ftz=false --prec-div=true --prec-sqrt=true
                                -Xcompiler=-ffp-contract=off,-fno-strict-aliasing -Xptxas=-v
                                --threads=2>)
-  set_target_properties(tokendraw PROPERTIES CUDA_STANDARD 20 CUDA_VISIBILITY_PRESET hidden)
+  # Named as a target, so that a project without the CUDA language can link the archive.
+  find_package(CUDAToolkit REQUIRED)
+  target_link_libraries(tokendraw PRIVATE CUDA::cudart_static)
+  set_target_properties(tokendraw PROPERTIES
+    CUDA_STANDARD 20 CUDA_VISIBILITY_PRESET hidden CUDA_RUNTIME_LIBRARY None)
 else()
   target_sources(tokendraw PRIVATE cuda/runtime_absent.cpp)
 endif()

@@ -29,7 +29,8 @@ struct Logits {
 
 // What else a draw takes and gives. No output changes the token.
 struct DrawOptions {
-  // Bit (id % 32) of word (id / 32) is set where the token is allowed. Empty: all are.
+  // Bit (id % 32) of word (id / 32) is set where the token is allowed. Empty: all are. The
+  // tokens past its last word are banned.
   std::span<const std::uint32_t> mask;
   // Raise it to draw afresh at one position.
   std::uint32_t attempt = 0;

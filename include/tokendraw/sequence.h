@@ -10,8 +10,9 @@
 namespace tokendraw {
 
 struct SequenceOptions {
-  // Tokens of history to reserve. On the host a longer history allocates; on a device it fails.
-  std::int32_t capacity = 4096;
+  // Tokens of history to reserve; unset, 4,096. A longer history allocates, except on a device,
+  // where a capacity that is given here is final.
+  std::optional<std::int32_t> capacity;
   std::optional<std::uint64_t> seed;  // replaces the request's
   std::uint32_t stream = 0;           // tells apart siblings that share a seed
 };
@@ -50,6 +51,9 @@ class TOKENDRAW_API Sequence {
   [[nodiscard]] std::int32_t prompt_size() const;
   // Prompt, then output. Valid until the sequence next changes.
   [[nodiscard]] std::span<const Token> history() const;
+  // The oldest tokens, which `history` lacks and no roll-back may bring into a stage's window. It
+  // is 0 unless the sequence outgrew its memory on a device while a graph was being replayed.
+  [[nodiscard]] std::int32_t n_forgotten() const;
 
   struct Impl;
   [[nodiscard]] Impl& impl() const { return *impl_; }

@@ -46,7 +46,7 @@ struct Draft {
   Logits logits;
   std::int64_t row_stride = 0;           // elements; 0: n_vocab
   std::span<const std::uint32_t> masks;  // a row each, as DrawOptions::mask
-  std::int64_t mask_stride = 0;          // words; 0: those that n_vocab needs
+  std::int64_t mask_stride = 0;          // 0: mask_words
 
   // Each is empty or has room for tokens.size() + 1 new tokens, which it describes in order. The
   // entries after the last new token may hold anything.
@@ -55,6 +55,7 @@ struct Draft {
   std::span<Candidate> top;  // an equal share for each
 
   Verdict result;
+  std::int32_t mask_words = 0;  // as in BatchStep
 };
 
 // Verifies each draft, on the sampler's threads. It allocates nothing while each sequence has room
@@ -80,10 +81,10 @@ inline Draw propose(Sampler& sampler, Sequence& sequence, const Logits& logits,
   return row.result;
 }
 
-// A batch of drafts on a device. Every pointer is to device memory. Draft explains the fields.
-struct DeviceDrafts {
+// Drafts for a Batch. Every pointer is to the memory of its back end. Draft explains the fields.
+struct BatchDrafts {
   std::int32_t n_sequences = 0;
-  const std::int32_t* slots = nullptr;  // as in DeviceStep
+  const std::int32_t* slots = nullptr;  // as in BatchStep
 
   std::int32_t draft_length = 0;          // the longest
   const std::int32_t* lengths = nullptr;  // a sequence each; null: all are the longest
@@ -113,13 +114,23 @@ struct DeviceDrafts {
   void* scratch = nullptr;  // verify_scratch_bytes, aligned to 16; it may hold anything
   std::size_t scratch_bytes = 0;
   Stream stream = nullptr;
+
+  std::int32_t mask_words = 0;
+  const RowOptions* row_options = nullptr;  // a sequence each
 };
 
-// As on the host, with the same results. They queue launches with no allocation, upload or wait,
-// so a graph can capture them. `propose` leaves each row's set in step.kept.
-TOKENDRAW_API void verify(DeviceSampler& sampler, const DeviceDrafts& drafts,
+using DeviceDrafts = BatchDrafts;
+
+// Empty drafts with a step's inputs and outputs, and a sequence for each of its rows. Throws Error
+// where the step sets what verification has no use for.
+TOKENDRAW_API BatchDrafts drafts_for(const BatchStep& step);
+
+// As with a Sampler, and with the same results. On a device they queue launches, which a graph can
+// capture. `propose` leaves each row's set in step.kept.
+TOKENDRAW_API void verify(Batch& batch, const BatchDrafts& drafts,
                           Verification mode = Verification::shared_noise);
-TOKENDRAW_API void propose(DeviceSampler& sampler, const DeviceStep& step, std::int32_t n_drafted);
+TOKENDRAW_API void propose(Batch& batch, const BatchStep& step, std::int32_t n_drafted);
+// What a device needs. The CPU needs none.
 TOKENDRAW_API std::size_t verify_scratch_bytes(std::int32_t n_vocab, std::int32_t n_sequences);
 
 }  // namespace tokendraw

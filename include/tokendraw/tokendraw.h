@@ -6,8 +6,9 @@
  *            NULL too. Handles may be freed in any order. No pointer that is passed in is kept,
  *            except a vocabulary's user_data.
  * Threads.   Any number of threads may share a vocabulary or a request. One thread at a time may
- *            use a sequence, a sampler or a planned sampler.
- * Growth.    Set struct_size to sizeof the struct. Fields are only ever added at the end.
+ *            use a sequence, a sampler, a batch or a planned sampler.
+ * Growth.    Set struct_size to sizeof the struct. Fields are only ever added at the end, past
+ *            any padding, and those that a program's struct lacks have their defaults.
  * Handles.   A function that returns no tokendraw_result must not be given a NULL handle.
  */
 #ifndef TOKENDRAW_TOKENDRAW_H
@@ -16,6 +17,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#include "tokendraw/version.h"
 
 #define TOKENDRAW_API __attribute__((visibility("default")))
 
@@ -28,7 +31,11 @@ typedef struct tokendraw_vocabulary tokendraw_vocabulary;
 typedef struct tokendraw_request tokendraw_request;
 typedef struct tokendraw_sequence tokendraw_sequence;
 typedef struct tokendraw_sampler tokendraw_sampler;
+typedef struct tokendraw_batch tokendraw_batch;
 typedef struct tokendraw_planned tokendraw_planned;
+
+/* TOKENDRAW_VERSION as the loaded library has it. */
+TOKENDRAW_API int32_t tokendraw_version(void);
 
 /* ---- Errors ---- */
 
@@ -174,10 +181,32 @@ TOKENDRAW_API tokendraw_result tokendraw_request_new(const tokendraw_settings* s
 TOKENDRAW_API tokendraw_result
 tokendraw_request_new_from_json(const char* json, size_t size, int32_t n_vocab,
                                 const tokendraw_vocabulary* vocabulary, tokendraw_request** out);
+
+/* Zero is every field's default. */
+typedef struct tokendraw_parse_options {
+  size_t struct_size;
+  tokendraw_text overrides;   /* a second request, whose settings replace the first's */
+  const char* const* handled; /* fields that the caller applies itself, such as "response_format" */
+  size_t n_handled;
+} tokendraw_parse_options;
+
+/* tokendraw_request_new_from_json, with options that may be NULL. */
+TOKENDRAW_API tokendraw_result tokendraw_request_parse(const char* json, size_t size,
+                                                       int32_t n_vocab,
+                                                       const tokendraw_vocabulary* vocabulary,
+                                                       const tokendraw_parse_options* options,
+                                                       tokendraw_request** out);
 TOKENDRAW_API void tokendraw_request_free(tokendraw_request* request);
 
 /* The name of the index-th stage that runs, as a static string; NULL past the last. */
 TOKENDRAW_API const char* tokendraw_request_stage(const tokendraw_request* request, size_t index);
+/* The index-th setting that differs from its default and yet does nothing; NULL past the last.
+ * `reason`, which may be NULL, receives why. Both last as long as the request. */
+TOKENDRAW_API const char* tokendraw_request_inactive(const tokendraw_request* request, size_t index,
+                                                     const char** reason);
+/* The index-th field of its JSON that is left to the caller, in the same way. */
+TOKENDRAW_API const char* tokendraw_request_passed_over(const tokendraw_request* request,
+                                                        size_t index);
 /* Which log-probabilities a JSON request asked for: a TOKENDRAW_LOGPROBS_ value. `n_top`, which may
  * be NULL, receives how many of the likeliest tokens it wants with them. */
 TOKENDRAW_API int32_t tokendraw_request_logprobs(const tokendraw_request* request, int32_t* n_top);
@@ -187,7 +216,7 @@ TOKENDRAW_API int32_t tokendraw_request_logprobs(const tokendraw_request* reques
 /* Zero is every field's default. */
 typedef struct tokendraw_sequence_options {
   size_t struct_size;
-  int32_t capacity; /* tokens of history to reserve; 0 is 4,096 */
+  int32_t capacity; /* tokens of history to reserve; 0 is 4,096. On a device, any other is final */
   bool has_seed;    /* replaces the request's */
   uint64_t seed;
   uint32_t stream; /* tells apart siblings that share a seed */
@@ -212,9 +241,14 @@ TOKENDRAW_API tokendraw_result tokendraw_sequence_accept(tokendraw_sequence* seq
 /* Forgets the newest tokens, and all that was learnt from them. */
 TOKENDRAW_API tokendraw_result tokendraw_sequence_roll_back(tokendraw_sequence* sequence,
                                                             int32_t count);
+/* Rolls back and accepts as little as makes the history equal to these tokens. */
+TOKENDRAW_API tokendraw_result tokendraw_sequence_follow(tokendraw_sequence* sequence,
+                                                         const tokendraw_token* tokens,
+                                                         size_t count);
 TOKENDRAW_API tokendraw_result tokendraw_sequence_set_seed(tokendraw_sequence* sequence,
                                                            uint64_t seed, uint32_t stream);
 
+/* A sequence without a seed picks one here or at its first draw. Earlier clones are independent. */
 TOKENDRAW_API uint64_t tokendraw_sequence_seed(const tokendraw_sequence* sequence);
 TOKENDRAW_API int32_t tokendraw_sequence_prompt_size(const tokendraw_sequence* sequence);
 /* Prompt, then output. It lasts until the sequence next changes. */
@@ -224,13 +258,18 @@ TOKENDRAW_API tokendraw_tokens tokendraw_sequence_history(const tokendraw_sequen
 
 enum { TOKENDRAW_BACKEND_CPU, TOKENDRAW_BACKEND_CUDA, TOKENDRAW_BACKEND_CUDA_EMULATED };
 enum { TOKENDRAW_F32, TOKENDRAW_F16, TOKENDRAW_BF16 };
-enum { TOKENDRAW_LOGPROBS_NONE, TOKENDRAW_LOGPROBS_RAW, TOKENDRAW_LOGPROBS_FINAL };
+enum {
+  TOKENDRAW_LOGPROBS_NONE,
+  TOKENDRAW_LOGPROBS_RAW,
+  TOKENDRAW_LOGPROBS_FINAL,
+  TOKENDRAW_LOGPROBS_REQUESTED
+};
 enum {
   TOKENDRAW_STATUS_OK,
   TOKENDRAW_STATUS_NAN,          /* a token that nothing bans has a NaN logit */
   TOKENDRAW_STATUS_NO_CANDIDATE, /* every token is banned */
   TOKENDRAW_STATUS_HISTORY_FULL, /* a sequence on a device has used up its capacity */
-  TOKENDRAW_STATUS_NO_SEQUENCE,  /* on a device, the row names an empty slot */
+  TOKENDRAW_STATUS_NO_SEQUENCE,  /* the row names an empty slot */
   TOKENDRAW_STATUS_BAD_DRAFT     /* a draft's set is no distribution, or lacks its token */
 };
 
@@ -258,9 +297,9 @@ typedef struct tokendraw_row {
   int32_t dtype;
   const tokendraw_token* ids; /* if set, logit i is that of ids[i], and all others are banned */
   const uint32_t* mask;       /* bit (id % 32) of word (id / 32) is set where id is allowed */
-  size_t n_mask_words;
-  uint32_t attempt;     /* raise it to draw afresh at one position */
-  bool has_stage_range; /* runs only stages [first_stage, last_stage) */
+  size_t n_mask_words;        /* the tokens past them are banned */
+  uint32_t attempt;           /* raise it to draw afresh at one position */
+  bool has_stage_range;       /* runs only stages [first_stage, last_stage) */
   int32_t first_stage;
   int32_t last_stage;
 
@@ -330,7 +369,7 @@ typedef struct tokendraw_draft {
   int64_t row_stride;    /* elements; 0 is n_vocab */
   const uint32_t* masks; /* a row each */
   size_t n_mask_words;
-  int64_t mask_stride; /* words; 0 is those that n_vocab needs */
+  int64_t mask_stride; /* words; 0 is mask_width */
 
   int32_t logprobs;
   tokendraw_new_token* new_tokens; /* NULL, or room for tokens.size + 1 */
@@ -342,6 +381,8 @@ typedef struct tokendraw_draft {
   tokendraw_token token; /* the target's own; -1 unless the status is ok */
   int32_t n_accepted;
   int32_t last_accepted; /* an index into the draft, or -1 */
+
+  int32_t mask_width; /* words in each mask; 0 is those that n_vocab needs */
 } tokendraw_draft;
 
 /* `mode` is a TOKENDRAW_VERIFY_ value. Only a batch larger than any before it, or a history past
@@ -353,6 +394,118 @@ TOKENDRAW_API tokendraw_result tokendraw_verify(tokendraw_sampler* sampler, toke
  * counts the tokens that each sequence has proposed so far in this round. */
 TOKENDRAW_API tokendraw_result tokendraw_propose(tokendraw_sampler* sampler, tokendraw_row* rows,
                                                  size_t n_rows, int32_t n_drafted);
+
+/* ---- Batch: sequences in numbered slots, on the host or a device ----
+ * tokendraw/batch.h and tokendraw/speculate.h give the contracts, under the same names. Arrays are
+ * in the memory of the batch's back end, and a stream is a cudaStream_t or NULL. */
+
+/* Zero is every field's default. */
+typedef struct tokendraw_batch_options {
+  size_t struct_size;
+  int32_t backend;
+  int32_t threads; /* 0 is 1 */
+  bool always_grows;
+} tokendraw_batch_options;
+
+/* What one row asks for. It never grows. */
+typedef struct tokendraw_row_options {
+  uint32_t attempt;
+  int32_t top; /* -1: the request's n_probs */
+  int32_t kept;
+  uint8_t logprobs;
+  bool processed;
+} tokendraw_row_options;
+
+/* Zero is every field's default, and an output that is NULL is not computed. */
+typedef struct tokendraw_step {
+  size_t struct_size;
+  const void* logits;
+  int32_t dtype;
+  int32_t n_rows; /* in verification, the sequences */
+  int64_t row_stride;
+  const int32_t* slots;
+  const uint32_t* masks;
+  int64_t mask_stride;
+  int32_t mask_words;
+
+  uint32_t attempt;
+  int32_t logprobs;
+  const tokendraw_row_options* row_options;
+
+  tokendraw_token* tokens;
+  tokendraw_new_token* draws;
+  tokendraw_candidate* top;
+  tokendraw_candidate* kept;
+  int32_t top_size;
+  int32_t kept_size;
+  float* processed;
+  int64_t processed_stride;
+
+  void* scratch;
+  size_t scratch_bytes;
+  void* stream;
+} tokendraw_step;
+
+/* How one round ended. It never grows. */
+typedef struct tokendraw_verdict {
+  int32_t status;
+  tokendraw_token token;
+  int32_t n_accepted;
+  int32_t last_accepted;
+} tokendraw_verdict;
+
+/* Zero is every field's default. */
+typedef struct tokendraw_batch_drafts {
+  size_t struct_size;
+  int32_t draft_length;
+  int32_t set_size;
+  const int32_t* lengths;
+  const tokendraw_token* tokens;
+  const int32_t* parents;
+  const tokendraw_candidate* sets;
+  bool by_position;
+  const int32_t* first_rows;
+  tokendraw_verdict* verdicts;
+} tokendraw_batch_drafts;
+
+/* The options may be NULL. */
+TOKENDRAW_API tokendraw_result tokendraw_batch_new(int32_t n_vocab, int32_t n_slots,
+                                                   const tokendraw_batch_options* options,
+                                                   tokendraw_batch** out);
+TOKENDRAW_API void tokendraw_batch_free(tokendraw_batch* batch);
+
+TOKENDRAW_API tokendraw_result tokendraw_batch_join(tokendraw_batch* batch, int32_t slot,
+                                                    const tokendraw_sequence* sequence,
+                                                    void* stream);
+TOKENDRAW_API tokendraw_result tokendraw_batch_leave(tokendraw_batch* batch, int32_t slot,
+                                                     void* stream);
+/* Gives a copy, which the caller frees. */
+TOKENDRAW_API tokendraw_result tokendraw_batch_read(tokendraw_batch* batch, int32_t slot,
+                                                    void* stream, tokendraw_sequence** out);
+TOKENDRAW_API tokendraw_result tokendraw_batch_roll_back(tokendraw_batch* batch, int32_t slot,
+                                                         int32_t count, void* stream);
+TOKENDRAW_API tokendraw_result tokendraw_batch_accept(tokendraw_batch* batch,
+                                                      const tokendraw_token* tokens,
+                                                      const int32_t* slots, int32_t n_rows,
+                                                      void* stream);
+
+/* Enough for any of the four calls below with this many rows. */
+TOKENDRAW_API tokendraw_result tokendraw_batch_scratch_bytes(const tokendraw_batch* batch,
+                                                             int32_t n_rows, size_t* out);
+TOKENDRAW_API tokendraw_result tokendraw_batch_draw(tokendraw_batch* batch,
+                                                    const tokendraw_step* step);
+/* Draws, and accepts each token whose status is ok. */
+TOKENDRAW_API tokendraw_result tokendraw_batch_sample(tokendraw_batch* batch,
+                                                      const tokendraw_step* step);
+TOKENDRAW_API tokendraw_result tokendraw_batch_propose(tokendraw_batch* batch,
+                                                       const tokendraw_step* step,
+                                                       int32_t n_drafted);
+/* The step's logits, masks, tokens, draws and top have draft_length + 1 rows for each sequence. It
+ * may set no attempt, kept or processed. */
+TOKENDRAW_API tokendraw_result tokendraw_batch_verify(tokendraw_batch* batch,
+                                                      const tokendraw_step* step,
+                                                      const tokendraw_batch_drafts* drafts,
+                                                      int32_t mode);
 
 /* ---- The memory plan: docs/memory.md ---- */
 

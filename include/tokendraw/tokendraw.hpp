@@ -1,6 +1,7 @@
 // The whole C++ API. The C API is tokendraw.h.
 #pragma once
 
+#include "tokendraw/batch.h"
 #include "tokendraw/device.h"
 #include "tokendraw/plan.h"
 #include "tokendraw/request.h"
@@ -8,4 +9,5 @@
 #include "tokendraw/sequence.h"
 #include "tokendraw/settings.h"
 #include "tokendraw/speculate.h"
+#include "tokendraw/version.h"
 #include "tokendraw/vocabulary.h"

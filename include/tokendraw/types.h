@@ -31,8 +31,8 @@ enum class Status : std::int32_t {
   ok,
   nan,           // a token that nothing bans has a NaN logit
   no_candidate,  // every token is banned
-  history_full,  // a sequence on a device has used up the capacity that it reserved
-  no_sequence,   // on a device, the row names a slot that is empty or does not exist
+  history_full,  // a sequence on a device has used up the capacity that it was given
+  no_sequence,   // the row names a slot that is empty or does not exist
   bad_draft,     // in block verification, a set is no distribution or lacks its token
 };
 
@@ -51,6 +51,9 @@ enum class LogProbs : std::uint8_t {
   none,
   raw,    // the row as given: no mask, no stage
   final,  // the one that the token was drawn from
+  // As the request says: final with `post_sampling_probs` and otherwise raw, and no more than
+  // `n_probs` of the likeliest tokens.
+  requested,
 };
 
 // The result for one row.

@@ -2,6 +2,7 @@
 
 #include <limits>
 #include <string>
+#include <utility>
 
 namespace tokendraw::python {
 namespace {
@@ -37,6 +38,8 @@ Rows rows_of(const char* name, const Input& array, Memory memory) {
   if (count > 0 && array.shape(last) > 1 && array.stride(last) != 1) {
     refuse("the elements of a row are not next to each other");
   }
+  if (count > 1 && std::cmp_less(array.stride(0), array.shape(last)))
+    refuse("its rows overlap or run backwards");
   return {array.data(), static_cast<std::int32_t>(count), array.shape(last),
           count > 1 ? array.stride(0) : static_cast<std::int64_t>(array.shape(last))};
 }
@@ -49,17 +52,17 @@ DType logits_type(const Input& logits) {
   throw nb::type_error("logits: the type must be float32, float16 or bfloat16");
 }
 
-Rows mask_rows(const Input& masks, std::int32_t count, std::int32_t n_vocab, Memory memory) {
+Rows mask_rows(const Input& masks, std::int32_t count, Memory memory) {
   using enum nb::dlpack::dtype_code;
   if (!masks.is_valid()) return {};
   if (!is(masks.dtype(), Int, 32) && !is(masks.dtype(), UInt, 32)) {
-    throw nb::type_error("mask: the type must be int32 or uint32, with a bit for each token");
+    throw nb::type_error(
+        "mask: the type must be bool, or int32 or uint32 with a bit for each token");
   }
   const Rows rows = rows_of("mask", masks, memory);
-  const std::size_t words = (static_cast<std::size_t>(n_vocab) + 31) / 32;
-  if (rows.count != count || rows.width < words) {
-    throw Error("mask: the shape is " + shape_of(masks) + ", and these logits need (" +
-                std::to_string(count) + ", " + std::to_string(words) + ")");
+  if (rows.count != count || rows.width == 0) {
+    throw Error("mask: the shape is " + shape_of(masks) + ", and these logits need " +
+                std::to_string(count) + " rows of words");
   }
   return rows;
 }

@@ -32,8 +32,8 @@ struct Rows {
 // A 1-D array is one row.
 Rows rows_of(const char* name, const Input& array, Memory memory);
 DType logits_type(const Input& logits);
-// Checks for `count` rows of 32-bit words that cover the vocabulary. No masks give no data.
-Rows mask_rows(const Input& masks, std::int32_t count, std::int32_t n_vocab, Memory memory);
+// Checks for `count` rows of 32-bit words. No masks give no data.
+Rows mask_rows(const Input& masks, std::int32_t count, Memory memory);
 
 inline std::span<const Token> span_of(const HostTokens& tokens) {
   return {tokens.data(), tokens.size()};

@@ -14,40 +14,25 @@ using Ints = Dense<const std::int32_t>;
 
 static_assert(sizeof(Verdict) == 4 * sizeof(Token));
 
-// `rows` brings the logits, the masks and the details that are wanted. The package checks shapes.
+// `rows` brings the logits, the masks, the slots and the outputs. The package checks shapes.
 void make_drafts(Drafts* self, const Step& rows, std::string_view mode, const Ints& tokens,
-                 const Ints& lengths, const Ints& parents, const Ints& sets, const Ints& slots,
-                 const Dense<Token>& verdicts, const Dense<Token>& new_tokens) {
-  const DeviceStep& step = rows.arguments;
-  const auto n_sequences = static_cast<std::int32_t>(tokens.shape(0));
-  const auto draft_length = static_cast<std::int32_t>(tokens.shape(1));
-  const bool has_sets = sets.is_valid() && sets.size() > 0;
-  std::vector<Input> arrays = rows.arrays;
-  for (const Ints* array : {&tokens, &lengths, &parents, &sets, &slots}) {
-    arrays.emplace_back(*array);
+                 const Ints& lengths, const Ints& parents, const Ints& sets,
+                 const Dense<Token>& verdicts) {
+  BatchDrafts all = drafts_for(rows.arguments);
+  all.n_sequences = static_cast<std::int32_t>(tokens.shape(0));
+  all.draft_length = static_cast<std::int32_t>(tokens.shape(1));
+  all.lengths = lengths.data();
+  all.tokens = tokens.data();
+  all.parents = parents.data();
+  if (sets.is_valid() && sets.size() > 0) {
+    all.sets = reinterpret_cast<const Candidate*>(sets.data());
+    all.set_size = static_cast<std::int32_t>(sets.shape(2));
   }
-  for (const Dense<Token>* array : {&verdicts, &new_tokens}) arrays.emplace_back(*array);
-  new (self) Drafts{{.n_sequences = n_sequences,
-                     .slots = slots.data(),
-                     .draft_length = draft_length,
-                     .lengths = lengths.data(),
-                     .tokens = tokens.data(),
-                     .parents = parents.data(),
-                     .sets = has_sets ? reinterpret_cast<const Candidate*>(sets.data()) : nullptr,
-                     .set_size = has_sets ? static_cast<std::int32_t>(sets.shape(2)) : 0,
-                     .logits = step.logits,
-                     .type = step.type,
-                     .row_stride = step.row_stride,
-                     .masks = step.masks,
-                     .mask_stride = step.mask_stride,
-                     .logprobs = step.logprobs,
-                     .verdicts = reinterpret_cast<Verdict*>(verdicts.data()),
-                     .new_tokens = new_tokens.data(),
-                     .draws = step.draws,
-                     .top = step.top,
-                     .top_size = step.top_size},
-                    verification_named(mode),
-                    std::move(arrays)};
+  all.verdicts = reinterpret_cast<Verdict*>(verdicts.data());
+  std::vector<Input> arrays = rows.arrays;
+  for (const Ints* array : {&tokens, &lengths, &parents, &sets}) arrays.emplace_back(*array);
+  arrays.emplace_back(verdicts);
+  new (self) Drafts{all, verification_named(mode), std::move(arrays)};
 }
 
 }  // namespace
@@ -62,7 +47,7 @@ void bind_drafts(nb::module_& module) {
   nb::class_<Drafts>(module, "Drafts")
       .def("__init__", make_drafts, "rows"_a, "mode"_a, "tokens"_a.noconvert(),
            "lengths"_a.noconvert(), "parents"_a.noconvert().none(), "sets"_a.noconvert().none(),
-           "slots"_a.noconvert().none(), "verdicts"_a.noconvert(), "new_tokens"_a.noconvert());
+           "verdicts"_a.noconvert());
 }
 
 }  // namespace tokendraw::python

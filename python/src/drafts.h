@@ -10,7 +10,7 @@ namespace tokendraw::python {
 // One round's checked arguments, for the host or a device. Every sequence has draft_length + 1
 // rows.
 struct Drafts {
-  DeviceDrafts arguments;
+  BatchDrafts arguments;
   Verification mode;
   std::vector<Input> arrays;
 };

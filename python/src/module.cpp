@@ -11,7 +11,6 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   error.attr("__doc__") = "A bad setting or argument. The message names it.";
 
   module.attr("VERSION") = TOKENDRAW_VERSION_TEXT;
-  module.attr("HAS_CUDA") = static_cast<bool>(TOKENDRAW_HAS_CUDA);
   module.attr("MAX_VOCABULARY") = kMaxVocabulary;
 
   python::bind_request(module);
@@ -19,6 +18,5 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   python::bind_step(module);
   python::bind_drafts(module);
   python::bind_plan(module);
-  python::bind_host(module);
-  python::bind_device(module);
+  python::bind_batch(module);
 }

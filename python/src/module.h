@@ -12,7 +12,6 @@ void bind_sequence(nanobind::module_& module);
 void bind_step(nanobind::module_& module);
 void bind_drafts(nanobind::module_& module);
 void bind_plan(nanobind::module_& module);
-void bind_host(nanobind::module_& module);
-void bind_device(nanobind::module_& module);
+void bind_batch(nanobind::module_& module);
 
 }  // namespace tokendraw::python

@@ -1,3 +1,5 @@
+#include <nanobind/stl/optional.h>
+
 #include "arrays.h"
 #include "module.h"
 
@@ -14,10 +16,13 @@ nb::list history_of(const Sequence& sequence) {
 
 void bind_sequence(nb::module_& module) {
   nb::class_<Sequence>(module, "Sequence")
-      .def("__init__",
-           [](Sequence* self, const Request& request, std::int32_t capacity, std::uint32_t stream) {
-             new (self) Sequence(request, {.capacity = capacity, .stream = stream});
-           })
+      .def(
+          "__init__",
+          [](Sequence* self, const Request& request, std::optional<std::int32_t> capacity,
+             std::uint32_t stream) {
+            new (self) Sequence(request, {.capacity = capacity, .stream = stream});
+          },
+          nb::arg("request"), nb::arg("capacity").none(), nb::arg("stream"))
       .def("accept_prompt",
            [](Sequence& self, const HostTokens& tokens) { self.accept_prompt(span_of(tokens)); })
       .def("accept", [](Sequence& self, const HostTokens& tokens) { self.accept(span_of(tokens)); })

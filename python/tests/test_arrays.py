@@ -1,3 +1,4 @@
+import contextlib
 import json
 import tracemalloc
 
@@ -9,7 +10,7 @@ import pytest
 import torch
 import transformers
 
-from tokendraw import Batch, Sampler, Vocabulary
+from tokendraw import Batch, Error, Sampler, Vocabulary, _core, _place
 
 
 class OnlyDLPack:
@@ -112,3 +113,42 @@ def test_a_tokenizers_texts_spell_the_input(tokenizer):
     vocabulary = Vocabulary.from_tokenizer(tokenizer)
     text = " So , 日本語 🦙\n\tend"
     assert b"".join(map(vocabulary.text, tokenizer.encode(text))) == text.encode()
+
+
+@pytest.mark.parametrize("kind", [np.asarray, torch.as_tensor])
+@pytest.mark.parametrize("size", [8, 1000, 1024])
+def test_a_mask_of_bools(backend, kind, size):
+    allowed = np.isin(np.arange(size), [3, 7, 31, 999])
+    logits = torch.zeros(1024, device="cuda" if backend == "cuda" else "cpu")
+    draw = Sampler(1000, backend=backend).draw(logits, kind(allowed), kept=True)
+    assert draw.kept.ids.tolist() == np.flatnonzero(allowed).tolist()
+    assert allowed[Sampler(1000, backend=backend).sample(logits, kind(allowed))]
+
+
+def test_a_mask_with_a_number_for_each_token_is_refused():
+    allowed = np.isin(np.arange(1000), [3, 7])
+    for mask in (allowed.astype(np.int32), allowed.tobytes(), allowed[:990].astype(np.uint32)):
+        with pytest.raises(Error, match="a bit for each token"):
+            Sampler(1000).sample(np.zeros(1000, np.float32), mask)
+
+
+def test_a_mask_for_the_tokenizer_bans_the_padding(backend):
+    logits = torch.zeros(2, 50_304, device="cuda" if backend == "cuda" else "cpu")
+    masks = np.full((2, 2000), -1, np.int32)[:, :1571]
+    draws = Batch([Sampler(50_304)] * 2, backend=backend).draw(logits, masks, kept=1)
+    assert draws.n_kept.tolist() == [1571 * 32] * 2
+
+
+def test_a_gpu_that_the_build_cannot_use_leaves_the_step_to_the_host(monkeypatch):
+    """PyTorch here has no CUDA, so a stand-in plays its tensor."""
+
+    class OnAGpu(torch.Tensor):
+        device = torch.device("cuda", 63)
+
+    monkeypatch.setattr(torch.version, "cuda", "13.0")
+    monkeypatch.setattr(torch.cuda, "device", contextlib.nullcontext)
+    logits = torch.zeros(4).as_subclass(OnAGpu)
+    for problem, gpu in (("no kernel for the GPU", None), ("", OnAGpu.device)):
+        monkeypatch.setattr(_core, "cuda_problem", lambda problem=problem: problem)
+        assert _place.Place.of(logits, "auto").gpu == gpu
+        _place._is_usable.cache_clear()

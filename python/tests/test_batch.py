@@ -102,7 +102,7 @@ def test_a_sampler_follows_its_logits(backend):
         (lambda batch, logits: batch.sample(logits[:, 1:]), Error, "999 elements"),
         (lambda batch, logits: batch.sample(logits, slots=[0]), Error, "slots"),
         (lambda batch, logits: batch.sample(logits, slots=[0, 1, 1, 2]), Error, "share"),
-        (lambda batch, logits: batch.sample(logits, torch.ones(4, 31).int()), Error, "mask"),
+        (lambda batch, logits: batch.sample(logits, torch.ones(3, 32).int()), Error, "mask"),
         (lambda batch, logits: batch.accept([1, 2], slots=[0]), Error, "slots"),
         (lambda batch, logits: batch.accept(logits[:, 0]), TypeError, "integer"),
         (lambda batch, logits: batch.roll_back(0, -1), Error, "roll_back"),
@@ -120,3 +120,41 @@ def test_refusals_name_the_cause(backend, call, kind, cause):
     batch.draw(logits)
     with pytest.raises(kind, match=cause):
         call(batch, logits)
+
+
+def test_copies_of_an_unseeded_sampler_are_independent(backend):
+    logits = logits_for(backend, n_rows=8) * 0
+    for sampler, n_texts in ((Sampler(N_VOCAB), 8), (Sampler(N_VOCAB, seed=1), 1)):
+        batch = Batch([sampler] * 8, backend=backend)
+        steps = [batch.sample(logits).tolist() for _ in range(5)]
+        assert len(set(zip(*steps, strict=True))) == n_texts
+
+
+def test_each_row_reports_what_its_request_asks_for(backend):
+    requests = [{"n_probs": 3}, {"n_probs": 1, "post_sampling_probs": True, "top_k": 1}, {}]
+    batch = Batch([Sampler(N_VOCAB, request) for request in requests], backend=backend)
+    logits = logits_for(backend, n_rows=3)
+    draws = batch.draw(logits)
+    assert draws.n_top.tolist() == [3, 1, 0]
+    best = logits.softmax(-1).max(-1).values
+    assert draws.top.probabilities[:2, 0].tolist() == pytest.approx([best[0].item(), 1])
+    assert batch.draw(logits, top=2).n_top.tolist() == [2, 1, 2]
+    assert batch.draw(logits, logprobs="raw").n_top.tolist() == [3, 1, 0]
+    assert batch.verify([[], [], []], logits[:, None]).n_top.tolist() == [[3], [1], [0]]
+    del batch[0], batch[1]
+    assert batch.draw(logits).logprobs is None
+
+
+def test_each_row_takes_its_own_options(backend):
+    singles, logits = samplers(), logits_for(backend)
+    options = {
+        "attempt": [0, 1, 2, 3],
+        "logprobs": [None, "raw", "final", None],
+        "top": [0, 2, 1, 0],
+        "kept": [2, False, False, False],
+    }
+    draws = Batch(singles, backend=backend).draw(logits, **options)
+    for row, single in enumerate(singles):
+        own = single.draw(logits[row].cpu(), **{name: each[row] for name, each in options.items()})
+        assert (draws.tokens[row], draws.n_kept[row]) == (own.token, own.n_kept or 0)
+        assert (draws.logprobs[row], draws.n_top[row]) == (own.logprob or 0, options["top"][row])

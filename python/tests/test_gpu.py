@@ -49,7 +49,7 @@ def test_a_step_is_queued_on_the_current_stream_and_does_not_wait():
 
 
 def test_a_graph_replays_steps():
-    singles, logits = samplers(), logits_for("cuda")
+    singles, logits = samplers(capacity=100), logits_for("cuda")
     batch, graph = Batch(singles), torch.cuda.CUDAGraph()
     batch.draw(logits)
     with torch.cuda.graph(graph):

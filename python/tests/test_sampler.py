@@ -115,7 +115,7 @@ def test_text_settings_use_the_vocabulary():
         (lambda: Sampler(4, top_p=object()), TypeError, "top_p"),
         (lambda: Sampler(1 << 40), Error, "n_vocab"),
         (lambda: Sampler(4.0), TypeError, "n_vocab.*integer"),
-        (lambda: Sampler(4).set_seed(-2), Error, "seed"),
+        (lambda: Sampler(4).set_seed(2**64), Error, "seed"),
         (lambda: Sampler(4, vocabulary=["a"]), TypeError, "vocabulary"),
         (lambda: Sampler(0), Error, "n_vocab"),
         (lambda: Sampler(4, "{", top_k=1), Error, "JSON"),
@@ -135,7 +135,7 @@ def test_text_settings_use_the_vocabulary():
         (lambda: Sampler(4).sample(QUARTERS[None, None]), Error, r"\(1, 1, 4\)"),
         (lambda: Sampler(4).sample(np.arange(4)), TypeError, "float32"),
         (lambda: Sampler(4).sample(None), TypeError, "not an array"),
-        (lambda: Sampler(4).sample(QUARTERS, np.ones(4, bool)), TypeError, "mask.*int32"),
+        (lambda: Sampler(4).sample(QUARTERS, np.ones(4, np.int64)), TypeError, "mask.*int32"),
         (lambda: Sampler(4).sample(QUARTERS, np.ones(0, np.int32)), Error, "mask"),
         (lambda: Sampler(4).draw(QUARTERS, logprobs="both"), Error, "logprobs"),
         (lambda: Sampler(4).draw(QUARTERS, top=-1), Error, "top"),
@@ -182,3 +182,47 @@ def test_a_draw_releases_the_gil(batched):
     finally:
         sys.setswitchinterval(interval)
         other.join()
+
+
+def test_a_failed_follow_changes_nothing():
+    sampler = Sampler(9, prompt=[1, 2, 3])
+    with pytest.raises(Error, match="99"):
+        sampler.follow([1, 4, 99])
+    assert (sampler.history, sampler.prompt_size) == ([1, 2, 3], 3)
+
+
+@pytest.mark.parametrize("seed", [None, 1])
+def test_a_sliding_window_does_not_loop(seed):
+    rng, sampler = np.random.default_rng(0), Sampler(1000, seed=seed)
+    text = list(range(64))
+    for _ in range(500):
+        sampler.follow(text[-64:])
+        text.append(sampler.sample(rng.normal(0, 1, 1000)))
+    assert len(set(text[64:])) > 340
+
+
+def test_a_coin_is_fair_across_prompts():
+    coin = np.array([0, 0] + [-np.inf] * 998, np.float32)
+    heads = sum(Sampler(1000, seed=1, prompt=[7, name, 9]).sample(coin) for name in range(1000))
+    assert 440 < heads < 560
+
+
+@pytest.mark.parametrize("seed", [-2, -(2**63), 2**64 - 1])
+def test_set_seed_takes_what_the_setting_takes(seed):
+    sampler = Sampler(4)
+    sampler.set_seed(seed)
+    assert sampler.seed == Sampler(4, seed=seed).seed
+
+
+@pytest.mark.parametrize("given", [{"Top-K": 3}, '{"topK": 3}', {"extra_body": {"top_k": 3}}])
+def test_a_keyword_wins_over_any_spelling(given):
+    assert Sampler(4, given, top_k=2).draw(QUARTERS, kept=True).n_kept == 2
+
+
+def test_what_does_nothing_is_listed():
+    body = {"samplers": ["top_k"], "temperature": 0, "max_tokens": 9, "tool_choice": "required"}
+    with pytest.raises(Error, match="tool_choice"):
+        Sampler(4, body)
+    sampler = Sampler(4, body, handled=["tool_choice"])
+    assert sampler.inactive == {"temperature": "samplers does not name temperature"}
+    assert sorted(sampler.passed_over) == ["max_tokens", "tool_choice"]

@@ -31,13 +31,11 @@ def export(array: Array) -> object:
 
 
 def as_logits(logits: Array) -> Array:
-    """The array itself, unless it is a list, float64, or strided within a row."""
+    """The array itself, unless it is a list, float64, or has rows that are not dense and apart."""
     if isinstance(logits, np.ndarray):
         if logits.dtype.kind == "f" and (logits.itemsize > 4 or not logits.dtype.isnative):
             return logits.astype(np.float32, order="C")
-        if logits.ndim > 0 and logits.strides[-1] != logits.itemsize:
-            return np.ascontiguousarray(logits)
-        return logits
+        return _separate_rows(logits)
     if is_tensor(logits):
         if logits.dtype is _modules["torch"].float64:
             logits = logits.float()
@@ -55,17 +53,42 @@ def as_logits(logits: Array) -> Array:
 
 
 def as_mask(mask: Array | None) -> Array | None:
-    if mask is not None and not hasattr(mask, "__dlpack__"):
-        if isinstance(mask, bytes | bytearray):
-            return np.frombuffer(mask, dtype=np.int32)
-        raise TypeError(f"mask: {type(mask).__name__} is not an array of 32-bit words")
-    return _separate_rows(mask) if is_tensor(mask) else mask
+    """A bit for each token, in 32-bit words."""
+    if mask is None:
+        return None
+    if isinstance(mask, bytes | bytearray):
+        return np.frombuffer(mask + bytes(-len(mask) % 4), dtype=np.int32)
+    if not hasattr(mask, "__dlpack__"):
+        raise TypeError(f"mask: {type(mask).__name__} is not an array of bools or 32-bit words")
+    if str(getattr(mask, "dtype", "")).endswith("bool"):
+        return _packed(mask)
+    return _separate_rows(mask)
 
 
-def _separate_rows(tensor: Array) -> Array:
-    if tensor.is_contiguous() or (tensor.stride(-1) == 1 and tensor.stride(0) >= tensor.shape[-1]):
-        return tensor
-    return tensor.contiguous()
+def _packed(allowed: Array) -> Array:
+    if not is_tensor(allowed):
+        padding = [(0, 0)] * (allowed.ndim - 1) + [(0, -allowed.shape[-1] % 32)]
+        bits = np.packbits(np.pad(allowed, padding), axis=-1, bitorder="little")
+        return np.ascontiguousarray(bits).view(np.int32)
+    import torch
+
+    padded = torch.nn.functional.pad(allowed.int(), (0, -allowed.shape[-1] % 32))
+    places = torch.arange(32, dtype=torch.int32, device=allowed.device)
+    return (padded.unflatten(-1, (-1, 32)) << places).sum(-1, dtype=torch.int32)
+
+
+def _separate_rows(array: Array) -> Array:
+    if isinstance(array, np.ndarray):
+        if array.flags.c_contiguous:
+            return array
+        strides = [stride / array.itemsize for stride in array.strides]
+    elif is_tensor(array) and not array.is_contiguous():
+        strides = array.stride()
+    else:
+        return array
+    if strides[-1] == 1 and min(strides[:-1], default=0) >= array.shape[-1]:
+        return array
+    return array.contiguous() if is_tensor(array) else np.ascontiguousarray(array)
 
 
 def within(name: str, value: int, low: int = 0, high: int = 2**31 - 1) -> int:

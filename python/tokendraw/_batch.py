@@ -3,10 +3,11 @@ from collections.abc import Iterable
 
 from tokendraw import _core, _speculation
 from tokendraw._arrays import Array, Tokens, within
+from tokendraw._details import Details, LogProbs, PerRow
 from tokendraw._place import Backend
 from tokendraw._results import Draws
 from tokendraw._sampler import Sampler
-from tokendraw._slots import Details, LogProbs, Slots
+from tokendraw._slots import Slots
 from tokendraw._speculation import Proposal, Verdicts, Verification
 
 _MOST_SLOTS = 1 << 20
@@ -55,17 +56,18 @@ class Batch:
         *,
         slots: Tokens | None = None,
         accept: bool = False,
-        attempt: int = 0,
-        logprobs: LogProbs | None = None,
-        top: int = 0,
-        kept: bool | int = False,
-        processed: bool = False,
+        attempt: PerRow[int] = 0,
+        logprobs: PerRow[LogProbs | None] = None,
+        top: PerRow[int | None] = None,
+        kept: PerRow[bool | int] = False,
+        processed: PerRow[bool] = False,
     ) -> Draws:
-        """As `Sampler.draw`, with a status for each row. The details are the same for all rows."""
-        details = Details(logprobs, top, kept, processed)
-        draws: Draws = self._slots.step(
-            logits, masks, slots, accept=accept, attempt=attempt, details=details
-        )
+        """As `Sampler.draw`, with a status for each row.
+
+        `attempt` and each detail are one value for all the rows, or a list with one for each.
+        """
+        details = Details(logprobs, top, kept, processed, attempt)
+        draws: Draws = self._slots.step(logits, masks, slots, accept=accept, details=details)
         return draws
 
     def verify(
@@ -78,8 +80,8 @@ class Batch:
         parents: Tokens | None = None,
         sets: Iterable[Array] | None = None,
         verification: Verification | None = None,
-        logprobs: LogProbs | None = None,
-        top: int = 0,
+        logprobs: PerRow[LogProbs | None] = None,
+        top: PerRow[int | None] = None,
     ) -> Verdicts:
         """As `Sampler.verify`, with a draft for each sequence; -1 pads the shorter ones.
 
@@ -118,42 +120,30 @@ class Batch:
 
     def roll_back(self, slot: int, count: int) -> None:
         """Forgets a sequence's newest tokens, or all where it has fewer."""
-        with self._slots.using() as store:
-            store.roll_back(self._occupied(slot), within("roll_back", count))
+        with self._slots.using() as stream:
+            self._slots.batch.roll_back(self._index(slot), within("roll_back", count), stream)
 
     def __len__(self) -> int:
-        return self._slots.n_slots
+        return self._slots.batch.n_slots
 
     def __contains__(self, slot: int) -> bool:
-        return slot in self._slots.occupied
+        with self._slots.lock:
+            return slot in range(len(self)) and self._slots.batch.holds(slot)
 
     def __getitem__(self, slot: int) -> Sampler:
-        with self._slots.using() as store:
-            return Sampler._of(store.read(self._occupied(slot)), self._slots.backend)
+        with self._slots.using() as stream:
+            sequence = self._slots.batch.read(self._index(slot), stream)
+        return Sampler._of(sequence, self._slots.backend)
 
     def __setitem__(self, slot: int, sampler: Sampler) -> None:
-        if sampler.n_vocab != self._slots.n_vocab:
-            raise _core.Error(
-                f"n_vocab: the sampler has {sampler.n_vocab} and the batch {self._slots.n_vocab}"
-            )
-        slot = self._index(slot)
-        with sampler._sequence() as sequence, self._slots.using() as store:
-            store.join(slot, sequence)
-            self._slots.occupied.add(slot)
+        with sampler._sequence() as sequence, self._slots.using() as stream:
+            self._slots.batch.join(self._index(slot), sequence, stream)
 
     def __delitem__(self, slot: int) -> None:
-        slot = self._index(slot)
-        with self._slots.using() as store:
-            store.leave(slot)
-            self._slots.occupied.discard(slot)
+        with self._slots.using() as stream:
+            self._slots.batch.leave(self._index(slot), stream)
 
     def _index(self, slot: int) -> int:
         if not 0 <= slot < len(self):
             raise IndexError(f"slot: {slot} is outside 0 to {len(self) - 1}")
         return operator.index(slot)
-
-    def _occupied(self, slot: int) -> int:
-        slot = self._index(slot)
-        if slot not in self:
-            raise _core.Error(f"slot: {slot} holds no sequence")
-        return slot

@@ -1,5 +1,6 @@
 """Where a step runs, and how arrays get there and back."""
 
+import functools
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
@@ -16,6 +17,18 @@ def check_backend(backend: Backend) -> Backend:
     return backend
 
 
+@functools.cache
+def _is_usable(gpu: Any) -> bool:
+    """Whether this build has kernels for the card, and its driver is new enough for them."""
+    import torch
+
+    # PyTorch calls AMD's devices "cuda" too.
+    if torch.version.cuda is None:
+        return False
+    with torch.cuda.device(gpu):
+        return not _core.cuda_problem()
+
+
 class Place(NamedTuple):
     gpu: Any = None  # the torch.device that runs the step; None is the host
     caller: Any = None  # the torch.device that gets the results; None is NumPy
@@ -24,12 +37,9 @@ class Place(NamedTuple):
     def of(cls, logits: Array, backend: Backend) -> "Place":
         """Rows on a device that this build cannot run on are copied to the host."""
         caller = logits.device if is_tensor(logits) else None
-        if caller is not None and caller.type == "cuda":
-            import torch
-
-            usable = _core.HAS_CUDA and torch.version.cuda is not None
-            if backend == "cuda" or (backend == "auto" and usable):
-                return cls(caller, caller)
+        on_gpu = caller is not None and caller.type == "cuda"
+        if on_gpu and (backend == "cuda" or (backend == "auto" and _is_usable(caller))):
+            return cls(caller, caller)
         if backend == "cuda":
             raise _core.Error("logits: the cuda back end needs them on a GPU")
         return cls(None, caller)

@@ -4,10 +4,11 @@ from typing import Any
 
 from tokendraw import _core, _speculation
 from tokendraw._arrays import Array, Tokens, export, host_ints, within
+from tokendraw._details import Details, LogProbs
 from tokendraw._place import Backend
 from tokendraw._results import Draw, Draws, RowError
 from tokendraw._settings import Request, as_json
-from tokendraw._slots import Details, LogProbs, Slots
+from tokendraw._slots import Slots
 from tokendraw._speculation import Proposal, Verdict, Verification
 from tokendraw._vocabulary import Tokenizer, Vocabulary
 
@@ -20,7 +21,8 @@ class Sampler:
 
     Settings come as keywords, as a `request` (a mapping or JSON), or both; keywords win. Logits
     from `n_vocab` on are padding. `capacity` is the history to reserve at first, and `seed_stream`
-    tells apart siblings that share a seed.
+    tells apart siblings that share a seed. `handled` names the request's fields that the caller
+    applies itself, such as "response_format".
     """
 
     def __init__(
@@ -30,24 +32,25 @@ class Sampler:
         *,
         vocabulary: Vocabulary | Tokenizer | None = None,
         prompt: Tokens = (),
-        capacity: int = 4096,
+        capacity: int | None = None,
         seed_stream: int = 0,
         backend: Backend = "auto",
+        handled: Iterable[str] = (),
         **settings: Any,
     ) -> None:
         if vocabulary is not None and not isinstance(vocabulary, Vocabulary):
             vocabulary = Vocabulary.from_tokenizer(vocabulary)
         n_vocab = within("n_vocab", n_vocab, 1, _core.MAX_VOCABULARY)
-        parsed = _core.Request(as_json(request, settings), n_vocab, vocabulary)
-        stream = within("seed_stream", seed_stream)
-        self._start(_core.Sequence(parsed, within("capacity", capacity), stream), backend)
+        names = [handled] if isinstance(handled, str) else list(handled)
+        parsed = _core.Request(as_json(request), n_vocab, vocabulary, as_json(settings), names)
+        reserved = None if capacity is None else within("capacity", capacity)
+        self._start(_core.Sequence(parsed, reserved, within("seed_stream", seed_stream)), backend)
         self.accept_prompt(prompt)
 
     def _start(self, sequence: _core.Sequence, backend: Backend) -> None:
         self._request = sequence.request
         self._slots = Slots(self._request.n_vocab, 1, 1, backend)
-        self._slots.host.join(0, sequence)
-        self._slots.occupied.add(0)
+        self._slots.batch.join(0, sequence, 0)
 
     @classmethod
     def _of(cls, sequence: _core.Sequence, backend: Backend) -> "Sampler":
@@ -58,22 +61,23 @@ class Sampler:
     @contextlib.contextmanager
     def _sequence(self) -> Iterator[_core.Sequence]:
         with self._slots.lock:
-            self._slots.move_to_host()
-            yield self._slots.host.borrow(0)
+            self._slots.move()
+            yield self._slots.batch.sequence(0)
 
     def sample(self, logits: Array, mask: Array | None = None) -> int:
         """Draws the next token and accepts it. Raises RowError where the row has none.
 
-        `mask` holds a bit for each token in 32-bit words, set where the token is allowed.
+        `mask` is true where a token is allowed: a bool for each token, or a bit for each in 32-bit
+        words. The tokens past its end are banned.
         """
         slots = self._slots
         if slots.may_use_host and getattr(logits, "is_cpu", True):
             try:
                 with slots.lock:
-                    if slots.store is not slots.host:
-                        slots.move_to_host()
-                    token = slots.host.sample(
-                        0, export(logits), mask if mask is None else export(mask)
+                    if not slots.on_host:
+                        slots.move()
+                    token = slots.batch.sample_one(
+                        export(logits), mask if mask is None else export(mask)
                     )
             except (TypeError, _core.Error):
                 pass  # The general route converts the arrays, or says what is wrong with them.
@@ -85,7 +89,7 @@ class Sampler:
         if tokens and tokens[0] >= 0:
             return int(tokens[0])
         # Nothing was accepted, so a second draw fails in the same way and says why.
-        return self._draw(logits, mask, True, 0, Details()).token
+        return self.draw(logits, mask, accept=True).token
 
     def draw(
         self,
@@ -106,24 +110,12 @@ class Sampler:
         default to what the request asks for. `kept` lists the survivors: all, or at most so many.
         `processed` is the row after every stage, with removed tokens at minus infinity.
         """
-        details = self._details(logprobs, top)._replace(kept=kept, processed=processed)
-        return self._draw(logits, mask, accept, attempt, details)
-
-    def _details(self, logprobs: LogProbs | None, top: int | None) -> Details:
-        asked = self._request.n_probs
-        if top is None:
-            top = self.n_vocab if asked == -1 else asked or 0
-        if logprobs is None and (top or asked is not None):
-            logprobs = "final" if self._request.post_sampling_probs else "raw"
-        return Details(logprobs, top)
-
-    def _draw(
-        self, logits: Array, mask: Array | None, accept: bool, attempt: int, details: Details
-    ) -> Draw:
-        draws: Draws = self._slots.step(
-            logits, mask, None, accept=accept, attempt=attempt, details=details
-        )
+        details = Details(self._kind(logprobs, top), top, kept, processed, attempt)
+        draws: Draws = self._slots.step(logits, mask, None, accept=accept, details=details)
         return draws._only()
+
+    def _kind(self, logprobs: LogProbs | None, top: int | None) -> LogProbs | None:
+        return logprobs or ("final" if top and self._request.post_sampling_probs else None)
 
     def verify(
         self,
@@ -151,7 +143,7 @@ class Sampler:
             parents=None if parents is None else [parents],
             sets=sets,
             verification=verification,
-            details=self._details(logprobs, top),
+            details=Details(self._kind(logprobs, top), top),
         )
         if status := int(verdicts.statuses[0]):
             self.roll_back(int(verdicts.n_accepted[0]))
@@ -188,13 +180,16 @@ class Sampler:
             sequence.follow(host_ints("history", history))
 
     def set_seed(self, seed: int, seed_stream: int = 0) -> None:
-        """-1 chooses one at random."""
-        seed = RANDOM_SEED if seed == -1 else within("seed", seed, 0, 2**64 - 1)
+        """Takes what the `seed` setting takes. With -1, it picks one when it next draws."""
+        seed = RANDOM_SEED if seed == -1 else within("seed", seed, -(2**63), 2**64 - 1) % 2**64
         with self._sequence() as sequence:
             sequence.set_seed(seed, within("seed_stream", seed_stream))
 
     def clone(self) -> "Sampler":
-        """An independent copy that draws the same tokens until its seed or history differs."""
+        """A copy that draws the same tokens until its seed or history differs.
+
+        Copies of a sampler that has yet to pick its seed each pick their own.
+        """
         with self._sequence() as sequence:
             return self._of(sequence, self._slots.backend)
 
@@ -214,8 +209,18 @@ class Sampler:
         return self._request.stages
 
     @property
+    def inactive(self) -> dict[str, str]:
+        """The settings that were given and yet do nothing, each with the reason."""
+        return self._request.inactive
+
+    @property
+    def passed_over(self) -> list[str]:
+        """The request's fields that are left to the caller, such as "max_tokens"."""
+        return self._request.passed_over
+
+    @property
     def seed(self) -> int:
-        """The seed in use, which was chosen at random if none was given."""
+        """The seed in use. If none was given, it is picked here or at the first draw."""
         with self._sequence() as sequence:
             return sequence.seed
 

@@ -22,13 +22,14 @@ def merged(*layers: Request | None) -> dict[str, Any]:
 
 
 def canonical(name: str) -> str:
-    return _core.SETTING_NAMES.get(name, name)
+    """The manual's name for a field under any alias or spelling, or else the name itself."""
+    return _core.canonical_name(name) or name
 
 
-def as_json(request: Request | None, settings: Mapping[str, Any]) -> str:
-    if isinstance(request, str) and not settings:
+def as_json(request: Request | None) -> str:
+    if isinstance(request, str):
         return request
-    return json.dumps({key: _plain(key, value) for key, value in merged(request, settings).items()})
+    return json.dumps({key: _plain(key, value) for key, value in _fields(request).items()})
 
 
 def _fields(request: Request | None) -> Mapping[str, Any]:

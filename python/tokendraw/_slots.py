@@ -1,77 +1,57 @@
-"""Sequences in numbered slots, which follow the logits between the host and a GPU."""
+"""Runs the library's batch where the logits are, on the caller's stream and with its arrays."""
 
 import contextlib
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any
 
 from tokendraw import _core
 from tokendraw._arrays import Array, Tokens, as_logits, as_mask, export, within
+from tokendraw._details import Details, Layout
 from tokendraw._place import Backend, Place, check_backend
 from tokendraw._results import Draws
 
-LogProbs: TypeAlias = Literal["raw", "final"]
-Store: TypeAlias = _core.HostSlots | _core.DeviceSlots
-
-
-class Details(NamedTuple):
-    logprobs: LogProbs | None = None
-    top: int = 0
-    kept: bool | int = False
-    processed: bool = False
-
 
 class Slots:
-    """The extension releases the GIL, so every use of `store` holds `lock`."""
+    """The extension releases the GIL, so every use of `batch` holds `lock`."""
 
     def __init__(self, n_vocab: int, n_slots: int, threads: int, backend: Backend) -> None:
         self.n_vocab = n_vocab
-        self.n_slots = n_slots
         self.backend = check_backend(backend)
         self.may_use_host = backend in ("auto", "cpu")
         self.lock = threading.Lock()
-        self.occupied: set[int] = set()
-        self.host = _core.HostSlots(n_vocab, n_slots, within("threads", threads, 1))
-        self.store: Store = self.host
-        self.gpu: Any = None
+        # Without threads, all the batches of the calling thread share one scratch memory.
+        self.threads = within("threads", threads, 1)
+        self.batch = _core.Batch(n_vocab, n_slots, 0 if threads == 1 else threads)
+        self.on_host = True
+        self.gpu: Any = None  # the torch.device that holds the sequences
 
     @contextlib.contextmanager
-    def using(self) -> Iterator[Store]:
+    def using(self) -> Iterator[int]:
+        """Holds the lock, and gives the stream for calls on the batch."""
         with self.lock:
-            _use_current_stream(self.store, self.gpu)
-            yield self.store
+            yield _current_stream(self.gpu)
 
-    def move_to_host(self) -> None:
-        if self.store is self.host:
+    def move(self, gpu: Any = None, emulated: bool = False) -> None:
+        """The caller holds the lock."""
+        on_host = gpu is None and not emulated
+        if gpu == self.gpu and on_host == self.on_host:
             return
-        _use_current_stream(self.store, self.gpu)
-        for slot in self.occupied:
-            self.host.join(slot, self.store.read(slot))
-        self.store, self.gpu = self.host, None
-
-    def _move(self, gpu: Any) -> None:
-        emulated = self.backend == "cuda-emulated"
-        if gpu == self.gpu and not (emulated and self.store is self.host):
-            return
-        self.move_to_host()
-        if gpu is None and not emulated:
-            return
-        # The library stays on the device that is current now.
-        with contextlib.nullcontext() if gpu is None else sys.modules["torch"].cuda.device(gpu):
-            device = _core.DeviceSlots(self.n_vocab, self.n_slots, emulated)
-        _use_current_stream(device, gpu)
-        for slot in self.occupied:
-            device.join(slot, self.host.borrow(slot))
-        for slot in self.occupied:
-            self.host.leave(slot)
-        self.store, self.gpu = device, gpu
+        backend = _core.Backend.cuda_emulated if emulated else _core.Backend.cpu
+        streams = _current_stream(self.gpu), _current_stream(gpu)
+        if gpu is None:
+            self.batch.move_to(backend, *streams)
+        else:
+            with sys.modules["torch"].cuda.device(gpu):
+                self.batch.move_to(_core.Backend.cuda, *streams)
+        self.gpu, self.on_host = gpu, on_host
 
     def accept(self, tokens: Tokens, slots: Tokens | None) -> None:
-        with self.using() as store:
+        with self.using() as stream:
             place = Place(self.gpu)
             ids = place.ints("tokens", tokens)
-            store.accept(export(ids), export(self.chosen(place, slots, len(ids))))
+            self.batch.accept(export(ids), export(self.chosen(place, slots, len(ids))), stream)
 
     def sample_in_place(self, logits: Array, masks: Array | None) -> Array | None:
         """The usual call on the host, kept short. Returns None where `step` is needed."""
@@ -80,9 +60,9 @@ class Slots:
         exported = export(logits)
         try:
             with self.lock:
-                if self.store is not self.host:
+                if not self.on_host:
                     return None
-                tokens = self.host.sample_rows(exported, masks if masks is None else export(masks))
+                tokens = self.batch.sample_rows(exported, masks if masks is None else export(masks))
         except (TypeError, _core.Error):
             return None
         return tokens if exported is logits else sys.modules["torch"].from_numpy(tokens)
@@ -94,23 +74,21 @@ class Slots:
         slots: Tokens | None,
         *,
         accept: bool,
-        attempt: int = 0,
         details: Details | None = None,
     ) -> Any:
         """Returns the tokens, or Draws where details are wanted."""
         logits = as_logits(logits)
         place = Place.of(logits, self.backend)
         step = self.rows(place, logits, as_mask(masks))
-        chosen = self.chosen(place, slots, step.n_rows)
-        step.set_options(export(chosen), accept, within("attempt", attempt), None)
+        step.set_options(export(self.chosen(place, slots, step.n_rows)), accept, None)
         if details is None:
             tokens = place.empty((step.n_rows,))
             step.want_tokens(export(tokens))
             self.run(place, step)
             return place.give(tokens)
-        read_details = self.want_details(place, step, details)
+        read_details = self.want_details(place, step, details, (step.n_rows,))
         self.run(place, step)
-        return read_details((step.n_rows,))
+        return read_details()
 
     def rows(self, place: Place, logits: Array, masks: Array | None) -> _core.Step:
         on_gpu = place.gpu is not None
@@ -120,48 +98,42 @@ class Slots:
 
     def chosen(self, place: Place, slots: Tokens | None, n_rows: int) -> Array | None:
         chosen = place.slots(slots)
-        if chosen is None and n_rows > self.n_slots:
-            raise _core.Error(f"{n_rows} rows need as many sequences, not {self.n_slots}")
+        if chosen is None and n_rows > self.batch.n_slots:
+            raise _core.Error(f"{n_rows} rows need as many sequences, not {self.batch.n_slots}")
         if chosen is not None and len(chosen) != n_rows:
             raise _core.Error(f"slots: {len(chosen)} are given for {n_rows} rows")
         return chosen
 
     def want_details(
-        self, place: Place, step: _core.Step, details: Details
-    ) -> Callable[[tuple[int, ...]], Draws]:
-        """Returns what reads them after the step, with its rows in the given shape."""
+        self, place: Place, step: _core.Step, details: Details, shape: tuple[int, ...]
+    ) -> Callable[[], Draws]:
+        """Returns what reads them after the step. Its rows have `shape`, sequences first."""
+        with self.lock:
+            layout = Layout.of(details, shape[0], self.n_vocab, self.batch.requested_top)
         n_rows = step.n_rows
         draws = place.empty((n_rows, 5))
-        top = self._candidates(place, n_rows, "top", details.top)
-        kept = self._candidates(place, n_rows, "kept", details.kept)
-        rows = place.empty((n_rows, self.n_vocab), "float32") if details.processed else None
-        logprobs = details.logprobs or (None if top is None else "raw")
-        step.want_details(export(draws), logprobs, export(top), export(kept), export(rows))
+        top, kept = (place.empty((n_rows, n, 4)) if n else None for n in (layout.top, layout.kept))
+        rows = place.empty((n_rows, self.n_vocab), "float32") if layout.processed else None
+        arrays = (place.bring(layout.row_options), draws, top, kept, rows)
+        step.want_details(layout.attempt, layout.logprobs, *map(export, arrays))
 
-        def read(shape: tuple[int, ...]) -> Draws:
-            arrays = (
+        def read() -> Draws:
+            results = (
                 None if array is None else place.give(array).reshape(*shape, *array.shape[1:])
-                for array in (draws, top, kept, rows)
+                for array in arrays[1:]
             )
-            return Draws._of(bool(logprobs), *arrays)
+            return Draws._of(bool(layout.logprobs), *results)
 
         return read
 
     def run(self, place: Place, work: _core.Step | _core.Drafts) -> None:
         with self.lock:
-            self._move(place.gpu)
-            if isinstance(self.store, _core.HostSlots):
-                self.store.run(work)
-                return
-            _use_current_stream(self.store, self.gpu)
-            scratch = place.empty((self.store.scratch_bytes(work),), "uint8")
-            self.store.run(work, export(scratch))
-
-    def _candidates(self, place: Place, n_rows: int, name: str, count: bool | int) -> Array | None:
-        size = self.n_vocab if count is True else min(within(name, count), self.n_vocab)
-        return place.empty((n_rows, size, 4)) if size else None
+            self.move(place.gpu, self.backend == "cuda-emulated")
+            scratch = None
+            if not self.on_host:
+                scratch = place.empty((self.batch.scratch_bytes(work),), "uint8")
+            self.batch.run(work, export(scratch), _current_stream(self.gpu))
 
 
-def _use_current_stream(store: Store, gpu: Any) -> None:
-    if gpu is not None and isinstance(store, _core.DeviceSlots):
-        store.use_stream(sys.modules["torch"].cuda.current_stream(gpu).cuda_stream)
+def _current_stream(gpu: Any) -> int:
+    return 0 if gpu is None else int(sys.modules["torch"].cuda.current_stream(gpu).cuda_stream)

@@ -6,9 +6,10 @@ import numpy as np
 
 from tokendraw import _core
 from tokendraw._arrays import Array, Tokens, as_logits, as_mask, export, host_ints, within
+from tokendraw._details import Details
 from tokendraw._place import Place
 from tokendraw._results import Candidates, Draws
-from tokendraw._slots import Details, Slots
+from tokendraw._slots import Slots
 
 Verification: TypeAlias = Literal["shared_noise", "block"]
 
@@ -62,10 +63,10 @@ def propose(
     place = Place.of(logits, pool.backend)
     step = pool.rows(place, logits, as_mask(masks))
     chosen = pool.chosen(place, slots, step.n_rows)
-    step.set_options(export(chosen), True, 0, within("n_drafted", n_drafted))
+    step.set_options(export(chosen), True, within("n_drafted", n_drafted))
     draws = place.empty((step.n_rows, 5))
     sets = place.empty((step.n_rows, min(within("set_size", set_size, 1), pool.n_vocab), 4))
-    step.want_details(export(draws), None, None, export(sets), None)
+    step.want_details(0, 0, None, export(draws), None, export(sets), None)
     pool.run(place, step)
     return Draws._of(False, place.give(draws), None, None, None), place.give(sets)
 
@@ -84,7 +85,7 @@ def verify(
 ) -> Verdicts:
     logits = as_logits(logits)
     place = Place.of(logits, pool.backend)
-    tokens = _table(place, "drafts", drafts)
+    tokens = _table(place, "drafts", drafts, pool.n_vocab)
     n_sequences, length = tokens.shape
     outputs = (n_sequences, length + 1)
     rows = pool.rows(
@@ -92,26 +93,26 @@ def verify(
     )
     if rows.n_rows != n_sequences * (length + 1):
         raise _core.Error(f"logits: {rows.n_rows} rows are given, and the drafts need {outputs}")
-    tree = None if parents is None else _table(place, "parents", parents)
+    tree = None if parents is None else _table(place, "parents", parents, tokens.shape[1])
     if tree is not None and tree.shape != tokens.shape:
         raise _core.Error(f"parents: the shape {tuple(tree.shape)} is not that of the drafts")
 
-    read_details = pool.want_details(place, rows, details)
+    read_details = pool.want_details(place, rows, details, outputs)
     verdicts, new_tokens = place.empty((n_sequences, 4)), place.empty(outputs)
+    rows.set_options(export(pool.chosen(place, slots, n_sequences)), True, None)
+    rows.want_tokens(export(new_tokens))
     arrays = (
         tokens,
         place.ints("lengths", (tokens >= 0).cumprod(1).sum(1)),
         tree,
         None if sets is None else _sets(place, sets, (n_sequences, length)),
-        pool.chosen(place, slots, n_sequences),
         verdicts,
-        new_tokens,
     )
     mode = verification or ("shared_noise" if sets is None else "block")
     pool.run(place, _core.Drafts(rows, mode, *map(export, arrays)))
 
     words = place.give(verdicts)
-    each: Draws = read_details(outputs)
+    each = read_details()
     return Verdicts(
         place.give(new_tokens),
         words[:, 2],
@@ -123,8 +124,8 @@ def verify(
     )
 
 
-def _table(place: Place, name: str, rows: Tokens) -> Array:
-    """A row for each sequence, padded with -1."""
+def _table(place: Place, name: str, rows: Tokens, limit: int) -> Array:
+    """A row for each sequence, padded with -1. One on a GPU is not checked, which would wait."""
     if not hasattr(rows, "shape"):
         lists = [host_ints(name, row) for row in rows]
         longest = max(map(len, lists), default=0)
@@ -133,6 +134,8 @@ def _table(place: Place, name: str, rows: Tokens) -> Array:
             row[: len(tokens)] = tokens
     if len(rows.shape) != 2:
         raise _core.Error(f"{name}: the shape {tuple(rows.shape)} is not a row for each sequence")
+    if not getattr(rows, "is_cuda", False):
+        within(name, host_ints(name, rows.reshape(-1)).max(initial=-1), -1, limit - 1)
     return place.ints(name, rows.reshape(-1)).reshape(tuple(rows.shape))
 
 

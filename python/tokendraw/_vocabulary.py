@@ -1,5 +1,7 @@
 import functools
+import operator
 import re
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
@@ -21,10 +23,13 @@ class Vocabulary(_core.Vocabulary):
         tokenize: Callable[[str], Sequence[int]],
         end_tokens: Iterable[int] = (),
     ) -> None:
+        # The collector cannot see into the extension, so that holds no strong reference.
+        self._tokenize = tokenize
+        owner = weakref.proxy(self)
         super().__init__(
             [text.encode() if isinstance(text, str) else text for text in texts],
             # A breaker's tail can start inside a character.
-            lambda text: list(tokenize(text.decode(errors="replace"))),
+            lambda text: list(map(operator.index, owner._tokenize(text.decode(errors="replace")))),
             list(end_tokens),
         )
 

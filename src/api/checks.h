@@ -6,7 +6,7 @@
 #include <string>
 
 #include "numeric/portable.h"
-#include "tokendraw/types.h"
+#include "tokendraw/speculate.h"
 
 namespace tokendraw {
 
@@ -27,6 +27,10 @@ inline void require_aligned(const char* name, const void* data, std::size_t alig
   if (reinterpret_cast<std::uintptr_t>(data) % alignment == 0) return;
   throw Error(std::string(name) + ": the data is not aligned to " + std::to_string(alignment) +
               " bytes");
+}
+
+inline i32 checked_threads(i32 count, i32 least = 1) {
+  return within("threads", count, least, 1024);
 }
 
 inline void check_stride(const char* name, i64 stride, i32 row_size) {
@@ -50,10 +54,35 @@ inline void check_logits(const void* data, bool is_needed, DType type) {
   require_aligned("logits", data, size_of(type));
 }
 
-// For DrawOptions and DeviceStep.
+// An array with a number or a byte for each token, read as bits, would allow the wrong tokens.
+inline void check_mask_width(std::size_t n_words, std::size_t n_vocab, std::size_t n_logits) {
+  const std::size_t least_suspect = lesser(n_vocab, greater<std::size_t>(n_vocab / 5, 3));
+  if (n_words <= ceil_div<std::size_t>(n_logits, 32) || n_words < least_suspect) return;
+  throw Error("mask: it has " + std::to_string(n_words) + " words for " + std::to_string(n_vocab) +
+              " tokens, which need " + std::to_string(ceil_div<std::size_t>(n_vocab, 32)) +
+              ". Give a bit for each token, not a number");
+}
+
+// Returns the words that are read of each mask.
+inline i32 check_masks(i32 n_words, i64 stride, i32 n_vocab) {
+  const i32 needed = ceil_div(n_vocab, 32);
+  if (n_words == 0) n_words = stride == n_vocab ? n_vocab : needed;
+  check_mask_width(within("mask_words", n_words, 1, INT32_MAX), n_vocab, n_vocab);
+  check_stride("mask_stride", stride, n_words);
+  return lesser(n_words, needed);
+}
+
+inline void check_verification(Verification mode, bool is_tree) {
+  if (mode > Verification::block) throw Error("verification: unknown mode");
+  if (mode == Verification::block && is_tree) {
+    throw Error("parents: block verification takes chains; verify a tree with shared noise");
+  }
+}
+
+// For DrawOptions and BatchStep.
 template <class Options>
 void check_options(const Options& options, bool wants_top) {
-  if (options.logprobs > LogProbs::final) throw Error("logprobs: unknown kind");
+  if (options.logprobs > LogProbs::requested) throw Error("logprobs: unknown kind");
   if (wants_top && options.logprobs == LogProbs::none)
     throw Error("top: set logprobs to raw or final");
   within("first_stage", options.first_stage, 0, options.last_stage);

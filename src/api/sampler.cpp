@@ -1,42 +1,21 @@
-#include <atomic>
-#include <string>
-
 #include "api/checks.h"
 #include "api/sampler_impl.h"
 
 namespace tokendraw {
 namespace {
 
-cpu::Kernel kernel_named(std::string_view name) {
-  std::string known;
-  for (const cpu::Kernel& kernel : cpu::kernels()) {
-    if (name.empty() || name == kernel.name) return kernel;
-    known += (known.empty() ? "" : ", ") + std::string(kernel.name);
-  }
-  throw Error("simd: \"" + std::string(name) + "\" is not a target of this processor (" + known +
-              ")");
-}
-
 i32 capacity_of(std::span<Candidate> buffer) {
   return static_cast<i32>(lesser(buffer.size(), std::size_t{kMaxVocabulary} + 1));
 }
 
-const u32* mask_of(const DrawOptions& options) {
-  return options.mask.empty() ? nullptr : options.mask.data();
-}
-
 }  // namespace
-
-u64 next_batch_mark() {
-  static std::atomic<u64> batches = 0;
-  return ++batches;
-}
 
 Task task_of(const DrawOptions& options) {
   return {.first_stage = options.first_stage,
           .last_stage = options.last_stage,
           .attempt = options.attempt,
           .logprobs = options.logprobs,
+          .top_is_requested = options.logprobs == LogProbs::requested,
           .kept = options.kept.data(),
           .top = options.top.data(),
           .kept_capacity = capacity_of(options.kept),
@@ -46,14 +25,10 @@ Task task_of(const DrawOptions& options) {
 
 Sampler::Impl::Impl(i32 largest_vocabulary, const SamplerOptions& options)
     : n_vocab(within("n_vocab", largest_vocabulary, 1, kMaxVocabulary)),
-      kernel(kernel_named(options.simd)),
-      workers(within("threads", options.threads, 1, kMostThreads)) {
-  if (options.backend != Backend::cpu) {
-    device = std::make_unique<cuda::Staging>(options.backend);
-    return;
-  }
-  scratch.reserve(static_cast<std::size_t>(options.threads));
-  for (i32 i = 0; i < options.threads; ++i) scratch.emplace_back(n_vocab);
+      executor(options.backend == Backend::cpu ? n_vocab : 1,
+               options.backend == Backend::cpu ? checked_threads(options.threads) : 1,
+               options.simd) {
+  if (options.backend != Backend::cpu) device = std::make_unique<cuda::Staging>(options.backend);
 }
 
 void Sampler::Impl::check(const Sequence& sequence, const Logits& logits,
@@ -66,33 +41,26 @@ void Sampler::Impl::check(const Sequence& sequence, const Logits& logits,
   } else {
     check_tokens("ids", {logits.ids, logits.size}, sequence.request().n_vocab());
   }
-  if (!options.mask.empty())
-    require_size("mask", options.mask.size(), ceil_div(size, std::size_t{32}), "words");
+  check_mask_width(options.mask.size(), size, logits.ids == nullptr ? logits.size : size);
   if (!options.processed.empty())
     require_size("processed", options.processed.size(), size, "elements");
   check_options(options, !options.top.empty());
   sequence.impl().settle_seed();
 }
 
-Draw Sampler::Impl::run(int worker, Sequence& sequence, const Logits& logits, const u32* mask,
-                        const Task& task) {
-  Sequence::Impl& state = sequence.impl();
-  return kernel.run(scratch[static_cast<std::size_t>(worker)],
-                    {logits, mask, state.program(), state.state, task});
+Draw Sampler::Impl::run(int worker, Sequence& sequence, const Logits& logits,
+                        const DrawOptions& options, const Trial* proposal) {
+  if (device) return device->draw(sequence, logits, options, proposal);
+  Task task = task_of(options);
+  task.trial = proposal;
+  Sequence::Impl& host = sequence.impl();
+  return executor.run(worker, {logits, options.mask, host.program(), host.state, task});
 }
 
 void Sampler::Impl::draw(std::span<BatchRow> rows, const Trial* proposal) {
   check_batch(rows, [&](const BatchRow& row) { check(*row.sequence, row.logits, row.options); });
-  if (device) {
-    for (BatchRow& row : rows)
-      row.result = device->draw(*row.sequence, row.logits, row.options, proposal);
-    return;
-  }
-  workers.run(rows.size(), [&](int worker, std::size_t i) {
-    BatchRow& row = rows[i];
-    Task task = task_of(row.options);
-    task.trial = proposal;
-    row.result = run(worker, *row.sequence, row.logits, mask_of(row.options), task);
+  executor.each(rows.size(), [&](int worker, std::size_t i) {
+    rows[i].result = run(worker, *rows[i].sequence, rows[i].logits, rows[i].options, proposal);
   });
 }
 
@@ -115,8 +83,7 @@ Sampler::~Sampler() = default;
 
 Draw Sampler::draw(Sequence& sequence, const Logits& logits, const DrawOptions& options) {
   impl_->check(sequence, logits, options);
-  if (impl_->device) return impl_->device->draw(sequence, logits, options);
-  return impl_->run(0, sequence, logits, mask_of(options), task_of(options));
+  return impl_->run(0, sequence, logits, options, nullptr);
 }
 
 void Sampler::draw(std::span<BatchRow> rows) { impl_->draw(rows, nullptr); }
@@ -131,7 +98,7 @@ Draw Sampler::sample(Sequence& sequence, const Logits& logits, const DrawOptions
 void Sampler::sample(std::span<BatchRow> rows) { impl_->sample(rows, nullptr); }
 
 std::int32_t Sampler::n_vocab() const { return impl_->n_vocab; }
-std::string_view Sampler::simd() const { return impl_->kernel.name; }
+std::string_view Sampler::simd() const { return impl_->executor.simd(); }
 
 std::vector<std::string_view> simd_targets() {
   std::vector<std::string_view> names;

@@ -8,6 +8,7 @@
 namespace tokendraw {
 namespace {
 
+constexpr i32 kUsualCapacity = 4096;
 constexpr u64 kRandomSeed = 0xFFFFFFFF;
 
 // No more than malloc gives anyway: glibc often cannot reuse a freed block for a stricter request
@@ -71,17 +72,18 @@ Buffer Sequence::Impl::reserve(std::size_t extra) {
 Sequence::Sequence(Request request, const SequenceOptions& options) {
   SequenceState state;
   state.stream = options.stream;
-  state.capacity = within("capacity", options.capacity, 0, kMaxHistory);
+  state.capacity = within("capacity", options.capacity.value_or(kUsualCapacity), 0, kMaxHistory);
   state.feedback = request.impl().first_feedback;
   Buffer memory = allocate(state, request.impl().needs);
   impl_ = std::make_unique<Impl>(Impl{std::move(request), std::move(memory), state});
+  impl_->capacity_was_given = options.capacity.has_value();
   give_seed(*impl_, options.seed ? options.seed : impl_->request.settings().seed);
 }
 
 Sequence::Sequence(const Sequence& other) {
   const Impl& from = *other.impl_;
-  impl_ = std::make_unique<Impl>(
-      Impl{from.request, Buffer(from.memory.size(), kAlignment), from.state, from.has_seed});
+  impl_ = std::make_unique<Impl>(Impl{from.request, Buffer(from.memory.size(), kAlignment),
+                                      from.state, from.has_seed, from.capacity_was_given});
   SequenceState& state = impl_->state;
   Arena arena(impl_->memory.data());
   state.place(arena, from.request.impl().needs);
@@ -124,7 +126,7 @@ void Sequence::accept(std::span<const Token> tokens) {
   const i32 n_rest = static_cast<i32>(tokens.size()) - 1;
   memmove(rest, tokens.data() + 1, sizeof(Token) * static_cast<std::size_t>(n_rest));
   SoloTeam team;
-  state.hash += hash_of(team, rest, n_rest, state.history.length);
+  state.hash += hash_of(team, rest, n_rest, state.n_forgotten + state.history.length);
   state.history.length += n_rest;
 }
 
@@ -142,6 +144,9 @@ void Sequence::follow(std::span<const Token> tokens) {
 void Sequence::roll_back(std::int32_t count) {
   SequenceState& state = impl_->state;
   within("roll_back", count, 0, state.history.length);
+  if (!state.can_roll_back_to(state.history.length - count)) {
+    throw Error("roll_back: the stages would need tokens that were forgotten on a device");
+  }
   SoloTeam team;
   if (count > 0) state.roll_back_to(team, state.history.length - count);
 }
@@ -160,7 +165,8 @@ std::uint64_t Sequence::seed() const {
 
 std::uint32_t Sequence::stream() const { return impl_->state.stream; }
 std::int32_t Sequence::capacity() const { return impl_->state.capacity; }
-std::int32_t Sequence::prompt_size() const { return impl_->state.history.prompt; }
+std::int32_t Sequence::prompt_size() const { return greater(impl_->state.history.prompt, 0); }
+std::int32_t Sequence::n_forgotten() const { return impl_->state.n_forgotten; }
 
 std::span<const Token> Sequence::history() const {
   const History& history = impl_->state.history;

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <atomic>
+#include <utility>
+
 #include "request/compiled.h"
 #include "sequence/buffer.h"
 #include "tokendraw/sequence.h"
@@ -13,7 +16,8 @@ struct Sequence::Impl {
   Buffer memory;
   SequenceState state;    // points into `memory`
   bool has_seed = false;  // until then, state.seed means nothing
-  u64 batch_mark = 0;     // lets a batch notice a sequence that it holds twice
+  bool capacity_was_given = false;
+  u64 batch_mark = 0;  // of the latest batch that held it
 
   // The size of `memory`.
   static std::size_t bytes_for(const StateNeeds& needs, i32 capacity);
@@ -29,6 +33,20 @@ struct Sequence::Impl {
   }
 
   [[nodiscard]] const Program& program() const { return request.impl().program; }
+};
+
+// Notices a sequence that one batch holds twice.
+class BatchMark {
+ public:
+  void claim(const Sequence& sequence) const {
+    if (std::exchange(sequence.impl().batch_mark, mark_) == mark_) {
+      throw Error("batch: two rows share a sequence");
+    }
+  }
+
+ private:
+  static inline std::atomic<u64> n_batches_ = 0;
+  u64 mark_ = ++n_batches_;
 };
 
 }  // namespace tokendraw

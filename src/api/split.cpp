@@ -55,9 +55,8 @@ Draw draw_without(StageSet skipped, Sampler& sampler, Sequence& sequence, const 
     if (whole.stages[i].edits()) rest.edits_end = rest.size;
     rest.learns = whole.learns && i + 1 == whole.size;
   }
-  const u32* mask = options.mask.empty() ? nullptr : options.mask.data();
-  return impl.kernel.run(impl.scratch[0],
-                         {logits, mask, rest, sequence.impl().state, task_of(options)});
+  return impl.executor.run(0,
+                           {logits, options.mask, rest, sequence.impl().state, task_of(options)});
 }
 
 std::int32_t most_edits(const Request& request, std::size_t stage) {

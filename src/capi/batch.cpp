@@ -1,98 +1,129 @@
-#include "capi/batch.h"
-
 #include <cstddef>
 
-namespace tokendraw::capi {
+#include "capi/rows.h"
+
+using namespace tokendraw;
+using namespace tokendraw::capi;
+
 namespace {
 
-static_assert(TOKENDRAW_BACKEND_CUDA_EMULATED == static_cast<int>(Backend::cuda_emulated));
-static_assert(TOKENDRAW_BF16 == static_cast<int>(DType::bf16));
-static_assert(TOKENDRAW_LOGPROBS_FINAL == static_cast<int>(LogProbs::final));
+// A device reads and writes these two as they are.
+static_assert(sizeof(tokendraw_row_options) == sizeof(RowOptions) &&
+              offsetof(tokendraw_row_options, kept) == offsetof(RowOptions, kept) &&
+              offsetof(tokendraw_row_options, processed) == offsetof(RowOptions, processed));
+static_assert(sizeof(tokendraw_verdict) == sizeof(Verdict) &&
+              offsetof(tokendraw_verdict, n_accepted) == offsetof(Verdict, n_accepted));
 
-// The engine writes these two straight into the caller's buffers.
-static_assert(sizeof(tokendraw_candidate) == sizeof(Candidate) &&
-              alignof(tokendraw_candidate) == alignof(Candidate) &&
-              offsetof(tokendraw_candidate, logit) == offsetof(Candidate, logit) &&
-              offsetof(tokendraw_candidate, logprob) == offsetof(Candidate, logprob));
-static_assert(sizeof(tokendraw_new_token) == sizeof(Draw) &&
-              offsetof(tokendraw_new_token, token) == offsetof(Draw, token) &&
-              offsetof(tokendraw_new_token, n_top) == offsetof(Draw, n_top));
-
-std::span<Candidate> candidates(tokendraw_candidate* data, std::size_t size, const char* name) {
-  return array(reinterpret_cast<Candidate*>(data), size, name);
+BatchStep step_of(const tokendraw_step* step, bool accepts) {
+  const auto given = sized(step, "step");
+  return {.logits = given.logits,
+          .type = enumerator(given.dtype, DType::bf16, "dtype"),
+          .n_rows = given.n_rows,
+          .row_stride = given.row_stride,
+          .slots = given.slots,
+          .masks = given.masks,
+          .mask_stride = given.mask_stride,
+          .accept = accepts,
+          .attempt = given.attempt,
+          .logprobs = enumerator(given.logprobs, LogProbs::requested, "logprobs"),
+          .tokens = given.tokens,
+          .draws = reinterpret_cast<Draw*>(given.draws),
+          .top = reinterpret_cast<Candidate*>(given.top),
+          .top_size = given.top_size,
+          .kept = reinterpret_cast<Candidate*>(given.kept),
+          .kept_size = given.kept_size,
+          .processed = given.processed,
+          .processed_stride = given.processed_stride,
+          .scratch = given.scratch,
+          .scratch_bytes = given.scratch_bytes,
+          .stream = given.stream,
+          .mask_words = given.mask_words,
+          .row_options = reinterpret_cast<const RowOptions*>(given.row_options)};
 }
 
-// For an input that would otherwise be dropped without a word.
-template <class T>
-std::span<T> counted(T* data, std::size_t size, const char* name, const char* size_name) {
-  if (data != nullptr && size == 0) {
-    throw Error(std::string(name) + " is set, but " + size_name + " is 0");
-  }
-  return array(data, size, name);
+// Calls work(the batch).
+template <class Handle, class Work>
+tokendraw_result on_batch(const char* function, Handle* batch, const Work& work) {
+  return guard(function, [&] { work(required(batch, "batch").value); });
 }
 
 }  // namespace
 
-SamplerOptions options_of(const tokendraw_sampler_options* options) {
-  SamplerOptions chosen;
-  if (options == nullptr) return chosen;
-  const auto& given = sized(options, "options");
-  if (given.threads != 0) chosen.threads = given.threads;
-  if (given.simd != nullptr) chosen.simd = given.simd;
-  chosen.backend = enumerator(given.backend, Backend::cuda_emulated, "backend");
-  return chosen;
+tokendraw_result tokendraw_batch_new(int32_t n_vocab, int32_t n_slots,
+                                     const tokendraw_batch_options* options,
+                                     tokendraw_batch** out) {
+  return create(__func__, out, [&] {
+    const auto given = options != nullptr ? sized(options, "options") : tokendraw_batch_options{};
+    return Batch(n_vocab, n_slots,
+                 {.backend = enumerator(given.backend, Backend::cuda_emulated, "backend"),
+                  .threads = given.threads != 0 ? given.threads : 1,
+                  .always_grows = given.always_grows});
+  });
 }
 
-BatchRow translated(const tokendraw_row& given) {
-  BatchRow row;
-  row.sequence = &required(given.sequence, "sequence").value;
-  row.logits = {given.logits, given.n_logits, enumerator(given.dtype, DType::bf16, "dtype")};
-  row.logits.ids = given.ids;
+void tokendraw_batch_free(tokendraw_batch* batch) { delete batch; }
 
-  DrawOptions& options = row.options;
-  options.mask = counted(given.mask, given.n_mask_words, "mask", "n_mask_words");
-  options.attempt = given.attempt;
-  if (given.has_stage_range) {
-    options.first_stage = given.first_stage;
-    options.last_stage = given.last_stage;
-  }
-  options.kept = candidates(given.kept, given.kept_capacity, "kept");
-  options.processed = array(given.processed, given.processed_capacity, "processed");
-  options.logprobs = enumerator(given.logprobs, LogProbs::final, "logprobs");
-  options.top = candidates(given.top, given.top_capacity, "top");
-  return row;
+tokendraw_result tokendraw_batch_join(tokendraw_batch* batch, int32_t slot,
+                                      const tokendraw_sequence* sequence, void* stream) {
+  return on_batch(__func__, batch,
+                  [&](Batch& on) { on.join(slot, required(sequence, "sequence").value, stream); });
 }
 
-void write_result(const Draw& draw, tokendraw_row& row) {
-  row.status = static_cast<std::int32_t>(draw.status);
-  row.token = draw.token;
-  row.logprob = draw.logprob;
-  row.n_kept = draw.n_kept;
-  row.n_top = draw.n_top;
+tokendraw_result tokendraw_batch_leave(tokendraw_batch* batch, int32_t slot, void* stream) {
+  return on_batch(__func__, batch, [&](Batch& on) { on.leave(slot, stream); });
 }
 
-Draft translated(const tokendraw_draft& given) {
-  const std::size_t length = given.tokens.size;
-  const auto* sets = length > 0 ? reinterpret_cast<const Candidate*>(given.sets) : nullptr;
-  return {.sequence = &required(given.sequence, "sequence").value,
-          .tokens = array(given.tokens.data, length, "tokens"),
-          .parents = {given.parents, given.parents != nullptr ? length : 0},
-          .sets = counted(sets, length > 0 ? given.n_set_entries : 0, "sets", "n_set_entries"),
-          .logits = {given.logits, given.n_logits, enumerator(given.dtype, DType::bf16, "dtype")},
-          .row_stride = given.row_stride,
-          .masks = counted(given.masks, given.n_mask_words, "masks", "n_mask_words"),
-          .mask_stride = given.mask_stride,
-          .logprobs = enumerator(given.logprobs, LogProbs::final, "logprobs"),
-          .draws = {reinterpret_cast<Draw*>(given.new_tokens),
-                    given.new_tokens != nullptr ? length + 1 : 0},
-          .top = candidates(given.top, given.top_capacity, "top")};
+tokendraw_result tokendraw_batch_read(tokendraw_batch* batch, int32_t slot, void* stream,
+                                      tokendraw_sequence** out) {
+  return create(__func__, out, [&] { return required(batch, "batch").value.read(slot, stream); });
 }
 
-void write_result(const Verdict& verdict, tokendraw_draft& draft) {
-  draft.status = static_cast<std::int32_t>(verdict.status);
-  draft.token = verdict.token;
-  draft.n_accepted = verdict.n_accepted;
-  draft.last_accepted = verdict.last_accepted;
+tokendraw_result tokendraw_batch_roll_back(tokendraw_batch* batch, int32_t slot, int32_t count,
+                                           void* stream) {
+  return on_batch(__func__, batch, [&](Batch& on) { on.roll_back(slot, count, stream); });
 }
 
-}  // namespace tokendraw::capi
+tokendraw_result tokendraw_batch_accept(tokendraw_batch* batch, const tokendraw_token* tokens,
+                                        const int32_t* slots, int32_t n_rows, void* stream) {
+  return on_batch(__func__, batch, [&](Batch& on) { on.accept(tokens, slots, n_rows, stream); });
+}
+
+tokendraw_result tokendraw_batch_scratch_bytes(const tokendraw_batch* batch, int32_t n_rows,
+                                               size_t* out) {
+  return on_batch(__func__, batch, [&](const Batch& on) {
+    required(out, "out") =
+        on.backend() == Backend::cpu ? 0 : verify_scratch_bytes(on.n_vocab(), n_rows);
+  });
+}
+
+tokendraw_result tokendraw_batch_draw(tokendraw_batch* batch, const tokendraw_step* step) {
+  return on_batch(__func__, batch, [&](Batch& on) { on.step(step_of(step, /*accepts=*/false)); });
+}
+
+tokendraw_result tokendraw_batch_sample(tokendraw_batch* batch, const tokendraw_step* step) {
+  return on_batch(__func__, batch, [&](Batch& on) { on.step(step_of(step, /*accepts=*/true)); });
+}
+
+tokendraw_result tokendraw_batch_propose(tokendraw_batch* batch, const tokendraw_step* step,
+                                         int32_t n_drafted) {
+  return on_batch(__func__, batch,
+                  [&](Batch& on) { propose(on, step_of(step, /*accepts=*/true), n_drafted); });
+}
+
+tokendraw_result tokendraw_batch_verify(tokendraw_batch* batch, const tokendraw_step* step,
+                                        const tokendraw_batch_drafts* drafts, int32_t mode) {
+  return on_batch(__func__, batch, [&](Batch& on) {
+    const auto given = sized(drafts, "drafts");
+    BatchDrafts all = drafts_for(step_of(step, /*accepts=*/true));
+    all.draft_length = given.draft_length;
+    all.lengths = given.lengths;
+    all.tokens = given.tokens;
+    all.parents = given.parents;
+    all.sets = reinterpret_cast<const Candidate*>(given.sets);
+    all.set_size = given.set_size;
+    all.by_position = given.by_position;
+    all.first_rows = given.first_rows;
+    all.verdicts = reinterpret_cast<Verdict*>(given.verdicts);
+    verify(on, all, verification_of(mode));
+  });
+}

@@ -43,3 +43,5 @@ std::vector<std::string> copy_of(const tokendraw_text* texts, std::size_t count,
 }  // namespace tokendraw::capi
 
 const char* tokendraw_last_error() { return tokendraw::capi::last_error.data(); }
+
+int32_t tokendraw_version() { return TOKENDRAW_VERSION; }

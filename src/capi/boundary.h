@@ -58,20 +58,31 @@ Enum enumerator(std::int32_t value, Enum last, const char* name) {
   return static_cast<Enum>(value);
 }
 
-// A caller with a newer header may pass a longer struct, so long as it sets no newer field.
+// The caller's struct, as this version declares it. One from an older header is shorter, and the
+// fields that it lacks keep their values in `whole`. One from a newer header may be longer, so long
+// as it sets no newer field.
 template <class Struct>
-const Struct& sized(const Struct* pointer, const char* name) {
-  const Struct& given = required(pointer, name);
+Struct sized(const Struct* pointer, const char* name, Struct whole = {}) {
   constexpr std::size_t kLargest = 4096;
-  if (given.struct_size < sizeof(Struct) || given.struct_size > kLargest) {
-    throw Error(std::string(name) + ": struct_size is " + std::to_string(given.struct_size) +
-                ", not " + std::to_string(sizeof(Struct)));
+  const auto* bytes = reinterpret_cast<const char*>(&required(pointer, name));
+  std::size_t size = 0;
+  std::memcpy(&size, bytes, sizeof size);
+  if (size <= sizeof size || size > kLargest || size % sizeof(std::int32_t) != 0) {
+    throw Error(std::string(name) + ": struct_size is " + std::to_string(size) + ", not " +
+                std::to_string(sizeof(Struct)));
   }
-  const auto* bytes = reinterpret_cast<const char*>(pointer);
-  if (std::any_of(bytes + sizeof(Struct), bytes + given.struct_size, [](char b) { return b; })) {
+  const std::size_t shared = std::min(size, sizeof(Struct));
+  if (std::any_of(bytes + shared, bytes + size, [](char byte) { return byte != 0; })) {
     throw Error(std::string(name) + " sets a field that this version of tokendraw lacks");
   }
-  return given;
+  std::memcpy(&whole, bytes, shared);
+  return whole;
+}
+
+// Writes as much of a struct from `sized` as the caller has room for.
+template <class Struct>
+void write_back(const Struct& whole, Struct* pointer) {
+  std::memcpy(pointer, &whole, std::min(whole.struct_size, sizeof(Struct)));
 }
 
 }  // namespace tokendraw::capi

@@ -10,6 +10,7 @@ struct tokendraw_vocabulary {
 
 struct tokendraw_request {
   tokendraw::Request value;
+  std::vector<tokendraw::Request::Inactive> inactive = value.inactive();
 };
 
 struct tokendraw_sequence {
@@ -21,6 +22,10 @@ struct tokendraw_sampler {
   std::string simd{value.simd()};
   std::vector<tokendraw::BatchRow> batch = std::vector<tokendraw::BatchRow>(1);
   std::vector<tokendraw::Draft> drafts = std::vector<tokendraw::Draft>(1);
+};
+
+struct tokendraw_batch {
+  tokendraw::Batch value;
 };
 
 struct tokendraw_planned {

@@ -1,5 +1,5 @@
 #include "api/checks.h"
-#include "capi/batch.h"
+#include "capi/rows.h"
 
 using namespace tokendraw;
 using namespace tokendraw::capi;
@@ -12,7 +12,7 @@ static_assert(sizeof(tokendraw_sequence) == sizeof(Sequence));
 static_assert(Plan().parts.size() <= std::extent_v<decltype(tokendraw_plan::parts)>);
 
 Workload workload_of(const tokendraw_workload* workload) {
-  const auto& given = sized(workload, "workload");
+  const auto given = sized(workload, "workload");
   const bool drafts = within("role", given.role, TOKENDRAW_ROLE_TARGET, TOKENDRAW_ROLE_DRAFT) ==
                       TOKENDRAW_ROLE_DRAFT;
   Workload chosen{.role = drafts ? Role::draft : Role::target,
@@ -39,11 +39,13 @@ tokendraw_result tokendraw_plan_memory(const tokendraw_request* request,
   return guard(__func__, [&] {
     const std::size_t struct_size = sized(plan, "plan").struct_size;
     const Plan made = plan_memory(required(request, "request").value, workload_of(workload));
-    *plan = {struct_size, made.outputs, made.host_bytes, made.device_bytes, made.total_bytes()};
+    tokendraw_plan whole{struct_size, made.outputs, made.host_bytes, made.device_bytes,
+                         made.total_bytes()};
     for (const Plan::Part& part : made.parts) {
       // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the names are literals
-      plan->parts[plan->n_parts++] = {part.name.data(), part.host_bytes, part.device_bytes};
+      whole.parts[whole.n_parts++] = {part.name.data(), part.host_bytes, part.device_bytes};
     }
+    write_back(whole, plan);
   });
 }
 

@@ -88,6 +88,17 @@ const Vocabulary* value_of(const tokendraw_vocabulary* vocabulary) {
   return vocabulary != nullptr ? &vocabulary->value : nullptr;
 }
 
+Request parsed(const char* json, size_t size, int32_t n_vocab,
+               const tokendraw_vocabulary* vocabulary, const tokendraw_parse_options* options) {
+  const auto given = options != nullptr ? sized(options, "options") : tokendraw_parse_options{};
+  const auto overrides = array(given.overrides.data, given.overrides.size, "overrides");
+  ParseOptions chosen{{overrides.data(), overrides.size()}};
+  for (const char* name : array(given.handled, given.n_handled, "handled")) {
+    chosen.handled.emplace_back(&required(name, "an entry of handled"));
+  }
+  return Request::from_json({&required(json, "json"), size}, n_vocab, value_of(vocabulary), chosen);
+}
+
 }  // namespace
 }  // namespace tokendraw::capi
 
@@ -104,7 +115,9 @@ tokendraw_result tokendraw_request_new(const tokendraw_settings* settings, int32
                                        const tokendraw_vocabulary* vocabulary,
                                        tokendraw_request** out) {
   return create(__func__, out, [&] {
-    return tokendraw::Request(settings_of(sized(settings, "settings")), n_vocab,
+    tokendraw_settings defaults;
+    tokendraw_settings_init(&defaults, sizeof defaults);
+    return tokendraw::Request(settings_of(sized(settings, "settings", defaults)), n_vocab,
                               value_of(vocabulary));
   });
 }
@@ -112,10 +125,14 @@ tokendraw_result tokendraw_request_new(const tokendraw_settings* settings, int32
 tokendraw_result tokendraw_request_new_from_json(const char* json, size_t size, int32_t n_vocab,
                                                  const tokendraw_vocabulary* vocabulary,
                                                  tokendraw_request** out) {
-  return create(__func__, out, [&] {
-    return tokendraw::Request::from_json({&required(json, "json"), size}, n_vocab,
-                                         value_of(vocabulary));
-  });
+  return create(__func__, out, [&] { return parsed(json, size, n_vocab, vocabulary, nullptr); });
+}
+
+tokendraw_result tokendraw_request_parse(const char* json, size_t size, int32_t n_vocab,
+                                         const tokendraw_vocabulary* vocabulary,
+                                         const tokendraw_parse_options* options,
+                                         tokendraw_request** out) {
+  return create(__func__, out, [&] { return parsed(json, size, n_vocab, vocabulary, options); });
 }
 
 void tokendraw_request_free(tokendraw_request* request) { delete request; }
@@ -124,6 +141,19 @@ const char* tokendraw_request_stage(const tokendraw_request* request, size_t ind
   const auto stages = request->value.stages();
   // Stage names are string literals, so they end in a zero.
   return index < stages.size() ? name_of(stages[index]).data() : nullptr;
+}
+
+const char* tokendraw_request_inactive(const tokendraw_request* request, size_t index,
+                                       const char** reason) {
+  if (index >= request->inactive.size()) return nullptr;
+  if (reason != nullptr) *reason = request->inactive[index].reason.c_str();
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the names are literals
+  return request->inactive[index].setting.data();
+}
+
+const char* tokendraw_request_passed_over(const tokendraw_request* request, size_t index) {
+  const auto fields = request->value.passed_over();
+  return index < fields.size() ? fields[index].c_str() : nullptr;
 }
 
 int32_t tokendraw_request_logprobs(const tokendraw_request* request, int32_t* n_top) {

@@ -1,4 +1,4 @@
-#include "capi/batch.h"
+#include "capi/rows.h"
 
 using namespace tokendraw;
 using namespace tokendraw::capi;

@@ -8,7 +8,7 @@ tokendraw_result tokendraw_sequence_new(const tokendraw_request* request,
   return create(__func__, out, [&] {
     tokendraw::SequenceOptions chosen;
     if (options != nullptr) {
-      const auto& given = sized(options, "options");
+      const auto given = sized(options, "options");
       if (given.capacity != 0) chosen.capacity = given.capacity;
       if (given.has_seed) chosen.seed = given.seed;
       chosen.stream = given.stream;
@@ -40,6 +40,13 @@ tokendraw_result tokendraw_sequence_accept(tokendraw_sequence* sequence,
 
 tokendraw_result tokendraw_sequence_roll_back(tokendraw_sequence* sequence, int32_t count) {
   return guard(__func__, [&] { required(sequence, "sequence").value.roll_back(count); });
+}
+
+tokendraw_result tokendraw_sequence_follow(tokendraw_sequence* sequence,
+                                           const tokendraw_token* tokens, size_t count) {
+  return guard(__func__, [&] {
+    required(sequence, "sequence").value.follow(array(tokens, count, "tokens"));
+  });
 }
 
 tokendraw_result tokendraw_sequence_set_seed(tokendraw_sequence* sequence, uint64_t seed,

@@ -28,7 +28,7 @@ using namespace tokendraw::capi;
 tokendraw_result tokendraw_vocabulary_new(const tokendraw_vocabulary_options* options,
                                           tokendraw_vocabulary** out) {
   return create(__func__, out, [&] {
-    const auto& given = sized(options, "options");
+    const auto given = sized(options, "options");
     return tokendraw::Vocabulary(copy_of(given.texts, given.n_texts, "texts"),
                                  tokenizer_of(given.tokenize, given.user_data),
                                  copy_of(given.end_tokens, "end_tokens"));

@@ -14,12 +14,22 @@
 namespace tokendraw::cpu::HWY_NAMESPACE {
 namespace {
 
+// Null for no mask. One that is short is copied, and gets a tail that bans its tokens.
+const u32* whole_mask(Scratch& scratch, const Job& job) {
+  const i32 n_words = ceil_div(job.program.n_vocab, 32);
+  if (job.mask.empty()) return nullptr;
+  if (std::ssize(job.mask) >= n_words) return job.mask.data();
+  std::fill(std::ranges::copy(job.mask, scratch.mask).out, scratch.mask + n_words, 0);
+  return scratch.mask;
+}
+
 Draw run(Scratch& scratch, const Job& job) {
   const StandardFloats standard;
-  Step step = step_of(job.program, job.sequence, job.sequence.noise(job.task.attempt), job.mask,
-                      scratch.spare);
+  const u32* mask = whole_mask(scratch, job);
+  Step step =
+      step_of(job.program, job.sequence, job.sequence.noise(job.task.attempt), mask, scratch.spare);
   Task task = job.task;
-  const u32* mask = job.mask;
+  task.resolve(job.program);
   // A list of allowed tokens costs nothing more as the mask of the read.
   if (mask == nullptr && task.first_stage == 0 && lesser(task.last_stage, job.program.size) > 0) {
     job.program.stages[0].visit<StageList<AllowedTokens>>([&](const AllowedTokens& stage) {

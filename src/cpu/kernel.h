@@ -12,7 +12,7 @@ namespace tokendraw::cpu {
 
 struct Job {
   const Logits& logits;
-  const u32* mask;
+  std::span<const u32> mask;  // as DrawOptions::mask
   const Program& program;
   SequenceState& sequence;
   const Task& task;

@@ -21,6 +21,7 @@ struct Arrays {
   Key* list = nullptr;
   u32 counter = 0;
   u32* spare = nullptr;
+  u32* mask = nullptr;     // for one of the caller's that is short
   i32* touched = nullptr;  // the groups with edited bits, so that clearing them is as sparse
   i32* open = nullptr;     // the groups of the current pass
 
@@ -35,6 +36,7 @@ struct Arrays {
     list = arena.take<Key>(kListCapacity);
 
     spare = arena.take<u32>(i64{groups} * kGroupSize);
+    mask = arena.take<u32>(ceil_div(n_vocab, 32));
     touched = arena.take<i32>(groups + 1);
     open = arena.take<i32>(padded);
   }

@@ -1,19 +1,42 @@
 #include "cpu/workers.h"
 
+#include <unistd.h>
+
+#include <memory>
+
 namespace tokendraw::cpu {
 
-Workers::Workers(int count) {
+Workers::Workers(int count) : threads_(count - 1) {
   try {
-    threads_.reserve(static_cast<std::size_t>(count - 1));
-    for (int worker = 1; worker < count; ++worker)
-      threads_.emplace_back([this, worker] { serve(worker); });
+    start();
   } catch (...) {
     stop();
     throw;
   }
 }
 
-Workers::~Workers() { stop(); }
+Workers::~Workers() {
+  if (was_forked()) forget_threads();
+  stop();
+}
+
+void Workers::start() {
+  if (!threads_.empty()) process_ = getpid();
+  for (int worker = 0; std::thread& thread : threads_)
+    thread = std::thread([this, own = ++worker] { serve(own); });
+}
+
+bool Workers::was_forked() const { return !threads_.empty() && process_ != getpid(); }
+
+// A forked process has none of the threads, but their locks and handles still count them. Joining
+// or destroying those would hang, so fresh ones are made over them.
+void Workers::forget_threads() {
+  std::construct_at(&mutex_);
+  std::construct_at(&opened_);
+  for (std::thread& thread : threads_) std::construct_at(&thread);
+  open_ = false;
+  busy_ = 0;
+}
 
 void Workers::stop() {
   {
@@ -21,7 +44,9 @@ void Workers::stop() {
     stopping_ = true;
   }
   opened_.notify_all();
-  for (std::thread& thread : threads_) thread.join();
+  for (std::thread& thread : threads_) {
+    if (thread.joinable()) thread.join();
+  }
 }
 
 void Workers::run(std::size_t n_items, const void* context, Call call) {
@@ -37,6 +62,10 @@ void Workers::run(std::size_t n_items, const void* context, Call call) {
   if (item_time_ * static_cast<double>(n_items) < kWorthWaking) {
     drain_timed();
     return;
+  }
+  if (was_forked()) {
+    forget_threads();
+    start();
   }
   {
     const std::scoped_lock lock(mutex_);

@@ -12,7 +12,8 @@
 namespace tokendraw::cpu {
 
 // Threads that wait to share out a batch's rows. Running a batch allocates nothing. The caller does
-// a batch alone where, by the last one, that is quicker than waking the others.
+// a batch alone where, by the last one, that is quicker than waking the others. A forked process
+// starts threads of its own when it first needs them.
 class Workers {
  public:
   // `count` includes the caller, which is worker 0.
@@ -21,7 +22,7 @@ class Workers {
   Workers& operator=(const Workers&) = delete;
   ~Workers();
 
-  // Calls work(worker, item) once for each item. It must not throw.
+  // Calls work(worker, item) once for each item. It must not throw, unless there is one worker.
   template <class Work>
   void run(std::size_t n_items, const Work& work) {
     run(n_items, &work, [](const void* context, int worker, std::size_t item) {
@@ -37,7 +38,10 @@ class Workers {
   // Returns how many items it took.
   std::size_t drain(int worker);
   void drain_timed();
+  void start();
   void stop();
+  [[nodiscard]] bool was_forked() const;
+  void forget_threads();
 
   std::mutex mutex_;
   std::condition_variable opened_;
@@ -52,6 +56,7 @@ class Workers {
   std::atomic<std::size_t> next_item_ = 0;
   std::chrono::duration<double> item_time_ = std::chrono::seconds(1);
   std::vector<std::thread> threads_;
+  int process_ = 0;  // that started them
 };
 
 }  // namespace tokendraw::cpu

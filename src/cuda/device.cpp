@@ -1,7 +1,12 @@
+// Moves sequences to and from a device, and grows them there.
 #include "cuda/device.h"
 
 namespace tokendraw::cuda {
 namespace {
+
+// A history that may grow joins with room for at least this many tokens, and as many that it can
+// forget.
+constexpr i32 kLeastRoom = 2048;
 
 struct Table {
   Slot* slots;
@@ -13,15 +18,38 @@ struct Table {
 
 i64 words_in(const std::vector<i32>* words) { return words != nullptr ? std::ssize(*words) : 0; }
 
-}  // namespace
+// A sequence's block of device memory. The state's arrays come first, as they lie on the host.
+struct SlotArrays {
+  i32* pool;
+  i32* breakers;
+  u32* spare;
 
-SlotArrays::SlotArrays(Arena& arena, SequenceState& state, const Request::Impl& request) {
-  state.place(arena, request.needs);
-  const i64 padded_vocabulary = i64{ceil_div(request.needs.n_vocab, kGroupSize)} * kGroupSize;
-  pool = arena.take<i32>(words_in(&request.pool));
-  breakers = arena.take<i32>(words_in(request.breakers.get()));
-  spare = arena.take<u32>(request.needs_spare ? padded_vocabulary : 0);
+  SlotArrays(Arena& arena, SequenceState& state, const Request::Impl& request) {
+    state.place(arena, request.needs);
+    const i64 padded_vocabulary = i64{ceil_div(request.needs.n_vocab, kGroupSize)} * kGroupSize;
+    pool = arena.take<i32>(words_in(&request.pool));
+    breakers = arena.take<i32>(words_in(request.breakers.get()));
+    spare = arena.take<u32>(request.needs_spare ? padded_vocabulary : 0);
+  }
+};
+
+void require_replayable(const Request& request, bool capacity_was_given) {
+  const std::optional<Stage> stage = request.impl().reads_everything;
+  if (!stage || capacity_was_given) return;
+  throw Error("capacity: " + std::string(name_of(*stage)) +
+              " reads the whole history, which cannot grow while a graph is replayed; give the "
+              "sequence a capacity, or the stage a window");
 }
+
+// Tokens to reserve so that `count` more fit, and a full history can forget some.
+std::size_t room_for(const Sequence& sequence, i32 count) {
+  const SequenceState& state = sequence.impl().state;
+  const i32 read = state.reach < kMaxHistory ? state.reach : 0;
+  const i32 wanted = greater(state.history.length, read) + greater(count, kLeastRoom);
+  return static_cast<std::size_t>(lesser(wanted, kMaxHistory) - state.history.length);
+}
+
+}  // namespace
 
 std::size_t Device::table_bytes(i32 n_slots) {
   Arena measure;
@@ -37,37 +65,49 @@ std::size_t Device::sequence_bytes(const Request& request, i32 capacity) {
   return measure.size();
 }
 
-std::size_t Device::scratch_bytes(i32 n_vocab, i32 n_rows) {
-  return RowLayout::of(n_vocab).row_bytes *
-         static_cast<std::size_t>(lesser(n_rows, kMostRowsAtOnce));
-}
-
 std::size_t Device::host_bytes(i32 n_slots) {
-  return sizeof(decltype(residents_)::value_type) * static_cast<std::size_t>(n_slots);
+  return sizeof(Device) + sizeof(decltype(residents_)::value_type) * n_slots;
 }
 
-Device::Device(i32 n_slots, const DeviceOptions& options)
+Device::Device(i32 n_vocab, i32 n_slots, const BatchOptions& options)
     : runtime_(options.backend == Backend::cuda ? hardware_runtime() : emulated_runtime()),
-      forced_parts_(options.blocks_per_row),
-      table_(*runtime_, table_bytes(n_slots), nullptr),
-      residents_(static_cast<std::size_t>(n_slots)) {
+      n_vocab_(n_vocab),
+      options_(options),
+      residents_(n_slots),
+      table_(*runtime_, table_bytes(n_slots)) {
   Arena arena(table_.data());
   const Table table(arena, n_slots);
   slots_ = {table.slots, n_slots};
   arrivals_ = table.arrivals;
   runtime_->zero(table_.data(), table_.size(), nullptr);
-  // Waits, since later calls may come on any stream.
-  u32 unused = 0;
-  runtime_->download(&unused, arrivals_, sizeof(unused), nullptr);
+  // Later calls may come on any stream.
+  runtime_->wait(nullptr);
 }
 
 void Device::join(i32 slot, const Sequence& sequence, Stream stream) {
+  const bool was_given = sequence.impl().capacity_was_given;
+  if (runtime_->is_capturing(stream))
+    throw Error("join: a graph cannot capture it; join between replays");
+  if (expects_replays_) require_replayable(sequence.request(), was_given);
+  const bool grows = options_.always_grows || !was_given;
+  const std::size_t room = grows ? room_for(sequence, 1) : 0;
+  if (std::cmp_less_equal(sequence.history().size() + room, sequence.capacity())) {
+    if (sequence.capacity() == 0) throw Error("capacity: on a device it must be at least 1");
+    return upload(slot, sequence, grows, stream);
+  }
+  Sequence roomier = sequence;
+  roomier.impl().reserve(room);
+  upload(slot, roomier, grows, stream);
+}
+
+void Device::upload(i32 slot, const Sequence& sequence, bool grows, Stream stream) {
   const Sequence::Impl& host = sequence.impl();
   const Request::Impl& request = host.request.impl();
   DeviceMemory memory(*runtime_, sequence_bytes(host.request, host.state.capacity), stream);
   Slot made{host.state, nullptr, QuickPlan::of(request.program), request.program};
   // The copy picks its own seed, since a kernel cannot.
   if (!host.has_seed) made.state.seed = random_seed();
+  made.state.may_forget = grows;
   Arena arena(memory.data());
   const SlotArrays arrays(arena, made.state, request);
   made.spare = arrays.spare;
@@ -87,13 +127,20 @@ void Device::join(i32 slot, const Sequence& sequence, Stream stream) {
   upload_words(arrays.breakers, request.breakers.get());
   runtime_->upload(slots_.table + slot, &made, sizeof(made), stream);
   evict(slot, stream);
+
+  const i32 capacity = host.state.capacity;
   const bool weighs = made.quick.read_scale > 0;
-  resident(slot) = Resident{host.request, host.state.capacity, weighs, std::move(memory)};
+  const i64 full_at =
+      grows && capacity < kMaxHistory ? clock_ + capacity - host.state.history.length : kNever;
+  residents_[slot] =
+      Resident{host.request, capacity, host.capacity_was_given, weighs, full_at, std::move(memory)};
+  n_vocab_ = request.program.n_vocab;
   n_weighing_ += weighs ? 1 : 0;
+  first_full_at_ = lesser(first_full_at_, full_at);
 }
 
 void Device::evict(i32 slot, Stream stream) {
-  auto& old = resident(slot);
+  std::optional<Resident>& old = residents_[slot];
   if (!old) return;
   old->memory.release(stream);
   n_weighing_ -= old->weighs ? 1 : 0;
@@ -101,21 +148,29 @@ void Device::evict(i32 slot, Stream stream) {
 }
 
 void Device::leave(i32 slot, Stream stream) {
-  if (is_empty(slot)) return;
+  if (!residents_[slot]) return;
   runtime_->zero(slots_.table + slot, sizeof(Slot), stream);
   evict(slot, stream);
 }
 
-bool Device::is_empty(i32 slot) const { return !residents_[static_cast<std::size_t>(slot)]; }
+const Request* Device::request_in(i32 slot) const {
+  const std::optional<Resident>& resident = residents_[slot];
+  return resident ? &resident->request : nullptr;
+}
 
 Sequence Device::read(i32 slot, Stream stream) {
-  const Resident& from = resident(slot).value();  // NOLINT(bugprone-unchecked-optional-access)
+  const Resident& from = residents_[slot].value();  // NOLINT(bugprone-unchecked-optional-access)
   Sequence sequence(from.request, {.capacity = from.capacity, .seed = 0});
-  read(slot, sequence, stream);
+  sequence.impl().capacity_was_given = from.capacity_was_given;
+  download(slot, sequence, stream);
+  if (sequence.impl().state.is_lost) {
+    throw Error("slot: " + std::to_string(slot) +
+                " was rolled back to tokens that it had forgotten");
+  }
   return sequence;
 }
 
-void Device::read(i32 slot, Sequence& sequence, Stream stream) {
+void Device::download(i32 slot, Sequence& sequence, Stream stream) {
   Sequence::Impl& host = sequence.impl();
   SequenceState state;
   runtime_->download(&state, &slots_.table[slot].state, sizeof(state), stream);
@@ -129,59 +184,38 @@ void Device::read(i32 slot, Sequence& sequence, Stream stream) {
   host.state = state;
 }
 
-Shape Device::shape_for(i32 n_vocab, DType type, i32 n_rows) const {
-  const Limits limits = runtime_->limits();
-  Shape shape;
-  const i32 most =
-      lesser(ceil_div(n_vocab * static_cast<i32>(size_of(type)), limits.least_share), kMostParts);
-  for (i32 parts = 2; parts <= most; ++parts) {
-    if (n_rows <= limits.rows_at_once[static_cast<std::size_t>(parts)]) shape.parts = parts;
+void Device::expect_replays() {
+  if (expects_replays_) return;
+  for (const std::optional<Resident>& resident : residents_) {
+    if (resident) require_replayable(resident->request, resident->capacity_was_given);
   }
-  if (forced_parts_ > 0) shape.parts = forced_parts_;
-
-  const u32 with_groups = shape.shared_bytes + RowLayout::of(n_vocab).overlay;
-  shape.groups_in_shared = with_groups <= limits.shared_bytes;
-  if (shape.groups_in_shared) shape.shared_bytes = with_groups;
-  shape.clustered = limits.has_clusters && shape.parts > 1 && shape.groups_in_shared;
-  return shape;
+  expects_replays_ = true;
 }
 
-StepLaunch Device::launch_of(const DeviceStep& step, i32 n_vocab) const {
-  StepLaunch launch{.logits = static_cast<const std::byte*>(step.logits),
-                    .masks = step.masks,
-                    .row_slots = step.slots,
-                    .n_vocab = n_vocab,
-                    .type = step.type,
-                    .shape = shape_for(n_vocab, step.type, step.n_rows),
-                    .slots = slots_,
-                    .layout = RowLayout::of(n_vocab),
-                    .arrivals = arrivals_,
-                    .step = step};
-  DeviceStep& filled = launch.step;
-  if (filled.row_stride == 0) filled.row_stride = n_vocab;
-  if (filled.mask_stride == 0) filled.mask_stride = ceil_div(n_vocab, 32);
-  if (filled.processed_stride == 0) filled.processed_stride = n_vocab;
-  if (filled.top == nullptr) filled.top_size = 0;
-  if (filled.kept == nullptr) filled.kept_size = 0;
-  launch.row_bytes = filled.row_stride * static_cast<i64>(size_of(step.type));
-  launch.share = ceil_div(ceil_div(n_vocab, kGroupSize), 4 * launch.shape.parts) * 4;
-  launch.token_only = step.first_stage == 0 && step.last_stage >= Program::kMostStages &&
-                      step.logprobs == LogProbs::none && filled.kept_size == 0 &&
-                      step.processed == nullptr;
-  launch.may_weigh = launch.token_only && launch.shape.groups_in_shared && n_weighing_ > 0;
-  return launch;
-}
-
-void Device::step(const DeviceStep& step, i32 n_vocab, const Trial* proposal) {
-  StepLaunch launch = launch_of(step, n_vocab);
-  launch.proposes = proposal != nullptr;
-  if (launch.proposes) launch.proposal = *proposal;
-  launch_rows(launch, step.n_rows, step.stream);
-}
-
-void Device::amend(AmendLaunch launch, i32 n_rows, Stream stream) {
-  launch.slots = slots_;
-  launch_rows(launch, n_rows, stream);
+void Device::make_room(i32 count, Stream stream) {
+  if (runtime_->is_capturing(stream)) return expect_replays();
+  if (clock_ + count > first_full_at_) {
+    i64 first_full_at = kNever;
+    for (i32 slot = 0; slot < slots_.count; ++slot) {
+      std::optional<Resident>& resident = residents_[slot];
+      if (!resident) continue;
+      // Those that are nearly due go too, so that one wait serves them all.
+      if (clock_ + count + kLeastRoom / 2 > resident->full_at) {
+        SequenceState state;
+        runtime_->download(&state, &slots_.table[slot].state, sizeof(state), stream);
+        const i32 room = state.capacity - state.history.length;
+        resident->full_at = state.is_full(false) ? kNever : clock_ + room;
+        if (!state.is_full(false) && room < count + kLeastRoom) {
+          Sequence sequence = read(slot, stream);
+          sequence.impl().reserve(room_for(sequence, count + kLeastRoom));
+          upload(slot, sequence, /*grows=*/true, stream);
+        }
+      }
+      first_full_at = lesser(first_full_at, resident->full_at);
+    }
+    first_full_at_ = first_full_at;
+  }
+  clock_ += count;
 }
 
 }  // namespace tokendraw::cuda

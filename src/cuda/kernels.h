@@ -31,8 +31,13 @@ TD_OUTLINE void whole_step() {
   Shared& shared = Hw::shared();
   Draw draw{shared.route.status};
   if (draw.status == Status::ok) {
-    Hw::barrier();
-    draw = run_step(Passes<Hw>(), shared.step, shared.slot.program, shared.task);
+    BlockTeam<Hw> team;
+    SequenceState& state = shared.slot.state;
+    once(team, [&] { shared.task.resolve(shared.slot.program); });
+    state.make_room(team, shared.route.accepts ? 1 : 0);
+    draw = state.is_full(shared.route.accepts)
+               ? Draw{Status::history_full}
+               : run_step(Passes<Hw>(), shared.step, shared.slot.program, shared.task);
     Hw::barrier();
   }
   conclude_step<Hw>(draw);
@@ -52,9 +57,9 @@ TD_FN float opaque_zero() {
 template <class Hw>
 TD_FN void run_block(const StepLaunch& launch) {
   using Way = QuickPlan::Way;
-  const Order order = launch.order(launch.first_row + Hw::row());
-  if (order.row < 0) return;
-  Share share = start_share<Hw>(launch, order);
+  const RowJob job = launch.job(launch.first_row + Hw::row());
+  if (job.row < 0) return;
+  Share share = start_share<Hw>(launch, job);
   const Shared& shared = Hw::shared();
   if (share.scale == 0) {
     if (!read_row<Hw, false>(launch, share)) return;
@@ -84,6 +89,18 @@ TD_FN void run_block(const StepLaunch& launch) {
 }
 
 template <class Hw>
+TD_FN void run_block(const PadLaunch& pad) {
+  const StepLaunch& launch = pad.of;
+  const i64 row = launch.job(launch.first_row + Hw::row()).row;
+  if (row < 0) return;
+  const i32 n_given = launch.step.mask_words;
+  const u32* given = launch.step.masks + row * launch.step.mask_stride;
+  auto* padded = reinterpret_cast<u32*>(scratch_of<Hw>(launch) + launch.layout.mask);
+  BlockTeam<Hw>::each(mask_words(launch.n_vocab),
+                      [=](i32 i) { padded[i] = i < n_given ? given[i] : 0; });
+}
+
+template <class Hw>
 TD_FN void run_block(const AmendLaunch& launch) {
   BlockTeam<Hw> team;
   const i32 row = launch.first_row + Hw::row();
@@ -94,7 +111,10 @@ TD_FN void run_block(const AmendLaunch& launch) {
   if (launch.roll_back > 0)
     state.roll_back_to(team, greater(state.history.length - launch.roll_back, 0));
   const Token token = launch.tokens != nullptr ? launch.tokens[row] : kNoToken;
-  if (team.rank() != 0 || token < 0 || token >= slot->program.n_vocab) return;
+  if (token < 0 || token >= slot->program.n_vocab) return;
+  state.make_room(team, 1);
+  team.sync();
+  if (team.rank() != 0) return;
   if (state.history.length < state.capacity) {
     state.accept(token);
   } else {

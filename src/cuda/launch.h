@@ -2,8 +2,7 @@
 #pragma once
 
 #include "cuda/quick_plan.h"
-#include "engine/step.h"
-#include "tokendraw/device.h"
+#include "speculate/batch_rows.h"
 
 namespace tokendraw::cuda {
 
@@ -91,6 +90,7 @@ struct RowLayout {
   u32 marks = 0;
   u32 edited = 0;
   u32 overlay = 0;  // also the size of the group arrays
+  u32 mask = 0;     // for one of the caller's that is short
   u32 row_bytes = 0;
 
   [[nodiscard]] TD_FN RoughMass* masses_after(float* maxima) const {
@@ -101,9 +101,12 @@ struct RowLayout {
     const i32 n_groups = ceil_div(n_vocab, kGroupSize);
     Arena arena;
     const auto end = [&](const void* /*array*/) { return static_cast<u32>(arena.size()); };
-    return {end(arena.take<float>(n_groups)), end(arena.take<RoughMass>(RoughMass::kMostInRow)),
-            end(arena.take<float>(n_groups)), end(arena.take<u64>(n_groups)),
-            end(arena.take<float>(i64{n_groups} * kGroupSize))};
+    return {end(arena.take<float>(n_groups)),
+            end(arena.take<RoughMass>(RoughMass::kMostInRow)),
+            end(arena.take<float>(n_groups)),
+            end(arena.take<u64>(n_groups)),
+            end(arena.take<float>(i64{n_groups} * kGroupSize)),
+            end(arena.take<u32>(mask_words(n_vocab)))};
   }
 };
 
@@ -125,14 +128,6 @@ struct Slots {
   }
 };
 
-// What one row of a launch works on.
-struct Order {
-  i32 slot;
-  i32 row;     // of logits and masks; negative where there is nothing to do
-  i32 output;  // of kept, top and processed
-  const Trial* trial;
-};
-
 // The grid is shape.parts by the launch's rows, which start at first_row.
 struct StepLaunch {
   // What the first loads need fills the first line of the parameters, as each line is a cache miss.
@@ -140,26 +135,33 @@ struct StepLaunch {
   i64 row_bytes = 0;
   const u32* masks = nullptr;
   const i32* row_slots = nullptr;
-  const Order* orders = nullptr;  // a row each, in verification
+  const RowJob* jobs = nullptr;  // a row each, in verification
   i32 n_vocab = 0;
   i32 first_row = 0;
   i32 share = 0;  // the groups that each block reads; a multiple of 4
   DType type = DType::f32;
-  bool token_only = false;  // whether every stage runs and no output but the token is wanted
+  bool token_only = false;  // every stage runs, and only a row's own options may ask for outputs
   bool proposes = false;
   bool may_weigh = false;  // a hint that some rows want their mass from the read
 
+  bool masks_are_padded = false;  // `masks` then lies in the scratch, as the launch's rows do
+  i64 mask_stride = 0;
   Shape shape;
   Slots slots;
   RowLayout layout;
   u32* arrivals = nullptr;  // a row each, zero between launches
-  DeviceStep step;          // with its strides filled in
+  BatchStep step;           // completed
   Trial proposal;
 
-  [[nodiscard]] TD_FN Order order(i32 index) const {
-    if (orders != nullptr) return orders[index];
+  [[nodiscard]] TD_FN RowJob job(i32 index) const {
+    if (jobs != nullptr) return jobs[index];
     return {row_slots != nullptr ? row_slots[index] : index, index, index, nullptr};
   }
+};
+
+// Copies the short masks of a step's rows into their scratch, and bans the tokens past them.
+struct PadLaunch {
+  StepLaunch of;
 };
 
 // Changes sequences between steps, a block a row: first a roll-back, then a token.

@@ -6,25 +6,12 @@
 
 namespace tokendraw::cuda {
 
+template <class Hw>
 TD_FN RawRow row_of(const StepLaunch& launch, i64 row) {
+  const i64 mask_row = launch.masks_are_padded ? Hw::row() : row;
   const u32* mask =
-      launch.masks != nullptr ? launch.masks + row * launch.step.mask_stride : nullptr;
+      launch.masks != nullptr ? launch.masks + mask_row * launch.mask_stride : nullptr;
   return {launch.logits + row * launch.row_bytes, mask, launch.n_vocab, launch.type};
-}
-
-TD_FN Task task_of(const StepLaunch& launch, const Order& order) {
-  const DeviceStep& step = launch.step;
-  const i64 row = order.output;
-  return {.first_stage = step.first_stage,
-          .last_stage = step.last_stage,
-          .logprobs = step.logprobs,
-          .kept = step.kept + row * step.kept_size,
-          .top = step.top + row * step.top_size,
-          .kept_capacity = step.kept_size,
-          .top_capacity = step.top_size,
-          .processed =
-              step.processed != nullptr ? step.processed + row * step.processed_stride : nullptr,
-          .trial = launch.proposes ? &launch.proposal : order.trial};
 }
 
 template <class Hw>
@@ -38,24 +25,28 @@ TD_FN std::byte* group_arrays(const StepLaunch& launch) {
                                        : scratch_of<Hw>(launch);
 }
 
-TD_FN Route route_of(const StepLaunch& launch, const Slot& slot) {
+TD_FN Route route_of(const StepLaunch& launch, i32 index, const Slot& slot) {
   const SequenceState& state = slot.state;
-  const bool is_full =
-      (state.history.length == state.capacity) & (launch.step.accept | state.overflowed);
-  const bool is_quick = launch.token_only & launch.shape.groups_in_shared & !is_full;
-  const Status room = is_full ? Status::history_full : Status::ok;
+  const bool is_full = state.is_full(launch.step.accept);
+  bool is_quick = launch.token_only & launch.shape.groups_in_shared & !is_full;
+  if (launch.step.row_options != nullptr) {
+    const RowOptions own = launch.step.row_options[index];
+    is_quick &= (own.logprobs == LogProbs::none) & (own.kept <= 0) & !own.processed;
+  }
   const QuickPlan& plan = slot.quick;
-  return {slot.is_empty() ? Status::no_sequence : room, is_quick ? plan.way : QuickPlan::Way::none,
-          static_cast<std::uint8_t>(plan.net), plan.early_edits > 0, launch.step.accept};
+  return {slot.is_empty() ? Status::no_sequence : Status::ok,
+          is_quick ? plan.way : QuickPlan::Way::none, static_cast<std::uint8_t>(plan.net),
+          plan.early_edits > 0, launch.step.accept};
 }
 
 // Fills in what the stages will need, a job to a warp. It does not sync.
 template <class Hw>
-TD_FN void prepare(const StepLaunch& launch, const RawRow& row, const Order& order) {
-  Slot* stored = launch.slots.at(order.slot);
+TD_FN void prepare(const StepLaunch& launch, const RawRow& row, const RowJob& job) {
+  Slot* stored = launch.slots.at(job.slot);
   static_assert(sizeof(Slot) / sizeof(Quad) <= Hw::kThreads);
   Shared& shared = Hw::shared();
   const i32 thread = Hw::thread();
+  const i32 index = launch.first_row + Hw::row();
   Quad part{};
   const bool copies = thread < static_cast<i32>(sizeof(Slot) / sizeof(Quad));
   if (copies && stored != nullptr) part = reinterpret_cast<const Quad*>(stored)[thread];
@@ -71,19 +62,19 @@ TD_FN void prepare(const StepLaunch& launch, const RawRow& row, const Order& ord
         .edited = reinterpret_cast<u64*>(groups + launch.layout.edited),
         .overlay = reinterpret_cast<float*>(scratch_of<Hw>(launch) + launch.layout.overlay)};
   } else if (thread == Hw::kThreads - 1 - kWarpSize) {
-    shared.task = task_of(launch, order);
+    shared.task =
+        task_of(launch.step, index, job.output, launch.proposes ? &launch.proposal : job.trial);
     shared.head.clear();
   } else if (thread == Hw::kThreads - 1 - 2 * kWarpSize && stored != nullptr) {
-    new (&shared.step)
-        Step(step_of(stored->program, shared.slot.state, stored->state.noise(launch.step.attempt),
-                     row.mask, stored->spare));
+    new (&shared.step) Step(step_of(stored->program, shared.slot.state,
+                                    stored->state.noise(options_of(launch.step, index).attempt),
+                                    row.mask, stored->spare));
   } else if (thread == Hw::kThreads - 1 - 3 * kWarpSize) {
-    const i32 index = launch.first_row + Hw::row();
     shared.stored = stored;
     shared.token_out = launch.step.tokens != nullptr ? launch.step.tokens + index : nullptr;
     shared.draw_out = launch.step.draws != nullptr ? launch.step.draws + index : nullptr;
     shared.route =
-        stored != nullptr ? route_of(launch, *stored) : Route{.status = Status::no_sequence};
+        stored != nullptr ? route_of(launch, index, *stored) : Route{.status = Status::no_sequence};
   }
   if (thread < Shared::Head::kBuckets) shared.head.counts[thread] = 0;
   if (copies) reinterpret_cast<Quad*>(&shared.slot)[thread] = part;
@@ -91,7 +82,7 @@ TD_FN void prepare(const StepLaunch& launch, const RawRow& row, const Order& ord
 
 // What this block reads.
 struct Share {
-  Order order;
+  RowJob job;
   i32 n_groups;
   i32 begin;
   i32 end;
@@ -100,16 +91,16 @@ struct Share {
 
 // Also starts the first round's misses, before anything else has to be worked out.
 template <class Hw>
-TD_FN Share start_share(const StepLaunch& launch, const Order& order) {
+TD_FN Share start_share(const StepLaunch& launch, const RowJob& job) {
   const i32 n_groups = group_of(launch.n_vocab + kGroupSize - 1);
   const i32 begin = lesser(Hw::part() * launch.share, n_groups);
   const i32 end = lesser(begin + launch.share, n_groups);
   const i32 group_bytes = launch.type == DType::f32 ? 4 * kGroupSize : 2 * kGroupSize;
   const i32 ahead = begin * group_bytes + Hw::thread() * 128;
   if (ahead < (end - 1) * group_bytes)
-    Hw::prefetch(launch.logits + order.row * launch.row_bytes + ahead);
-  const Slot* stored = launch.may_weigh ? launch.slots.at(order.slot) : nullptr;
-  return {order, n_groups, begin, end, stored != nullptr ? stored->quick.read_scale : 0};
+    Hw::prefetch(launch.logits + job.row * launch.row_bytes + ahead);
+  const Slot* stored = launch.may_weigh ? launch.slots.at(job.slot) : nullptr;
+  return {job, n_groups, begin, end, stored != nullptr ? stored->quick.read_scale : 0};
 }
 
 // One of the row's blocks returns true, prepared and with all the maxima. With kWeighs it also has
@@ -120,7 +111,7 @@ TD_FN bool read_row(const StepLaunch& launch, const Share& share) {
   constexpr i32 kMassQuads = kWeighs ? kWarps * sizeof(RoughMass) / sizeof(Quad) : 0;
   static_assert(kWarps * kMostParts <= RoughMass::kMostInRow);
   const Shape& shape = launch.shape;
-  const RawRow row = row_of(launch, share.order.row);
+  const RawRow row = row_of<Hw>(launch, share.job.row);
   const auto quads_of = [](i32 n_groups) { return (n_groups + 3) >> 2; };
   const auto sends = [&] { return shape.clustered && Hw::part() != 0; };
   const auto get_ready = [&] {
@@ -128,7 +119,7 @@ TD_FN bool read_row(const StepLaunch& launch, const Share& share) {
       Hw::open_inbox(static_cast<u32>(quads_of(share.n_groups) - quads_of(share.end) +
                                       (shape.parts - 1) * kMassQuads));
     }
-    if (!sends()) prepare<Hw>(launch, row, share.order);
+    if (!sends()) prepare<Hw>(launch, row, share.job);
     const bool meets_in_scratch = shape.parts > 1 && !shape.clustered;
     return reinterpret_cast<float*>(meets_in_scratch ? scratch_of<Hw>(launch)
                                                      : group_arrays<Hw>(launch));

@@ -1,8 +1,11 @@
 // The kernels on a real GPU.
 #include <cuda_runtime.h>
 
+#include <deque>
 #include <string>
+#include <vector>
 
+#include "cuda/context.cuh"
 #include "cuda/hardware.cuh"
 #include "cuda/kernels.h"
 #include "cuda/runtime.h"
@@ -16,23 +19,23 @@ __global__ void __launch_bounds__(Hardware::kThreads, 1)
   run_block<Hardware>(launch);
 }
 
-void check(cudaError_t error, const char* what) {
-  if (error == cudaSuccess) return;
-  cudaGetLastError();  // so that the host's own next check does not see it
-  throw Error(std::string("cuda: ") + what + ": " + cudaGetErrorString(error));
-}
-
 cudaStream_t native(Stream stream) { return static_cast<cudaStream_t>(stream); }
 
 class HardwareRuntime final : public Runtime {
  public:
   HardwareRuntime() {
-    int count = 0;
-    check(cudaGetDeviceCount(&count), "no usable GPU");
     check(cudaGetDevice(&device_), "no usable GPU");
+    // Asking about a kernel loads it, so that no request has to wait for that.
     cudaFuncAttributes compiled{};
-    check(cudaFuncGetAttributes(&compiled, kernel<StepLaunch>),
-          "this build has no kernel for the GPU");
+    const auto load = [&](auto function) {
+      check(cudaFuncGetAttributes(&compiled, function), "this build has no kernel for the GPU");
+    };
+    load(kernel<PadLaunch>);
+    load(kernel<AmendLaunch>);
+    load(kernel<RoundLaunch>);
+    load(kernel<StepLaunch>);
+    context_ = Context::current();
+    has_pools_ = attribute(cudaDevAttrMemoryPoolsSupported) != 0;
     const int shared = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
     check(cudaFuncSetAttribute(kernel<StepLaunch>, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                shared),
@@ -54,72 +57,100 @@ class HardwareRuntime final : public Runtime {
 
   Limits limits() override { return limits_; }
 
+  ~HardwareRuntime() override {
+    const Context::Scope current(context_);
+    const BesideCaptures beside;
+    for (const Upload& upload : uploads_) {
+      cudaEventSynchronize(upload.done);
+      cudaEventDestroy(upload.done);
+    }
+  }
+
   std::byte* allocate(std::size_t bytes, Stream stream) override {
-    const OnDevice current(device_);
+    if (!has_pools_) return allocate_now(bytes);
+    const Context::Scope current(context_);
+    const BesideCaptures beside;
     void* memory = nullptr;
     check(cudaMallocAsync(&memory, bytes, native(stream)), "allocating");
     return static_cast<std::byte*>(memory);
   }
 
   void release(std::byte* memory, Stream stream) override {
-    const OnDevice current(device_);
+    if (!has_pools_) {
+      wait(stream);
+      return release_now(memory);
+    }
+    const Context::Scope current(context_);
+    const BesideCaptures beside;
     check(cudaFreeAsync(memory, native(stream)), "freeing");
   }
 
-  void release_when_idle(std::byte* memory) override {
-    const OnDevice current(device_);
-    cudaDeviceSynchronize();
-    cudaFree(memory);
+  std::byte* allocate_now(std::size_t bytes) override {
+    const Context::Scope current(context_);
+    const BesideCaptures beside;
+    void* memory = nullptr;
+    check(cudaMalloc(&memory, bytes), "allocating");
+    return static_cast<std::byte*>(memory);
+  }
+
+  void release_now(std::byte* memory) override {
+    const Context::Scope current(context_);
+    const BesideCaptures beside;
+    if (cudaFree(memory) != cudaSuccess) cudaGetLastError();
   }
 
   void zero(void* device, std::size_t bytes, Stream stream) override {
-    const OnDevice current(device_);
+    const Context::Scope current(context_);
     check(cudaMemsetAsync(device, 0, bytes, native(stream)), "clearing");
   }
 
-  // CUDA returns from a copy out of pageable memory once it has taken the bytes.
+  // Where a GPU can reach the host's pageable memory, CUDA may read it after the call returns. So
+  // the bytes are kept until an event shows that the copy is done.
   void upload(void* device, const void* host, std::size_t bytes, Stream stream) override {
-    const OnDevice current(device_);
-    check(cudaMemcpyAsync(device, host, bytes, cudaMemcpyHostToDevice, native(stream)),
+    const Context::Scope current(context_);
+    const BesideCaptures beside;
+    while (!uploads_.empty() && cudaEventQuery(uploads_.front().done) == cudaSuccess) {
+      cudaEventDestroy(uploads_.front().done);
+      uploads_.pop_front();
+    }
+    const auto* first = static_cast<const std::byte*>(host);
+    Upload made{{first, first + bytes}};
+    check(cudaEventCreateWithFlags(&made.done, cudaEventDisableTiming), "uploading");
+    const Upload& kept = uploads_.emplace_back(std::move(made));
+    check(cudaMemcpyAsync(device, kept.bytes.data(), bytes, cudaMemcpyHostToDevice, native(stream)),
           "uploading");
+    check(cudaEventRecord(kept.done, native(stream)), "uploading");
   }
 
   void download(void* host, const void* device, std::size_t bytes, Stream stream) override {
-    const OnDevice current(device_);
+    const Context::Scope current(context_);
     check(cudaMemcpyAsync(host, device, bytes, cudaMemcpyDeviceToHost, native(stream)),
           "downloading");
+    wait(stream);
+  }
+
+  void wait(Stream stream) override {
+    const Context::Scope current(context_);
+    const BesideCaptures beside;
     check(cudaStreamSynchronize(native(stream)), "waiting for the stream");
   }
 
-  void launch(const StepLaunch& launch, i32 n_rows, Stream stream) override {
-    start(launch, n_rows, launch.shape, stream);
+  void launch(AnyLaunch launch, i32 n_rows, Stream stream) override {
+    std::visit([&](const auto* chosen) { start(*chosen, n_rows, shape_of(*chosen), stream); },
+               launch);
   }
 
-  void launch(const AmendLaunch& launch, i32 n_rows, Stream stream) override {
-    start(launch, n_rows, {}, stream);
-  }
-
-  void launch(const RoundLaunch& launch, i32 n_rows, Stream stream) override {
-    start(launch, n_rows, {}, stream);
+  bool is_capturing(Stream stream) override {
+    const Context::Scope current(context_);
+    cudaStreamCaptureStatus status{};
+    check(cudaStreamIsCapturing(native(stream), &status), "asking about the stream");
+    return status != cudaStreamCaptureStatusNone;
   }
 
  private:
-  // Makes a device current for a while, since the caller may have moved on to another.
-  class OnDevice {
-   public:
-    explicit OnDevice(int device) : wanted_(device), before_(device) {
-      cudaGetDevice(&before_);
-      if (before_ != wanted_) cudaSetDevice(wanted_);
-    }
-    OnDevice(const OnDevice&) = delete;
-    OnDevice& operator=(const OnDevice&) = delete;
-    ~OnDevice() {
-      if (before_ != wanted_) cudaSetDevice(before_);
-    }
-
-   private:
-    int wanted_;
-    int before_;
+  struct Upload {
+    std::vector<std::byte> bytes;
+    cudaEvent_t done = nullptr;
   };
 
   [[nodiscard]] int attribute(cudaDeviceAttr which) const {
@@ -155,7 +186,7 @@ class HardwareRuntime final : public Runtime {
 
   template <class Launch>
   void start(const Launch& launch, i32 n_rows, const Shape& shape, Stream stream) const {
-    const OnDevice current(device_);
+    const Context::Scope current(context_);
     check(configured(n_rows, shape, stream,
                      [&](const cudaLaunchConfig_t& config) {
                        return cudaLaunchKernelEx(&config, kernel<Launch>, launch);
@@ -164,7 +195,10 @@ class HardwareRuntime final : public Runtime {
   }
 
   int device_ = 0;
+  Context context_;
+  bool has_pools_ = false;
   Limits limits_;
+  std::deque<Upload> uploads_;
 };
 
 }  // namespace

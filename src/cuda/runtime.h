@@ -3,6 +3,7 @@
 
 #include <array>
 #include <memory>
+#include <variant>
 
 #include "cuda/launch.h"
 #include "cuda/rounds.h"
@@ -18,6 +19,13 @@ struct Limits {
   bool has_clusters = false;
 };
 
+using AnyLaunch =
+    std::variant<const StepLaunch*, const PadLaunch*, const AmendLaunch*, const RoundLaunch*>;
+
+// Only a step shares a row among several blocks.
+inline Shape shape_of(const StepLaunch& launch) { return launch.shape; }
+Shape shape_of(const auto& /*launch*/) { return {}; }
+
 class Runtime {
  public:
   Runtime() = default;
@@ -30,8 +38,11 @@ class Runtime {
   // In the stream's order.
   virtual std::byte* allocate(std::size_t bytes, Stream stream) = 0;
   virtual void release(std::byte* memory, Stream stream) = 0;
-  // Waits for all of the device's work first, and never throws.
-  virtual void release_when_idle(std::byte* memory) = 0;
+  // Outside any stream.
+  virtual std::byte* allocate_now(std::size_t bytes) = 0;
+  // It never throws, nor disturbs a capture. For memory from allocate_now it waits for the work
+  // that uses it; for other memory, that work must be over.
+  virtual void release_now(std::byte* memory) = 0;
 
   virtual void zero(void* device, std::size_t bytes, Stream stream) = 0;
   // The host's memory may be reused as soon as it returns.
@@ -39,9 +50,11 @@ class Runtime {
   // Waits.
   virtual void download(void* host, const void* device, std::size_t bytes, Stream stream) = 0;
 
-  virtual void launch(const StepLaunch& launch, i32 n_rows, Stream stream) = 0;
-  virtual void launch(const AmendLaunch& launch, i32 n_rows, Stream stream) = 0;
-  virtual void launch(const RoundLaunch& launch, i32 n_rows, Stream stream) = 0;
+  virtual void wait(Stream stream) = 0;
+
+  virtual void launch(AnyLaunch launch, i32 n_rows, Stream stream) = 0;
+  // Whether a graph is recording the stream's work, in place of running it.
+  virtual bool is_capturing(Stream stream) = 0;
 };
 
 // Throws where the build has no CUDA or the machine no GPU.
@@ -54,11 +67,13 @@ class DeviceMemory {
   DeviceMemory() = default;
   DeviceMemory(Runtime& runtime, std::size_t bytes, Stream stream)
       : memory_(runtime.allocate(bytes, stream), Release{&runtime}), size_(bytes) {}
+  DeviceMemory(Runtime& runtime, std::size_t bytes)
+      : memory_(runtime.allocate_now(bytes), Release{&runtime}), size_(bytes) {}
 
   [[nodiscard]] std::byte* data() const { return memory_.get(); }
   [[nodiscard]] std::size_t size() const { return size_; }
 
-  // Gives the memory back in the stream's order, without the wait that destruction needs.
+  // Gives the memory back in the stream's order, if it was allocated so.
   void release(Stream stream) {
     if (memory_) memory_.get_deleter().runtime->release(memory_.release(), stream);
     size_ = 0;
@@ -67,7 +82,7 @@ class DeviceMemory {
  private:
   struct Release {
     Runtime* runtime;
-    void operator()(std::byte* memory) const { runtime->release_when_idle(memory); }
+    void operator()(std::byte* memory) const { runtime->release_now(memory); }
   };
 
   std::unique_ptr<std::byte, Release> memory_{nullptr, Release{nullptr}};

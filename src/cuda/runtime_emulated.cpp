@@ -24,14 +24,16 @@ class EmulatedRuntime final : public Runtime {
     return limits;
   }
 
-  std::byte* allocate(std::size_t bytes, Stream /*stream*/) override {
+  std::byte* allocate(std::size_t bytes, Stream /*stream*/) override { return allocate_now(bytes); }
+
+  std::byte* allocate_now(std::size_t bytes) override {
     void* memory = ::operator new(bytes, std::align_val_t{Arena::kAlignment});
     return static_cast<std::byte*>(std::memset(memory, kJunk, bytes));
   }
 
-  void release(std::byte* memory, Stream /*stream*/) override { release_when_idle(memory); }
+  void release(std::byte* memory, Stream /*stream*/) override { release_now(memory); }
 
-  void release_when_idle(std::byte* memory) override {
+  void release_now(std::byte* memory) override {
     ::operator delete(memory, std::align_val_t{Arena::kAlignment});
   }
 
@@ -47,17 +49,14 @@ class EmulatedRuntime final : public Runtime {
     upload(host, device, bytes, stream);
   }
 
-  void launch(const StepLaunch& launch, i32 n_rows, Stream /*stream*/) override {
-    start(launch, n_rows, launch.shape);
+  void wait(Stream /*stream*/) override {}
+
+  void launch(AnyLaunch launch, i32 n_rows, Stream /*stream*/) override {
+    std::visit([&](const auto* chosen) { start(*chosen, n_rows, shape_of(*chosen)); }, launch);
   }
 
-  void launch(const AmendLaunch& launch, i32 n_rows, Stream /*stream*/) override {
-    start(launch, n_rows, {});
-  }
-
-  void launch(const RoundLaunch& launch, i32 n_rows, Stream /*stream*/) override {
-    start(launch, n_rows, {});
-  }
+  // Any stream but the default one plays a graph that is captured and replayed at once.
+  bool is_capturing(Stream stream) override { return stream != nullptr; }
 
  private:
   Block128 next_random() { return philox({n_random_++, 0, 0, 0}, 0); }

@@ -6,41 +6,51 @@ namespace tokendraw::cuda {
 namespace {
 
 std::vector<float> dense(const Logits& sparse, i32 n_vocab) {
-  std::vector<float> row(static_cast<std::size_t>(n_vocab), -kInfinity);
-  for (std::size_t i = 0; i < sparse.size; ++i) {
-    row[static_cast<std::size_t>(sparse.ids[i])] =
-        element(sparse.data, sparse.type, static_cast<i64>(i));
-  }
+  std::vector<float> row(n_vocab, -kInfinity);
+  for (i64 i = 0; std::cmp_less(i, sparse.size); ++i)
+    row[sparse.ids[i]] = element(sparse.data, sparse.type, i);
   return row;
 }
 
-// The row keeps its offset from 16 bytes, and ends the memory, so a sanitizer sees a read past it.
-DeviceStep place(Arena& arena, const Logits& logits, const DrawOptions& options, i32 n_vocab,
-                 std::size_t& size) {
-  const auto entries = [&](std::span<Candidate> out) {
-    return static_cast<i32>(lesser(std::ssize(out), std::ptrdiff_t{n_vocab}));
+// Device copies of a call's arrays. Each keeps its offset from 16 bytes and ends an allocation, so
+// that the kernels meet the caller's alignment and a sanitizer sees a read past the end.
+class Copies {
+ public:
+  explicit Copies(Runtime& runtime) : runtime_(&runtime) {}
+
+  void* scratch(std::size_t bytes) {
+    return memory_.emplace_back(*runtime_, bytes, nullptr).data();
+  }
+
+  // Points the array at its copy, or at nothing where it is empty. `finish` copies back those that
+  // are not const. The elements of a void array are bytes.
+  template <class T>
+  void add(T*& array, i64 count) {
+    T* host = std::exchange(array, nullptr);
+    if (host == nullptr || count == 0) return;
+    const std::size_t bytes = count * sizeof(std::conditional_t<std::is_void_v<T>, char, T>);
+    const std::size_t offset = reinterpret_cast<std::uintptr_t>(host) % 16;
+    void* copy = static_cast<std::byte*>(scratch(offset + bytes)) + offset;
+    runtime_->upload(copy, host, bytes, nullptr);
+    if constexpr (!std::is_const_v<T>) outputs_.push_back({host, copy, bytes});
+    array = static_cast<T*>(copy);
+  }
+
+  void finish() {
+    for (const auto& [host, copy, bytes] : outputs_) runtime_->download(host, copy, bytes, nullptr);
+  }
+
+ private:
+  struct Output {
+    void* host;
+    const void* copy;
+    std::size_t bytes;
   };
-  DeviceStep step{.type = logits.type,
-                  .n_rows = 1,
-                  .accept = false,
-                  .attempt = options.attempt,
-                  .first_stage = options.first_stage,
-                  .last_stage = options.last_stage,
-                  .logprobs = options.logprobs,
-                  .top_size = entries(options.top),
-                  .kept_size = entries(options.kept),
-                  .scratch_bytes = Device::scratch_bytes(n_vocab, 1)};
-  step.scratch = arena.take<std::byte>(static_cast<i64>(step.scratch_bytes));
-  step.masks = arena.take<u32>(options.mask.empty() ? 0 : ceil_div(n_vocab, 32));
-  step.draws = arena.take<Draw>(1);
-  step.top = arena.take<Candidate>(step.top_size);
-  step.kept = arena.take<Candidate>(step.kept_size);
-  step.processed = arena.take<float>(options.processed.empty() ? 0 : n_vocab);
-  const std::size_t offset = reinterpret_cast<std::uintptr_t>(logits.data) % 16;
-  size = arena.size() + offset + size_of(logits.type) * static_cast<std::size_t>(n_vocab);
-  if (const std::byte* row = arena.take<std::byte>(1)) step.logits = row + offset;
-  return step;
-}
+
+  Runtime* runtime_;
+  std::vector<DeviceMemory> memory_;
+  std::vector<Output> outputs_;
+};
 
 }  // namespace
 
@@ -50,39 +60,66 @@ Draw Staging::draw(Sequence& sequence, const Logits& logits, const DrawOptions& 
   const std::vector<float> scattered =
       logits.ids != nullptr ? dense(logits, n_vocab) : std::vector<float>();
   const Logits row = logits.ids != nullptr ? Logits(scattered) : logits;
-  Runtime& runtime = device_.runtime();
-  std::size_t size = 0;
-  Arena measure;
-  place(measure, row, options, n_vocab, size);
-  if (size != memory_.size()) {
-    memory_.release(nullptr);
-    memory_ = DeviceMemory(runtime, size, nullptr);
-  }
-  Arena arena(memory_.data());
-  const DeviceStep step = place(arena, row, options, n_vocab, size);
-
-  const auto count = static_cast<std::size_t>(n_vocab);
-  runtime.upload(const_cast<void*>(step.logits), row.data, count * size_of(row.type), nullptr);
-  if (step.masks != nullptr) {
-    runtime.upload(const_cast<u32*>(step.masks), options.mask.data(),
-                   ceil_div(count, std::size_t{32}) * sizeof(u32), nullptr);
-  }
-  if (sequence.capacity() == 0) sequence.impl().reserve(1);
-  device_.join(0, sequence, nullptr);
-  device_.step(step, n_vocab, proposal);
-  device_.read(0, sequence, nullptr);
-
-  const auto fetch = [&]<class T>(T* host, const T* device, i32 entries) {
-    if (entries > 0)
-      runtime.download(host, device, sizeof(T) * static_cast<std::size_t>(entries), nullptr);
+  const auto entries = [&](std::span<Candidate> out) {
+    return static_cast<i32>(lesser<i64>(std::ssize(out), n_vocab));
   };
-  Draw result;
-  fetch(&result, step.draws, 1);
-  fetch(options.top.data(), step.top, result.n_top);
   if (proposal != nullptr) std::ranges::fill(options.kept, padding());
-  fetch(options.kept.data(), step.kept, lesser(result.n_kept, step.kept_size));
-  fetch(options.processed.data(), step.processed, step.processed != nullptr ? n_vocab : 0);
+  Draw result;
+  BatchStep step{
+      .logits = row.data,
+      .type = row.type,
+      .n_rows = 1,
+      .masks = options.mask.data(),
+      .accept = false,
+      .attempt = options.attempt,
+      .first_stage = options.first_stage,
+      .last_stage = options.last_stage,
+      .logprobs = options.logprobs,
+      .draws = &result,
+      .top = options.top.data(),
+      .top_size = entries(options.top),
+      .kept = options.kept.data(),
+      .kept_size = entries(options.kept),
+      .processed = options.processed.data(),
+      .mask_words = static_cast<i32>(lesser<i64>(std::ssize(options.mask), mask_words(n_vocab)))};
+  Copies copies(device_.runtime());
+  copies.add(step.logits, n_vocab * static_cast<i64>(size_of(row.type)));
+  copies.add(step.masks, step.mask_words);
+  copies.add(step.draws, 1);
+  copies.add(step.top, step.top_size);
+  copies.add(step.kept, step.kept_size);
+  copies.add(step.processed, options.processed.empty() ? 0 : n_vocab);
+  step.scratch = copies.scratch(Device::scratch_bytes(n_vocab, 1));
+
+  if (sequence.capacity() == 0) sequence.impl().reserve(1);
+  device_.upload(0, sequence, /*grows=*/false, nullptr);
+  device_.step(step, proposal);
+  device_.download(0, sequence, nullptr);
+  copies.finish();
   return result;
+}
+
+void Staging::verify(Sequence& sequence, BatchDrafts drafts, Verification mode) {
+  const i32 n_vocab = sequence.request().n_vocab();
+  const BatchStep step = completed(step_for(drafts), n_vocab);
+  const i64 length = drafts.draft_length;
+  Copies copies(device_.runtime());
+  copies.add(drafts.tokens, length);
+  copies.add(drafts.parents, length);
+  copies.add(drafts.sets, length * drafts.set_size);
+  copies.add(drafts.logits,
+             (length * step.row_stride + n_vocab) * static_cast<i64>(size_of(step.type)));
+  copies.add(drafts.masks,
+             length * step.mask_stride + lesser(step.mask_words, mask_words(n_vocab)));
+  copies.add(drafts.verdicts, 1);
+  copies.add(drafts.draws, length + 1);
+  copies.add(drafts.top, (length + 1) * step.top_size);
+  drafts.scratch = copies.scratch(Device::verify_scratch_bytes(n_vocab, 1));
+
+  device_.upload(0, sequence, /*grows=*/false, nullptr);
+  device_.verify(drafts, mode);
+  device_.download(0, sequence, nullptr);
+  copies.finish();
 }
 
 }  // namespace tokendraw::cuda

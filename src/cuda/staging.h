@@ -5,19 +5,19 @@
 
 namespace tokendraw::cuda {
 
-// Draws a row in host memory on a device, by copying everything there and back.
+// Draws a row in host memory on a device, by copying everything there and back. The arguments have
+// been checked.
 class Staging {
  public:
-  explicit Staging(Backend backend) : device_(1, {.backend = backend}) {}
+  explicit Staging(Backend backend) : device_(1, 1, {.backend = backend}) {}
 
-  // The arguments have been checked.
   Draw draw(Sequence& sequence, const Logits& logits, const DrawOptions& options,
-            const Trial* proposal = nullptr);
-  Verdict verify(const Draft& draft, Verification mode);
+            const Trial* proposal);
+  // The drafts are one sequence's.
+  void verify(Sequence& sequence, BatchDrafts drafts, Verification mode);
 
  private:
   Device device_;
-  DeviceMemory memory_;
 };
 
 }  // namespace tokendraw::cuda

@@ -14,12 +14,19 @@ struct Task {
   i32 last_stage = Program::kMostStages;
   u32 attempt = 0;
   LogProbs logprobs = LogProbs::none;
+  bool top_is_requested = false;
   Candidate* kept = nullptr;
   Candidate* top = nullptr;
   i32 kept_capacity = 0;
   i32 top_capacity = 0;
   float* processed = nullptr;
   const Trial* trial = nullptr;  // replaces the draw, in block verification
+
+  // Fills in what was left to the request.
+  TD_FN void resolve(const Program& program) {
+    if (logprobs == LogProbs::requested) logprobs = program.logprobs;
+    if (top_is_requested) top_capacity = lesser(top_capacity, program.n_probs);
+  }
 
   [[nodiscard]] TD_FN bool wants_final_outputs() const {
     return kept_capacity > 0 || processed != nullptr || logprobs == LogProbs::final;

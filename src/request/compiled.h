@@ -17,6 +17,7 @@ struct Request::Impl {
   StateNeeds needs;
   Feedback first_feedback;
   bool needs_spare = false;
+  std::optional<Stage> reads_everything;  // the first stage that reads the whole history
 };
 
 }  // namespace tokendraw

@@ -46,6 +46,8 @@ Request::Request(Settings settings, std::int32_t n_vocab, const Vocabulary* voca
       if (!stage) return false;
       append(program, Instruction(*stage));
       made->stages.push_back(kind);
+      if (builder.needs.reach == kMaxHistory && !made->reads_everything)
+        made->reads_everything = kind;
       return true;
     });
   }
@@ -60,6 +62,9 @@ Request::Request(Settings settings, std::int32_t n_vocab, const Vocabulary* voca
   }
   program.pool = made->pool.data();
   program.n_vocab = n_vocab;
+  const i32 n_probs = made->settings.n_probs.value_or(0);
+  program.n_probs = n_probs < 0 ? n_vocab : lesser(n_probs, n_vocab);
+  program.logprobs = made->settings.post_sampling_probs ? LogProbs::final : LogProbs::raw;
   program.learns = builder.needs.learns;
   impl_ = std::move(made);
 }

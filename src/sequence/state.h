@@ -23,6 +23,7 @@ struct StateNeeds {
   i32 counts_window = 0;
   i32 dry_window = 0;
   i32 ngram_window = 0;
+  i32 reach = 1;  // how many of the newest tokens a stage may read
   bool breaker_starts = false;
   bool learns = false;
 };
@@ -61,7 +62,14 @@ struct alignas(16) SequenceState {
   Undo* undo = nullptr;
   i32 n_undo = 0;
 
+  // A replayed graph cannot allocate, so a full history on a device makes room by forgetting
+  // tokens that no stage will read. Positions count from the oldest that is left, which can make
+  // history.prompt negative.
+  i32 n_forgotten = 0;
+  i32 reach = 0;  // as in StateNeeds
+  bool may_forget = false;
   bool overflowed = false;  // on a device: a token came when there was no room
+  bool is_lost = false;     // on a device: it was rolled back to tokens that it had forgotten
 
   // Offsets in the arena. The repeats start zeroed.
   std::size_t repeats_offset = 0;
@@ -71,6 +79,7 @@ struct alignas(16) SequenceState {
   // Points every array into the arena, and leaves their contents and sizes alone.
   void place(Arena& arena, const StateNeeds& needs) {
     const i32 dry_window = lesser(needs.dry_window, capacity);
+    reach = needs.reach;
     history.tokens = arena.take<Token>(capacity);
     undo = arena.take<Undo>(needs.learns ? capacity : 0);
     repeats_offset = arena.size();
@@ -123,27 +132,73 @@ struct alignas(16) SequenceState {
       feedback = if_accepted;
     }
     drawn = kNoToken;
-    hash += hash_term(history.length, token);
+    hash += hash_term(n_forgotten + history.length, token);
     history.tokens[history.length++] = token;
+  }
+
+  // Whether a step on a device must fail, or first make room.
+  [[nodiscard]] TD_FN bool is_full(bool accepts) const {
+    return ((history.length == capacity) & accepts) | overflowed | is_lost;
+  }
+
+  [[nodiscard]] TD_FN bool can_roll_back_to(i32 length) const {
+    return n_forgotten == 0 || length >= reach;
+  }
+
+  // Makes room for `count` more tokens where it may. It keeps half of the tokens beyond the reach,
+  // so that they can still be rolled back.
+  template <class Team>
+  TD_FN void make_room(Team& team, i32 count) {
+    constexpr i32 kMostForgotten = 1 << 30;
+    const i32 lacking = history.length + count - capacity;
+    const i32 spare = history.length - reach;
+    if (lacking <= 0 || !may_forget || lacking > spare || n_forgotten > kMostForgotten) return;
+    const i32 shift = greater(lacking, spare / 2);
+    const i32 length = history.length - shift;
+    counts.roll_back(team, history, 0);
+    for (i32 begin = 0; begin < length; begin += shift) {
+      team.sync();
+      team.each(lesser(shift, length - begin),
+                [shift, to = history.tokens + begin](i32 i) { to[i] = to[i + shift]; });
+    }
+    once(team, [&] {
+      n_forgotten += shift;
+      history.length = length;
+      history.prompt -= shift;
+      forget_searches(0);
+      const i32 n_old = n_undo;
+      n_undo = 0;
+      for (i32 i = 0; i < n_old; ++i) {
+        if (undo[i].position >= shift)
+          undo[n_undo++] = {undo[i].position - shift, undo[i].feedback};
+      }
+    });
   }
 
   template <class Team>
   TD_FN void roll_back_to(Team& team, i32 length) {
     counts.roll_back(team, history, length);
-    const u64 removed = hash_of(team, history.tokens + length, history.length - length, length);
+    const u64 removed =
+        hash_of(team, history.tokens + length, history.length - length, n_forgotten + length);
     once(team, [&] {
       hash -= removed;
       history.length = length;
       overflowed = false;
       history.prompt = lesser(history.prompt, length);
-      dry_repeats.roll_back(length);
-      breaker_starts.roll_back(length);
-      ngram_repeats.roll_back(length);
+      is_lost |= !can_roll_back_to(length);
+      forget_searches(length);
       if (thinking.marker_end > length) thinking = {};
       thinking.covered = lesser(thinking.covered, length);
       while (n_undo > 0 && undo[n_undo - 1].position >= length) feedback = undo[--n_undo].feedback;
       drawn = kNoToken;
     });
+  }
+
+  // Drops what the searches know of the tokens from `length` on.
+  TD_FN void forget_searches(i32 length) {
+    dry_repeats.roll_back(length);
+    breaker_starts.roll_back(length);
+    ngram_repeats.roll_back(length);
   }
 };
 

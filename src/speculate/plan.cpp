@@ -1,7 +1,6 @@
 // Each size here comes from the code that makes the allocation, run without memory.
 #include "api/checks.h"
 #include "api/sampler_impl.h"
-#include "speculate/drafts.h"
 #include "speculate/planned.h"
 
 namespace tokendraw {
@@ -10,12 +9,12 @@ namespace {
 void check(const Workload& workload) {
   if (workload.role > Role::target) throw Error("role: unknown role");
   if (workload.sampler.backend > Backend::cuda_emulated) throw Error("backend: unknown back end");
-  check_shape(workload.verification, false);
+  check_verification(workload.verification, false);
   within("sequences", workload.sequences, 1, kMaxSequences);
   within("draft_length", workload.draft_length, 0, kMaxDraft);
   within("set_size", workload.set_size, 1, kMaxVocabulary);
   within("context", workload.context, 1, kMaxHistory);
-  within("threads", workload.sampler.threads, 1, Sampler::Impl::kMostThreads);
+  checked_threads(workload.sampler.threads);
 }
 
 i64 drafted_tokens(const Workload& workload) {
@@ -52,7 +51,7 @@ std::array<std::size_t, 3> Lent::place(Arena& arena, const Workload& workload, i
 Plan plan_memory(const Request& request, const Workload& workload) {
   check(workload);
   const auto n_sequences = static_cast<std::size_t>(workload.sequences);
-  const auto n_threads = static_cast<std::size_t>(workload.sampler.threads);
+  const i32 n_threads = workload.sampler.threads;
   Plan plan{outputs_of(workload),
             {{{"scratch"}, {"sequences"}, {"outputs"}, {"draft_sets"}, {"bookkeeping"}}}};
   auto& [scratch, sequences, outputs, sets, bookkeeping] = plan.parts;
@@ -61,22 +60,20 @@ Plan plan_memory(const Request& request, const Workload& workload) {
 
   bookkeeping.host_bytes = sizeof(PlannedSampler) + sizeof(PlannedSampler::Impl);
   if (workload.sampler.backend == Backend::cpu) {
-    scratch.host_bytes = n_threads * cpu::Scratch::bytes_for(request.n_vocab());
+    scratch.host_bytes = cpu::Executor::scratch_bytes(request.n_vocab(), n_threads);
     sequences.host_bytes =
         n_sequences * (sizeof(Sequence) + sizeof(Sequence::Impl) +
                        Sequence::Impl::bytes_for(request.impl().needs, workload.context));
     outputs.host_bytes = ends[0];
     sets.host_bytes = ends[1] - ends[0];
-    bookkeeping.host_bytes += sizeof(Sampler::Impl) + n_threads * sizeof(cpu::Scratch) +
-                              (n_threads - 1) * sizeof(std::thread) +
+    bookkeeping.host_bytes += sizeof(Sampler::Impl) + cpu::Executor::bookkeeping_bytes(n_threads) +
                               n_sequences * (sizeof(BatchRow) + sizeof(Draft));
   } else {
     scratch.device_bytes = ends[2] - ends[1];
     sequences.device_bytes = n_sequences * cuda::Device::sequence_bytes(request, workload.context);
     outputs.device_bytes = ends[0];
     sets.device_bytes = ends[1] - ends[0];
-    bookkeeping.host_bytes +=
-        sizeof(DeviceSampler::Impl) + cuda::Device::host_bytes(workload.sequences);
+    bookkeeping.host_bytes += sizeof(Batch::Impl) + cuda::Device::host_bytes(workload.sequences);
     bookkeeping.device_bytes = cuda::Device::table_bytes(workload.sequences);
   }
   for (const Plan::Part& part : plan.parts) {

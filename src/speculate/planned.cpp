@@ -65,13 +65,12 @@ PlannedSampler::PlannedSampler(const Request& request, const Workload& workload)
   } else {
     DeviceSampler& device = made.device.emplace(request.n_vocab(), workload.sequences,
                                                 DeviceOptions{workload.sampler.backend});
-    cuda::Runtime& runtime = device.impl().device.runtime();
+    cuda::Runtime& runtime = static_cast<cuda::Device&>(*device.impl().store).runtime();
     for (i32 i = 0; i < workload.sequences; ++i) device.join(i, numbered(i));
-    made.device_memory = cuda::DeviceMemory(runtime, measure.size(), nullptr);
+    made.device_memory = cuda::DeviceMemory(runtime, measure.size());
     memory = made.device_memory.data();
-    // Waits, since later calls may come on any stream.
-    std::byte unused{};
-    runtime.download(&unused, memory, 1, nullptr);
+    // Later calls may come on any stream.
+    runtime.wait(nullptr);
   }
   Arena arena(memory);
   made.lent.place(arena, workload, request.n_vocab());

@@ -2,7 +2,8 @@
 
 #include <vector>
 
-#include "api/device_impl.h"
+#include "api/batch_impl.h"
+#include "cuda/device.h"
 #include "tokendraw/plan.h"
 
 namespace tokendraw {

@@ -102,7 +102,7 @@ class Round {
 
   template <class Team>
   TD_FN void reach_row(Team& team, SequenceState& sequence) {
-    if (sequence.history.length == sequence.capacity) {
+    if (sequence.history.length == sequence.capacity || sequence.is_lost) {
       return fail(team, sequence, Status::history_full);
     }
     if (!is_block()) return;

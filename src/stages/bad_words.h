@@ -13,7 +13,8 @@ struct BadWords {
   static std::optional<BadWords> make(Builder& builder) {
     std::vector<i32> bounds{static_cast<i32>(builder.pool.size())};
     for (const auto& phrase : builder.settings.bad_words_ids) {
-      if (!phrase.empty()) bounds.push_back(bounds.back() + builder.store(phrase).size);
+      bounds.push_back(bounds.back() + builder.store(phrase).size);
+      builder.reads_back(static_cast<i32>(phrase.size()));
     }
     if (bounds.size() == 1) return {};
     return BadWords{builder.store(bounds),

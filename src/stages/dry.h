@@ -19,6 +19,7 @@ struct Dry {
     const Window window = Window::of(s.dry_penalty_last_n, s.dry_penalize_prompt);
     if (s.dry_multiplier == 0 || s.dry_base < 1 || window.size == 0) return {};
     builder.needs.dry_window = window.size;
+    builder.reads_back(window.size);
     builder.needs.breaker_starts = s.dry_rule == DryRule::mlxcel;
     const double cap = s.dry_base > 1 ? 88.7228391 / (log2_f64(s.dry_base) * kLn2) : 0;
     const i32 allowed = clamped(s.dry_allowed_length, 0, kMaxHistory);

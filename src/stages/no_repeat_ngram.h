@@ -16,6 +16,7 @@ struct NoRepeatNgram {
     const Window window = Window::of(settings.no_repeat_ngram_window, true);
     if (settings.no_repeat_ngram_size <= 0 || window.size == 0) return {};
     builder.needs.ngram_window = window.size;
+    builder.reads_back(window.size);
     return NoRepeatNgram{settings.no_repeat_ngram_size, window,
                          builder.store_set(settings.no_repeat_ngram_exempt_tokens)};
   }

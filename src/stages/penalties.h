@@ -22,6 +22,7 @@ struct Penalties {
         s.repeat_penalty == 1 && s.frequency_penalty == 0 && s.presence_penalty == 0;
     if (neutral || window.size == 0) return {};
     builder.needs.counts_window = window.size;
+    builder.reads_back(window.size);
     return Penalties{s.repeat_penalty, s.frequency_penalty, s.presence_penalty, window,
                      !s.penalize_prompt.value_or(llama)};
   }

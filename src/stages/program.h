@@ -99,6 +99,8 @@ struct Program {
   i32 n_vocab = 0;
   i32 size = 0;
   i32 edits_end = 0;  // no stage from here on edits
+  i32 n_probs = 0;    // this and the next are what LogProbs::requested means
+  LogProbs logprobs = LogProbs::raw;
   bool learns = false;
   Instruction stages[kMostStages];
 };

@@ -41,6 +41,8 @@ struct Builder {
     return slice;
   }
 
+  void reads_back(i32 count) { needs.reach = greater(needs.reach, count); }
+
   // For Step::holds.
   Slice store_set(std::vector<Token> tokens) {
     std::sort(tokens.begin(), tokens.end());

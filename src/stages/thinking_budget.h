@@ -14,6 +14,7 @@ struct ThinkingBudget {
   static std::optional<ThinkingBudget> make(Builder& builder) {
     const Settings& settings = builder.settings;
     if (settings.thinking_budget < 0) return {};
+    builder.reads_back(kMaxHistory);
     return ThinkingBudget{settings.thinking_budget, builder.store(settings.thinking_start_tokens),
                           builder.store(settings.thinking_end_tokens)};
   }

@@ -1,11 +1,19 @@
-foreach(name IN ITEMS capi capi_drafts)
-  string(REPLACE _ - test ${name})
-  add_executable(test-${test} ${name}_test.c)
-  set_target_properties(test-${test} PROPERTIES C_STANDARD 11 C_EXTENSIONS OFF)
-  target_compile_options(test-${test} PRIVATE -Wpedantic)
-  target_link_libraries(test-${test} PRIVATE tokendraw m)
-  add_test(NAME ${test} COMMAND test-${test})
-endforeach()
+# test_c(NAME SOURCE [FOLDER]): a folder's tokendraw.h takes the place of today's.
+function(test_c name source)
+  add_executable(test-${name} ${source})
+  set_target_properties(test-${name} PROPERTIES C_STANDARD 11 C_EXTENSIONS OFF)
+  target_compile_options(test-${name} PRIVATE -Wpedantic)
+  target_include_directories(test-${name} BEFORE PRIVATE ${ARGN})
+  target_link_libraries(test-${name} PRIVATE tokendraw m)
+  add_test(NAME ${name} COMMAND test-${name})
+endfunction()
+test_c(capi capi_test.c)
+test_c(capi-drafts capi_drafts_test.c)
+test_c(capi-batch capi_batch_test.c)
+test_c(capi-growth capi_growth_test.c)
+# The header of version 0.1.0, which never changes: programs that were built with it still run.
+test_c(capi-released capi_test.c released)
+test_c(capi-drafts-released capi_drafts_test.c released)
 
 # The programs in the manual are compiled and run.
 function(test_manual name page language)

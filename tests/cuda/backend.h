@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -17,6 +18,9 @@ void* device_allocate(std::size_t bytes);
 void device_free(void* memory);
 // In either direction. It waits for the device.
 void device_copy(void* to, const void* from, std::size_t bytes);
+
+// Captures what `calls` queues on the stream that it is given, and replays that once.
+void as_a_graph(const std::function<void(Stream)>& calls);
 
 template <class T>
 class DeviceArray {

@@ -32,7 +32,39 @@ void device_copy(void* to, const void* from, std::size_t bytes) {
   check(cudaDeviceSynchronize());
 }
 
+void as_a_graph(const std::function<void(Stream)>& calls) {
+  check(cudaDeviceSynchronize());
+  cudaGraph_t graph = nullptr;
+  check(cudaStreamBeginCapture(cudaStreamPerThread, cudaStreamCaptureModeGlobal));
+  try {
+    calls(cudaStreamPerThread);
+  } catch (const Error&) {
+    cudaStreamEndCapture(cudaStreamPerThread, &graph);
+    throw;
+  }
+  check(cudaStreamEndCapture(cudaStreamPerThread, &graph));
+  cudaGraphExec_t replay = nullptr;
+  check(cudaGraphInstantiate(&replay, graph));
+  check(cudaGraphLaunch(replay, cudaStreamPerThread));
+  check(cudaDeviceSynchronize());
+  cudaGraphExecDestroy(replay);
+  cudaGraphDestroy(graph);
+}
+
 namespace {
+
+TEST(Graph, ASamplerCanBeDestroyedWhileAnotherIsCaptured) {
+  auto doomed = std::make_unique<DeviceSampler>(100, 1);
+  doomed->join(0, Sequence(Request({}, 100)));
+  DeviceSampler device(100, 1);
+  device.join(0, Sequence(Request({}, 100)));
+  const DeviceArray<Token> token(std::vector<Token>{7});
+  as_a_graph([&](Stream stream) {
+    doomed.reset();
+    device.accept(token.data(), nullptr, 1, stream);
+  });
+  EXPECT_EQ(device.read(0).history().size(), 1U);
+}
 
 TEST(Graph, OneCapturedStepServesSequencesThatJoinLeaveAndRollBack) {
   constexpr int kVocab = 50'257;
@@ -65,7 +97,7 @@ TEST(Graph, OneCapturedStepServesSequencesThatJoinLeaveAndRollBack) {
   check(cudaGraphInstantiate(&replay, graph));
 
   Sampler cpu(kVocab);
-  std::vector<Sequence> expected(kRows, Sequence(first));
+  std::vector<Sequence> expected(kRows, Sequence(first, {.capacity = 100}));
   for (int row = 0; row < kRows; ++row) device.join(row, expected[row], stream);
   for (int step = 0; step < 60; ++step) {
     if (step == 20) {

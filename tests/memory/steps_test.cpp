@@ -8,6 +8,29 @@
 namespace tokendraw::test {
 namespace {
 
+TEST(Memory, AHugeRequestTakesAFewTimesItsSize) {
+  const std::pair<const char*, const char*> lists[] = {
+      {"messages", R"({"role":"user","content":"a"})"},
+      {"prompt", "1"},
+      {"bad_words", "[1]"},
+      {"bad_words", R"("a")"},
+      {"logit_bias", "[1,2]"},
+      {"allowed_token_ids", "1"}};
+  for (const auto& [field, item] : lists) {
+    std::string json = std::string("{\"") + field + "\":[" + item;
+    while (json.size() < 16'000'000) json.append(",").append(item);
+    json += "]}";
+    const std::size_t before = all_bytes;
+    try {
+      Request::from_json(json, 9);
+    } catch (const Error& error) {
+      EXPECT_NE(std::string(error.what()).find("more than"), std::string::npos) << error.what();
+    }
+    // This counts every allocation, so it is above the peak.
+    EXPECT_LT(all_bytes - before, 5 * json.size()) << field;
+  }
+}
+
 TEST(Allocation, TheCountSeesTheLibrary) {
   const long before = allocations;
   const Sampler sampler(1000);

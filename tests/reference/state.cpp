@@ -111,7 +111,7 @@ bool is_on(Stage stage, const Settings& s) {
     case Stage::mirostat_2:
       return s.mirostat == 2;
     case Stage::adaptive_p:
-      return s.adaptive_target >= 0;
+      return s.adaptive_target > 0 || (s.adaptive_target == 0 && s.samplers);
     default:
       return true;
   }

@@ -22,14 +22,18 @@ inline Verification verification_of(std::int32_t mode) {
 template <class Theirs, class Ours, class Work>
 void run_batch(Theirs* theirs, const char* name, std::span<Ours> ours, const Work& work) {
   if (ours.empty()) return;
-  // The caller's structs may be longer than this version's.
+  // The caller's structs may be longer or shorter than this version's.
   const std::size_t stride = sized(theirs, name).struct_size;
   const auto at = [&](std::size_t index) {
     return reinterpret_cast<Theirs*>(reinterpret_cast<char*>(theirs) + index * stride);
   };
   for (std::size_t i = 0; i < ours.size(); ++i) ours[i] = translated(sized(at(i), name));
   work(ours);
-  for (std::size_t i = 0; i < ours.size(); ++i) write_result(ours[i].result, *at(i));
+  for (std::size_t i = 0; i < ours.size(); ++i) {
+    Theirs whole = sized(at(i), name);
+    write_result(ours[i].result, whole);
+    write_back(whole, at(i));
+  }
 }
 
 }  // namespace tokendraw::capi
