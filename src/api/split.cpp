@@ -59,6 +59,16 @@ Draw draw_without(StageSet skipped, Sampler& sampler, Sequence& sequence, const 
                            {logits, options.mask, rest, sequence.impl().state, task_of(options)});
 }
 
+void learn_now(Sequence& sequence) {
+  SequenceState& state = sequence.impl().state;
+  if (std::exchange(state.drawn, kNoToken) != kNoToken) state.feedback = state.if_accepted;
+}
+
+void learn_on_accepting(Sequence& sequence, Token token) {
+  SequenceState& state = sequence.impl().state;
+  if (state.drawn != kNoToken) state.drawn = token;
+}
+
 std::int32_t most_edits(const Request& request, std::size_t stage) {
   i32 most = -1;
   request.impl().program.stages[stage].visit<SparseStages>(

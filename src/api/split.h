@@ -17,6 +17,14 @@ constexpr StageSet set_of(Stage stage) { return StageSet{1} << static_cast<int>(
 TOKENDRAW_API Draw draw_without(StageSet skipped, Sampler& sampler, Sequence& sequence,
                                 const Logits& logits, const DrawOptions& options = {});
 
+// A sequence learns from a draw only if it next accepts the drawn token. These two are for hosts
+// that may accept another, and do nothing unless a stage that learns has just drawn.
+
+// Learns from the latest draw at once. A roll-back does not undo it.
+TOKENDRAW_API void learn_now(Sequence& sequence);
+// Learns from the latest draw when `token` is accepted next.
+TOKENDRAW_API void learn_on_accepting(Sequence& sequence, Token token);
+
 // The fields of an Edit (stages/stage.h). One stage's edits all have the same `repeat`.
 struct TokenEdit {
   Token token;

@@ -22,7 +22,7 @@ set_tests_properties(llama-vulkan PROPERTIES SKIP_REGULAR_EXPRESSION "ggml has n
   ENVIRONMENT "GGML_VK_VISIBLE_DEVICES=0;TOKENDRAW_TEST_DEVICE=Vulkan0")
 
 if(TARGET tokendraw-dropin)
-  add_executable(test-llama-dropin dropin_test.cpp)
+  add_executable(test-llama-dropin dropin_test.cpp dropin_draws_test.cpp)
   target_link_libraries(test-llama-dropin
     PRIVATE tokendraw-gtest tokendraw-llama-stock ${CMAKE_DL_LIBS})
   target_compile_definitions(test-llama-dropin PRIVATE TOKENDRAW_MODEL="${model}")

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "llama/arrays.h"
+#include "llama/loops.h"
 #include "tokendraw/llama.hpp"
 
 namespace tokendraw::test {
@@ -135,6 +136,13 @@ TEST(Adapter, AClonePartsFromItsOriginal) {
   const std::vector<Outcome> original = generate(sampler.get());
   EXPECT_EQ(llama::sequence_of(clone.get()).history().size(), 10U);
   EXPECT_EQ(generate(clone.get()), original);
+}
+
+TEST(Adapter, MirostatMeetsItsTargetUnderRejection) {
+  for (const char* fields : {R"("mirostat": 1)", R"("mirostat": 2)"}) {
+    EXPECT_NEAR(surprise_under_rejection(llama::make_sampler(request_of(fields)).get(), kVocab), 5,
+                0.15);
+  }
 }
 
 TEST(Adapter, AFailedRowStillSelects) {

@@ -1,5 +1,4 @@
 // llama.cpp's sampler API under `tokendraw exec`, which must start this program.
-#include <dlfcn.h>
 #include <gtest/gtest.h>
 #include <llama-cpp.h>
 
@@ -8,29 +7,13 @@
 
 #include "device/device.h"
 #include "llama/arrays.h"
+#include "llama/chains.h"
 #include "llama_compat.h"
 
 namespace tokendraw::test {
 namespace {
 
 constexpr std::int32_t kVocab = 2000;
-
-// llama.cpp's own constructor of that name.
-#define STOCK(name) \
-  reinterpret_cast<decltype(&llama_sampler_init_##name)>(stock("llama_sampler_init_" #name))
-#define OURS(name) llama_sampler_init_##name
-
-void* stock(const char* name) {
-  Dl_info libllama{};
-  dladdr(dlsym(RTLD_DEFAULT, "llama_sampler_init"), &libllama);
-  return dlsym(dlopen(libllama.dli_fname, RTLD_NOLOAD | RTLD_LAZY), name);
-}
-
-llama_sampler_ptr chain_of(std::initializer_list<llama_sampler*> members) {
-  llama_sampler_ptr chain(llama_sampler_chain_init({}));
-  for (llama_sampler* member : members) llama_sampler_chain_add(chain.get(), member);
-  return chain;
-}
 
 bool is_ours(const llama_sampler* sampler) {
   return std::string(llama_sampler_name(sampler)).find("tokendraw:") != std::string::npos;

@@ -34,6 +34,11 @@ class Track {
 
   void accept(Token token) {
     if (token < 0 || token >= n_vocab_) refuse(token);
+    // A rejection loop may accept another token than the one drawn. Learning only where the two
+    // agree would show mirostat too many likely tokens, and it would overshoot its target.
+    if (attempts_ > 0 && request().settings().mirostat != 0) {
+      split::learn_on_accepting(sequence_, token);
+    }
     (in_prompt_ ? prompt_ : output_).push_back(token);
     attempts_ = 0;
   }
@@ -51,7 +56,7 @@ class Track {
   }
 
   // A request without a seed gets a new one, as in llama.cpp.
-  void reset() { *this = Track(Sequence(request())); }
+  void reset() { *this = Track(Sequence(request(), {.stream = sequence_.stream()})); }
 
  private:
   // A longer list would be made only to be given up.

@@ -64,6 +64,8 @@ void Member::apply(llama_token_data_array& candidates) {
   host.read(candidates, &current_track());
   state_.id_limit = std::max(state_.id_limit, host.id_limit());
   host.apply(current_track(), candidates, run_.selects());
+  // llama.cpp's mirostat learns as it draws, and its adaptive-p when the drawn token is accepted.
+  if (state_.track->request().settings().mirostat != 0) split::learn_now(state_.track->sequence());
 }
 
 void Member::reset() { state_ = {random_seed()}; }
