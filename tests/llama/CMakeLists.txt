@@ -16,19 +16,25 @@ set_tests_properties(llama-adapter PROPERTIES FIXTURES_REQUIRED llama-model)
 
 add_custom_target(llama-tests DEPENDS tokendraw_products test-llama-adapter example-llama-cpp)
 
-# Mesa's software device, which ggml lists only when told to. It is skipped where there is none.
-add_test(NAME llama-vulkan COMMAND test-llama-adapter --gtest_filter=Graph.*)
-set_tests_properties(llama-vulkan PROPERTIES SKIP_REGULAR_EXPRESSION "ggml has none named"
-  ENVIRONMENT "GGML_VK_VISIBLE_DEVICES=0;TOKENDRAW_TEST_DEVICE=Vulkan0")
+option(TOKENDRAW_TEST_VULKAN "Test the ggml graph on Vulkan too; needs a Vulkan driver" OFF)
+if(TOKENDRAW_TEST_VULKAN)
+  # ggml lists Mesa's software device only when told to.
+  add_test(NAME llama-vulkan COMMAND test-llama-adapter --gtest_filter=Graph.*)
+  set_tests_properties(llama-vulkan PROPERTIES
+    ENVIRONMENT "GGML_VK_VISIBLE_DEVICES=0;TOKENDRAW_TEST_DEVICE=Vulkan0")
+endif()
 
 if(TARGET tokendraw-dropin)
+  # Two programs, because the drop-in treats one that runs a model differently.
   add_executable(test-llama-dropin dropin_test.cpp dropin_draws_test.cpp)
-  target_link_libraries(test-llama-dropin
-    PRIVATE tokendraw-gtest tokendraw-llama-stock ${CMAKE_DL_LIBS})
-  target_compile_definitions(test-llama-dropin PRIVATE TOKENDRAW_MODEL="${model}")
-  add_test(NAME llama-dropin COMMAND tokendraw-cli exec -- $<TARGET_FILE:test-llama-dropin>)
-  set_tests_properties(llama-dropin PROPERTIES FIXTURES_REQUIRED llama-model)
-  add_dependencies(llama-tests test-llama-dropin)
+  add_executable(test-llama-plain-loop plain_loop_test.cpp)
+  foreach(name llama-dropin llama-plain-loop)
+    target_link_libraries(test-${name} PRIVATE tokendraw-gtest tokendraw-tools ${CMAKE_DL_LIBS})
+    target_compile_definitions(test-${name} PRIVATE TOKENDRAW_MODEL="${model}")
+    add_test(NAME ${name} COMMAND tokendraw-cli exec -- $<TARGET_FILE:test-${name}>)
+    set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED llama-model)
+    add_dependencies(llama-tests test-${name})
+  endforeach()
   set(programs commands exec server)
 else()
   set(programs commands)

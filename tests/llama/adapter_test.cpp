@@ -138,6 +138,25 @@ TEST(Adapter, AClonePartsFromItsOriginal) {
   EXPECT_EQ(generate(clone.get()), original);
 }
 
+TEST(Adapter, PicksARandomSeedAtTheFirstDraw) {
+  expect_a_seed_at_the_first_draw([] { return llama::make_sampler(Request({}, kVocab)); });
+}
+
+TEST(Adapter, PromptsOfOneLengthAreIndependent) {
+  expect_prompts_of_one_length_to_be_independent(
+      [] { return llama::make_sampler(Request({.seed = 1}, kVocab)); });
+}
+
+TEST(Adapter, AResetKeepsSiblingsApart) {
+  const auto after_a_reset = [](std::uint32_t stream) {
+    const llama_sampler_ptr sampler =
+        llama::make_sampler(Sequence(Request({.seed = 1}, kVocab), {.stream = stream}));
+    llama_sampler_reset(sampler.get());
+    return text_of(sampler.get());
+  };
+  EXPECT_NE(after_a_reset(1), after_a_reset(2));
+}
+
 TEST(Adapter, MirostatMeetsItsTargetUnderRejection) {
   for (const char* fields : {R"("mirostat": 1)", R"("mirostat": 2)"}) {
     EXPECT_NEAR(surprise_under_rejection(llama::make_sampler(request_of(fields)).get(), kVocab), 5,

@@ -76,7 +76,6 @@ TEST(DraftContext, HasAnOutputForEachSequence) {
 }
 
 TEST(DraftContext, TheCapShrinksTheComputeBufferAndItsEstimateAlike) {
-  if (!llama::kCapsOutputs<>) GTEST_SKIP() << "this llama.cpp has no n_outputs_max";
   llama_model* const real = model().get();
   const llama_model_params sizes_only = without_memory(llama_model_default_params());
   const llama_model_ptr simulated(llama_model_load_from_file(TOKENDRAW_MODEL, sizes_only));
@@ -88,7 +87,8 @@ TEST(DraftContext, TheCapShrinksTheComputeBufferAndItsEstimateAlike) {
     const double without = compute_mib(real, uncapped);
     const double with = compute_mib(real, capped);
     std::cout << "batch " << batch << ": " << without << " MiB, and " << with << " with the cap\n";
-    EXPECT_LT(with, without / 2);
+    // A llama.cpp without n_outputs_max has no cap to set.
+    EXPECT_TRUE(llama::kCapsOutputs<> ? with < without / 2 : with == without);
     EXPECT_GT(with, 0);
     EXPECT_EQ(compute_mib(simulated.get(), capped), with);
   }

@@ -14,6 +14,8 @@ STOCK = [PREFIX / "bin/llama-server", "-m", MODEL, "-t", "1", "-np", str(SLOTS),
 OURS = [TOKENDRAW, "exec", "--", *STOCK]
 DRAFT = ["-md", MODEL, "--spec-type", "draft-simple", "--spec-draft-p-min", "0", "-np", "1"]
 PROMPT = "The old man and the sea. The old man and the dog. The old man and"
+NAMES = "John Mary Paul Anna Mark Sarah James Laura Peter Emma David Alice Tom Kate Bob Jane"
+TEMPLATED = [f"Yesterday {name} went to the" for name in NAMES.split()]
 
 REQUESTS = [
     {},
@@ -81,6 +83,31 @@ def test_a_seed_repeats_but_is_not_llama_cpps(stock, ours):
     assert generate(ours, seed=5) != generate(ours)
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [{"cache_prompt": False}, {"cache_prompt": True}, {"backend_sampling": True}, {"mirostat": 2}],
+    ids=json.dumps,
+)
+def test_one_seed_gives_templated_prompts_their_own_texts(ours, fields):
+    assert len({tuple(generate(ours, p, n_predict=8, **fields)) for p in TEMPLATED}) >= 15
+
+
+@pytest.mark.parametrize("path", ["/completion", "/v1/completions", "/v1/chat/completions"])
+def test_the_whole_prompt_reaches_the_noise(ours, path):
+    # The bias makes two tokens equally likely, so the text shows the noise and nothing else.
+    fields = {"seed": 1, "max_tokens": 20, "temperature": 1e6, "logit_bias": [[15, 99], [16, 99]]}
+
+    def coins(prompt, **more):
+        body = {"prompt": prompt, "messages": [{"role": "user", "content": prompt}]}
+        reply = ours.call(path, {**body, **fields, "id_slot": 0, **more})
+        choice = reply.get("choices", [reply])[0]
+        return choice.get("text") or choice.get("message", choice)["content"]
+
+    cold = [coins(prompt, cache_prompt=False) for prompt in TEMPLATED[:3]]
+    assert len(set(cold)) == 3
+    assert [coins(TEMPLATED[2]), coins(TEMPLATED[1], backend_sampling=True)] == [cold[2], cold[1]]
+
+
 def test_greedy_text_with_history_stages_is_llama_cpps(stock, ours):
     fields = {"temperature": 0, "repeat_penalty": 1.2, "dry_multiplier": 1, "n_predict": 24}
     assert generate(ours, **fields) == generate(stock, **fields)
@@ -125,12 +152,17 @@ def test_a_draft_model_and_the_backend_sampling_flag_change_no_token(ours):
         assert generate(drafting, top_k=2) == generate(ours, top_k=2)
 
 
-def test_drafts_that_are_verified_by_rejection():
-    if b"--spec-draft-sampling" not in subprocess.check_output([STOCK[0], "--help"]):
-        pytest.skip("this llama.cpp only matches drafts")
-    # The draft is the target and has its chain, so with right probabilities nearly all pass.
-    fields = {"samplers": ["top_k", "temperature"], "top_k": 10, "temperature": 3}
-    with running([*OURS, *DRAFT, "--spec-draft-sampling", "probabilistic"]) as drafting:
-        replies = [drafting.complete(PROMPT, n_predict=16, seed=seed, **fields) for seed in (1, 2)]
-    assert replies[0]["tokens"] != replies[1]["tokens"]
-    assert all(r["timings"]["draft_n_accepted"] > 0.8 * r["timings"]["draft_n"] for r in replies)
+# Build 9222 only matches drafts. `make test-llama-recent` has a server that can reject them.
+if b"--spec-draft-sampling" in subprocess.check_output([STOCK[0], "--help"]):
+
+    def test_drafts_that_are_verified_by_rejection():
+        # The draft is the target and has its chain, so with right probabilities nearly all pass.
+        fields = {"samplers": ["top_k", "temperature"], "top_k": 10, "temperature": 3}
+        with running([*OURS, *DRAFT, "--spec-draft-sampling", "probabilistic"]) as drafting:
+            replies = [
+                drafting.complete(PROMPT, n_predict=16, seed=seed, **fields) for seed in (1, 2)
+            ]
+        assert replies[0]["tokens"] != replies[1]["tokens"]
+        assert all(
+            r["timings"]["draft_n_accepted"] > 0.8 * r["timings"]["draft_n"] for r in replies
+        )

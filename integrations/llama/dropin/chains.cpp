@@ -22,27 +22,32 @@ std::vector<llama_sampler*> members_of(const llama_sampler* sampler) {
   return members;
 }
 
-// Joins neighbouring members of ours into runs, in nested chains too.
-void regroup(const llama_sampler* chain) {
+// Joins neighbouring members of ours into runs, in nested chains too. Each xtc sampler after the
+// first starts a new stream, since they usually share a seed. Returns `n_xtc` plus the chain's own.
+std::uint32_t regroup(const llama_sampler* chain, std::uint32_t n_xtc = 0) {
   const std::vector<llama_sampler*> samplers = members_of(chain);
   for (std::size_t first = 0; first < samplers.size();) {
     Run run;
-    const Member* historian = nullptr;
+    Member::Place place;
     std::size_t end = first;
     for (; end < samplers.size(); ++end) {
       const Member* member = member_of(samplers[end]);
       if (member == nullptr || !run.can_take(*member->step())) break;
       run.add(member->step());
-      const bool is_settled = historian != nullptr && historian->step()->reads_history();
-      if (member->takes_tokens() && !is_settled) historian = member;
+      if (member->step()->stage == Stage::xtc) place.stream = n_xtc++;
+      const bool is_settled =
+          place.historian != nullptr && place.historian->step()->reads_history();
+      if (member->takes_tokens() && !is_settled) place.historian = member;
     }
     for (std::size_t i = first; i < end; ++i) {
-      member_of(samplers[i])
-          ->join(run, {.starts_chain = i == 0, .ends_run = i + 1 == end, .historian = historian});
+      place.starts_chain = i == 0;
+      place.ends_run = i + 1 == end;
+      member_of(samplers[i])->join(run, place);
     }
-    if (end == first) regroup(samplers[end++]);
+    if (end == first) n_xtc = regroup(samplers[end++], n_xtc);
     first = end;
   }
+  return n_xtc;
 }
 
 class Nesting {
@@ -93,7 +98,7 @@ TOKENDRAW_STAND_IN void llama_sampler_apply(llama_sampler* smpl, llama_token_dat
 
 TOKENDRAW_STAND_IN std::uint32_t llama_sampler_get_seed(const llama_sampler* smpl) {
   const auto get_seed = TOKENDRAW_ORIGINAL(llama_sampler_get_seed);
-  if (const Member* member = member_of(smpl)) {
+  if (Member* member = member_of(smpl)) {
     return member->step()->selects && member->step()->seed ? member->seed() : LLAMA_DEFAULT_SEED;
   }
   const std::vector<llama_sampler*> members = members_of(smpl);

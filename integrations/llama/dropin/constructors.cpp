@@ -25,7 +25,8 @@ llama_sampler* serve(const char* name, const void* caller, Describe describe) {
   try {
     const auto step = std::make_shared<Step>(describe());
     const std::int32_t n_vocab = step->n_vocab > 0 ? step->n_vocab : kMaxVocabulary;
-    if (step->stage && Run(step).request(n_vocab, 0).stages().empty()) step->stage.reset();
+    if (step->stage && Run(step).request(n_vocab).stages().empty()) step->stage.reset();
+    if (!step->stage && !step->selects) step->seed.reset();
     // As in llama.cpp, a question mark shows a sampler that is off.
     step->name = std::string(step->stage || step->selects ? "" : "?") + "tokendraw:" + name;
     return llama::to_sampler(std::make_unique<Member>(step));

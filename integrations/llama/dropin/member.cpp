@@ -1,7 +1,11 @@
 #include "dropin/member.h"
 
+#include <unistd.h>
+
 #include <algorithm>
-#include <random>
+#include <atomic>
+#include <bit>
+#include <cmath>
 
 #include "adapter/host.h"
 #include "dropin/models.h"
@@ -9,19 +13,38 @@
 namespace tokendraw::dropin {
 namespace {
 
+// It keeps no generator, which a forked process would inherit.
 std::uint32_t random_seed() {
-  thread_local std::mt19937 generator{std::random_device()()};
-  return generator() % LLAMA_DEFAULT_SEED;
+  std::uint32_t bits = 0;
+  if (getentropy(&bits, sizeof bits) != 0) throw Error("seed: the system gives no random bytes");
+  return bits % LLAMA_DEFAULT_SEED;
+}
+
+std::uint64_t new_history_id() {
+  static std::atomic<std::uint64_t> next = 0;
+  return next++;
+}
+
+// Different prompts all but never give the same best logit to the bit. Unlike the rest of the row,
+// it is still there after a graph has narrowed the row.
+std::uint32_t key_of(const llama_token_data_array& row) {
+  float best = -INFINITY;
+  for (const llama_token_data& entry : std::span(row.data, row.size)) {
+    best = std::max(best, entry.logit);
+  }
+  return std::bit_cast<std::uint32_t>(best);
 }
 
 }  // namespace
 
 Member::Member(std::shared_ptr<const Step> step)
-    : step_(std::move(step)), run_(step_), state_{random_seed()} {}
+    : step_(std::move(step)), run_(step_), state_{new_history_id()} {}
 
-std::uint32_t Member::seed() const {
-  const std::uint32_t given = run_.seed();
-  return given == LLAMA_DEFAULT_SEED ? state_.random_seed : given;
+std::uint32_t Member::seed() {
+  const std::uint32_t given = run_.seed().value_or(0);
+  if (given != LLAMA_DEFAULT_SEED) return given;
+  if (!state_.random_seed) state_.random_seed = random_seed();
+  return *state_.random_seed;
 }
 
 void Member::join(Run run, Place place) {
@@ -34,27 +57,40 @@ void Member::accept(llama_token token) {
   // A server never resets the sampler of a draft model that it verifies by rejection.
   if (state_.history.size() == kMaxHistory) {
     state_.history.erase(state_.history.begin(), state_.history.begin() + kMaxHistory / 2);
+    state_.history_id = new_history_id();
     ++state_.laps;
   }
   state_.history.push_back(token);
   state_.id_limit = std::max(state_.id_limit, token + 1);
 }
 
+const Member::State& Member::historian_state() const {
+  return place_.historian != nullptr ? place_.historian->state_ : state_;
+}
+
 llama::Track& Member::current_track() {
-  const State& source = place_.historian != nullptr ? place_.historian->state_ : state_;
-  const std::pair which_history(source.random_seed, source.laps);
+  const State& source = historian_state();
   const Token id_limit = std::max({state_.id_limit, source.id_limit, 1});
   std::optional<llama::Track>& track = state_.track;
-  if (!track || state_.tracked != run_ || state_.tracked_history != which_history ||
+  if (!track || state_.tracked != run_ || state_.tracked_history != source.history_id ||
       track->request().n_vocab() < id_limit) {
     const std::int32_t told = run_.n_vocab() > 0 ? run_.n_vocab() : largest_vocabulary();
-    track.emplace(
-        Sequence(run_.request(std::max(told, id_limit), seed()), {.stream = source.laps}));
+    track.emplace(Sequence(run_.request(std::max(told, id_limit))));
     state_.tracked = run_;
-    state_.tracked_history = which_history;
+    state_.tracked_history = source.history_id;
   }
   track->catch_up(source.history);
   return *track;
+}
+
+// Many programs never give their sampler the prompt. One seed would then send all their prompts
+// down the same path, so the model's first row tells the prompts apart instead.
+std::uint32_t Member::stream_for(const llama_token_data_array& candidates) {
+  const State& source = historian_state();
+  if (!state_.prompt_key) {
+    state_.prompt_key = source.history.empty() && reads_logits() ? key_of(candidates) : 0;
+  }
+  return *state_.prompt_key + (place_.stream << 16) + source.laps;
 }
 
 void Member::apply(llama_token_data_array& candidates) {
@@ -63,12 +99,14 @@ void Member::apply(llama_token_data_array& candidates) {
   llama::Host& host = llama::Host::of_this_thread();
   host.read(candidates, &current_track());
   state_.id_limit = std::max(state_.id_limit, host.id_limit());
-  host.apply(current_track(), candidates, run_.selects());
+  llama::Track& track = current_track();
+  if (run_.seed()) track.sequence().set_seed(seed(), stream_for(candidates));
+  host.apply(track, candidates, run_.selects());
   // llama.cpp's mirostat learns as it draws, and its adaptive-p when the drawn token is accepted.
-  if (state_.track->request().settings().mirostat != 0) split::learn_now(state_.track->sequence());
+  if (track.request().settings().mirostat != 0) split::learn_now(track.sequence());
 }
 
-void Member::reset() { state_ = {random_seed()}; }
+void Member::reset() { state_ = {new_history_id()}; }
 
 std::unique_ptr<llama::Part> Member::clone() const {
   auto copy = std::make_unique<Member>(step_);

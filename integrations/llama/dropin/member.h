@@ -19,6 +19,7 @@ class Member final : public llama::Part {
     bool starts_chain = false;
     bool ends_run = true;
     const Member* historian = nullptr;  // whose tokens are the run's history; null: its own
+    std::uint32_t stream = 0;  // tells apart the runs of one chain that would toss the same coin
   };
 
   explicit Member(std::shared_ptr<const Step> step);
@@ -26,7 +27,9 @@ class Member final : public llama::Part {
   [[nodiscard]] const std::shared_ptr<const Step>& step() const { return step_; }
   [[nodiscard]] const Run& run() const { return run_; }
   [[nodiscard]] Place place() const { return place_; }
-  [[nodiscard]] std::uint32_t seed() const;
+  // A random seed is picked only now or at the first draw, so that the clones and the forked
+  // processes that were made before then are independent.
+  [[nodiscard]] std::uint32_t seed();
 
   void join(Run run, Place place);
   void leave() { join(Run(step_), {}); }
@@ -47,16 +50,20 @@ class Member final : public llama::Part {
   // All that a clone takes over. A chain can change after it has accepted tokens, so the members
   // that need them keep them, and the track is made from them when a row arrives.
   struct State {
-    std::uint32_t random_seed;  // it also tells this history from the one before a reset
+    std::uint64_t history_id;  // changes whenever the history does more than grow
+    std::optional<std::uint32_t> random_seed;
+    std::optional<std::uint32_t> prompt_key;  // stands in for a prompt that was never accepted
     std::vector<Token> history;
     std::uint32_t laps = 0;  // how often the history has reached the limit, and been halved
     Token id_limit = 0;      // above every id that was seen
     Run tracked;
-    std::pair<std::uint32_t, std::uint32_t> tracked_history;
+    std::uint64_t tracked_history = 0;
     std::optional<llama::Track> track;
   };
 
+  [[nodiscard]] const State& historian_state() const;
   llama::Track& current_track();
+  std::uint32_t stream_for(const llama_token_data_array& candidates);
 
   std::shared_ptr<const Step> step_;
   Run run_;

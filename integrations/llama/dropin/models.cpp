@@ -11,6 +11,7 @@ namespace tokendraw::dropin {
 namespace {
 
 std::atomic<std::int32_t> largest = 0;
+std::atomic<bool> has_read_logits = false;
 
 struct Vocabularies {
   std::mutex mutex;
@@ -27,6 +28,8 @@ Vocabularies& vocabularies() {
 
 std::int32_t largest_vocabulary() { return largest; }
 
+bool reads_logits() { return has_read_logits; }
+
 Vocabulary shared_vocabulary(const llama_vocab* vocab) {
   const std::scoped_lock lock(vocabularies().mutex);
   auto& known = vocabularies().known;
@@ -41,6 +44,16 @@ TOKENDRAW_STAND_IN const llama_vocab* llama_model_get_vocab(const llama_model* m
   std::int32_t seen = largest;
   while (seen < size && !largest.compare_exchange_weak(seen, size)) continue;
   return vocab;
+}
+
+TOKENDRAW_STAND_IN float* llama_get_logits_ith(llama_context* ctx, std::int32_t i) {
+  has_read_logits = true;
+  return TOKENDRAW_ORIGINAL(llama_get_logits_ith)(ctx, i);
+}
+
+TOKENDRAW_STAND_IN float* llama_get_sampled_logits_ith(llama_context* ctx, std::int32_t i) {
+  has_read_logits = true;
+  return TOKENDRAW_ORIGINAL(llama_get_sampled_logits_ith)(ctx, i);
 }
 
 // The next model may get the same address.

@@ -10,6 +10,9 @@ namespace tokendraw::dropin {
 // Most constructors are not told the vocabulary's size. 0 until the program has looked at a model.
 std::int32_t largest_vocabulary();
 
+// Whether the program has read a row of logits from a context, so that its rows follow a prompt.
+bool reads_logits();
+
 // Made once a model, so that requests share their resolved DRY breakers.
 Vocabulary shared_vocabulary(const llama_vocab* vocab);
 

@@ -6,6 +6,7 @@ namespace tokendraw::dropin {
 
 bool Run::can_take(const Step& step) const {
   if (selects()) return false;
+  if (step.seed && seed() && step.seed != seed()) return false;
   if (!step.stage) return true;
   // A request has one value for each stage, its bias first, and one min_keep.
   return std::ranges::none_of(steps_, [&](const auto& earlier) {
@@ -20,10 +21,11 @@ bool Run::is_off() const {
                               [](const auto& step) { return step->stage || step->selects; });
 }
 
-std::uint32_t Run::seed() const {
-  std::uint32_t seed = LLAMA_DEFAULT_SEED;
-  for (const auto& step : steps_) seed = step->seed.value_or(seed);
-  return seed;
+std::optional<std::uint32_t> Run::seed() const {
+  for (const auto& step : steps_) {
+    if (step->seed) return step->seed;
+  }
+  return std::nullopt;
 }
 
 std::int32_t Run::n_vocab() const {
@@ -32,8 +34,8 @@ std::int32_t Run::n_vocab() const {
   return n_vocab;
 }
 
-Request Run::request(std::int32_t n_vocab, std::uint32_t seed) const {
-  Settings settings{.samplers = std::vector<Stage>(), .seed = seed};
+Request Run::request(std::int32_t n_vocab) const {
+  Settings settings{.samplers = std::vector<Stage>(), .seed = 0};
   const Vocabulary* vocabulary = nullptr;
   for (const auto& step : steps_) {
     if (!step->stage) continue;

@@ -19,7 +19,7 @@ struct Step {
   std::optional<Stage> stage;  // none for a plain draw, or where the arguments turn it off
   std::function<void(Settings&)> set = [](Settings&) {};
   std::optional<std::int32_t> min_keep;
-  std::optional<std::uint32_t> seed;
+  std::optional<std::uint32_t> seed;  // none for a step that uses no noise
   bool selects = false;
   std::int32_t n_vocab = 0;  // 0: the constructor was not told
   std::optional<Vocabulary> vocabulary;
@@ -27,10 +27,8 @@ struct Step {
   [[nodiscard]] bool reads_history() const {
     return stage == Stage::penalties || stage == Stage::dry;
   }
-  // Noise depends on the length of the history.
-  [[nodiscard]] bool needs_history() const {
-    return reads_history() || (seed && (stage || selects));
-  }
+  // Noise depends on the history too.
+  [[nodiscard]] bool needs_history() const { return reads_history() || seed; }
 };
 
 // Neighbouring steps that one request can express. They read the row once between them.
@@ -44,13 +42,13 @@ class Run {
 
   [[nodiscard]] bool is_off() const;
   [[nodiscard]] bool selects() const { return !steps_.empty() && steps_.back()->selects; }
-  // LLAMA_DEFAULT_SEED where no step fixes it.
-  [[nodiscard]] std::uint32_t seed() const;
+  // None where no step uses noise, and LLAMA_DEFAULT_SEED where it is to be picked at random.
+  [[nodiscard]] std::optional<std::uint32_t> seed() const;
   // 0 where no step knows it.
   [[nodiscard]] std::int32_t n_vocab() const;
 
-  // Throws Error for a value that tokendraw refuses.
-  [[nodiscard]] Request request(std::int32_t n_vocab, std::uint32_t seed) const;
+  // Throws Error for a value that tokendraw refuses. The seed is left for the caller to set.
+  [[nodiscard]] Request request(std::int32_t n_vocab) const;
 
   bool operator==(const Run&) const = default;
 
