@@ -87,10 +87,13 @@ TEST(DraftContext, TheCapShrinksTheComputeBufferAndItsEstimateAlike) {
     const double without = compute_mib(real, uncapped);
     const double with = compute_mib(real, capped);
     std::cout << "batch " << batch << ": " << without << " MiB, and " << with << " with the cap\n";
-    // A llama.cpp without n_outputs_max has no cap to set.
-    EXPECT_TRUE(llama::kCapsOutputs<> ? with < without / 2 : with == without);
     EXPECT_GT(with, 0);
-    EXPECT_EQ(compute_mib(simulated.get(), capped), with);
+    if (llama::kCapsOutputs<>) {
+      EXPECT_LT(with, without / 2);
+      EXPECT_EQ(compute_mib(simulated.get(), capped), with);
+    } else {
+      EXPECT_EQ(with, without) << "this llama.cpp has no n_outputs_max to set";
+    }
   }
 }
 

@@ -79,8 +79,9 @@ def test_raw_probabilities_are_untouched(stock, ours):
 
 
 def test_a_seed_repeats_but_is_not_llama_cpps(stock, ours):
-    assert generate(ours) == generate(ours) != generate(stock)
-    assert generate(ours, seed=5) != generate(ours)
+    prompt = TEMPLATED[0]  # unlike PROMPT, it has no obvious continuation
+    assert generate(ours, prompt) == generate(ours, prompt) != generate(stock, prompt)
+    assert generate(ours, prompt, seed=5) != generate(ours, prompt)
 
 
 @pytest.mark.parametrize(
@@ -96,6 +97,7 @@ def test_one_seed_gives_templated_prompts_their_own_texts(ours, fields):
 def test_the_whole_prompt_reaches_the_noise(ours, path):
     # The bias makes two tokens equally likely, so the text shows the noise and nothing else.
     fields = {"seed": 1, "max_tokens": 20, "temperature": 1e6, "logit_bias": [[15, 99], [16, 99]]}
+    fields |= {"top_k": 2, "top_p": 1, "min_p": 0}
 
     def coins(prompt, **more):
         body = {"prompt": prompt, "messages": [{"role": "user", "content": prompt}]}
