@@ -1,21 +1,27 @@
 """Gets models from huggingface.co as CACHE/models/OWNER--NAME.gguf.
 
 A repository of GGUF files gives its Q4_K_M file, or the one that OWNER/NAME:QUANT names. A
-repository of safetensors goes through llama.cpp's converter.
+repository of safetensors goes through llama.cpp's converter. A download that is cut short goes on
+where it stopped the next time.
 """
 
 import argparse
+import contextlib
+import fcntl
 import importlib
 import logging
 import os
+import shutil
+import signal
 import sys
-import tempfile
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from llama_source import CACHE, llama_source
 
-CONVERTER_INPUTS = ["*.safetensors", "*.json", "*.txt", "*.model", "*.jinja"]
+CONVERTER_INPUTS = (".safetensors", ".json", ".txt", ".model", ".jinja")
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def convert(folder: Path, gguf: Path) -> None:
@@ -44,28 +50,92 @@ def pick_gguf(files: list[str], quant: str) -> str:
     return min(matches, key=len)
 
 
-def fetch(name: str, gguf: Path) -> None:
+def download(repository: str, file: str, work: Path) -> Path:
+    """Gets one file into `work`, going on from whatever part of it is there."""
     # Imported late, so that a cached model costs no time.
-    from huggingface_hub import hf_hub_download, list_repo_files, snapshot_download
+    from huggingface_hub import constants, get_hf_file_metadata, hf_hub_download, hf_hub_url
+    from huggingface_hub.file_download import http_get
+    from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
+
+    url = hf_hub_url(repository, file)
+    remote = get_hf_file_metadata(url)
+    # Plain HTTP does not serve the very largest files.
+    if not remote.etag or remote.size is None or remote.size > constants.MAX_HTTP_DOWNLOAD_SIZE:
+        return Path(hf_hub_download(repository, file, local_dir=work / "whole"))
+
+    # hf_hub_download deletes what it has when it is stopped, so this calls the function under it.
+    # The name follows the content, so that a file that has changed since starts afresh.
+    path = work / f"{quote(remote.etag, safe='')}.part"
+    constants.DOWNLOAD_CHUNK_SIZE = 1 << 16  # a stop loses the chunk that is on its way
+    # Offsets in a compressed reply would not be those of the file.
+    headers = {**build_hf_headers(), "Accept-Encoding": "identity"}
+    with path.open("ab") as part:
+        http_get(
+            url,
+            part,
+            resume_size=part.tell(),
+            expected_size=remote.size,
+            headers=headers,
+            displayed_filename=file,
+        )
+    return path
+
+
+def download_and_convert(repository: str, files: list[str], work: Path) -> Path:
+    inputs = [file for file in files if file.endswith(CONVERTER_INPUTS) and "/" not in file]
+    paths = [download(repository, file, work) for file in inputs]
+    # The converter names the model after its folder.
+    folder = work / "inputs" / repository.rpartition("/")[2]
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    for file, path in zip(inputs, paths, strict=True):
+        (folder / file).symlink_to(path.resolve())
+    try:
+        convert(folder, work / "model.gguf")
+    except (Exception, SystemExit):
+        shutil.rmtree(work)  # a model that cannot be converted should not keep its room
+        raise
+    return work / "model.gguf"
+
+
+def fetch(name: str, gguf: Path) -> None:
+    from huggingface_hub import list_repo_files
 
     repository, _, quant = name.partition(":")
-    files = [file for file in list_repo_files(repository) if file.endswith(".gguf")]
-    gguf.parent.mkdir(parents=True, exist_ok=True)
+    files = list_repo_files(repository)
+    ggufs = [file for file in files if file.endswith(".gguf")]
+    chosen = pick_gguf(ggufs, quant) if ggufs or quant else None
+    work = gguf.with_suffix(".partial")
+    work.mkdir(parents=True, exist_ok=True)
+    # Two runs would append to the same files. The lock lasts until this process ends.
+    fcntl.flock(os.open(work, os.O_RDONLY), fcntl.LOCK_EX)
+    if gguf.exists():
+        return
     print(f"Downloading {name}", file=sys.stderr)
-    with tempfile.TemporaryDirectory(dir=gguf.parent) as work:
-        folder = Path(work, repository.rpartition("/")[2])
-        if files or quant:
-            result = Path(hf_hub_download(repository, pick_gguf(files, quant), local_dir=folder))
-        else:
-            snapshot_download(repository, allow_patterns=CONVERTER_INPUTS, local_dir=folder)
-            result = Path(work, "model.gguf")
-            convert(folder, result)
-        result.rename(gguf)
+    if chosen:
+        download(repository, chosen, work).rename(gguf)
+    else:
+        download_and_convert(repository, files, work).rename(gguf)
+    shutil.rmtree(work)
+
+
+def stop(number: int, _frame: object) -> None:
+    """Ends the process at once, since a library might catch or print an exception."""
+    for each in STOP_SIGNALS:
+        signal.signal(each, signal.SIG_IGN)  # the command passes on a signal that came here too
+    with contextlib.suppress(OSError):  # after a hang-up there is no terminal
+        start = b"\n" if os.isatty(2) else b""
+        os.write(2, start + b"tokendraw: the download was stopped; run it again to resume\n")
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="+", metavar="OWNER/NAME[:QUANT]")
+    for number in STOP_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, stop)
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     for name in parser.parse_args().names:
         gguf = CACHE / "models" / f"{name.replace('/', '--')}.gguf"

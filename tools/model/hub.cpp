@@ -3,11 +3,14 @@
 #include <spawn.h>
 #include <sys/wait.h>
 
+#include <cerrno>
+#include <csignal>
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <vector>
 
+#include "io/signals.h"
 #include "tokendraw/types.h"
 
 extern char** environ;
@@ -15,6 +18,7 @@ extern char** environ;
 namespace tokendraw::tools {
 namespace {
 
+// A signal that would end this program ends the child first, so that none is left running.
 int run(std::vector<std::string> command) {
   std::vector<char*> arguments(command.size() + 1);
   for (std::size_t i = 0; i < command.size(); ++i) arguments[i] = command[i].data();
@@ -24,7 +28,11 @@ int run(std::vector<std::string> command) {
     throw Error("cannot run " + command[0] + " to get the model: " + std::strerror(error));
   }
   int status = 0;
-  return waitpid(child, &status, 0) == child && WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+  pid_t ended = 0;
+  hold_signals();
+  while ((ended = waitpid(child, &status, 0)) == -1 && errno == EINTR) kill(child, held_signal());
+  release_signals();
+  return ended == child && WIFEXITED(status) ? WEXITSTATUS(status) : -1;
 }
 
 }  // namespace
