@@ -1,3 +1,6 @@
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <iostream>
 #include <map>
 #include <new>
@@ -37,7 +40,20 @@ void spell_out_long_options(std::span<const char*> arguments) {
   }
 }
 
+// A file that is opened while a standard stream is closed gets its descriptor, and then all that is
+// written to the stream. Standard input and output are filled the wrong way round, so that using
+// them still fails.
+void fill_closed_streams() {
+  for (const int descriptor : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(descriptor, F_GETFD) != -1) continue;
+    if (open("/dev/null", descriptor == STDOUT_FILENO ? O_RDONLY : O_WRONLY) != descriptor) {
+      throw std::runtime_error("a standard stream is closed, and /dev/null cannot replace it");
+    }
+  }
+}
+
 int run(int argc, char** argv) {
+  fill_closed_streams();
   CLI::App app("Exact, fast token sampling for language models.", "tokendraw");
   app.set_version_flag("--version", "tokendraw " TOKENDRAW_VERSION);
   app.require_subcommand(0, 1);
@@ -54,9 +70,7 @@ int run(int argc, char** argv) {
     return app.exit(request_for_help);
   }
   if (app.get_subcommands().empty()) throw std::runtime_error("name a command; --help lists them");
-  const int status = runs.at(app.get_subcommands().front())();
-  if (!std::cout.flush()) throw std::runtime_error("cannot write to standard output");
-  return status;
+  return runs.at(app.get_subcommands().front())();
 }
 
 }  // namespace
@@ -65,7 +79,9 @@ int run(int argc, char** argv) {
 int main(int argc, char** argv) {
   using namespace tokendraw::tools;
   try {
-    return run(argc, argv);
+    const int status = run(argc, argv);
+    if (!std::cout.flush()) throw std::runtime_error("cannot write to standard output");
+    return status;
   } catch (const std::bad_alloc&) {
     std::cerr << "tokendraw: out of memory\n";
   } catch (const std::exception& error) {

@@ -43,8 +43,16 @@ class Cli:
 
     def rows(self, logits, request, *options, command="sample", status=0, history=None):
         result = self.on(command, logits, request, "--json", *options, history=history)
-        assert (result.returncode, result.stderr) == (status, "")
-        return [json.loads(line) for line in result.stdout.splitlines()]
+        assert result.returncode == status, result.stderr
+        rows = [json.loads(line) for line in result.stdout.splitlines()]
+        assert all(result.stderr == warnings_of(row) for row in rows)
+        return rows
+
+
+def warnings_of(report):
+    """What standard error says beside a JSON report: its inactive settings, and nothing else."""
+    entries = report.get("inactive", [])
+    return "".join(f"tokendraw: {e['setting']} does nothing: {e['reason']}\n" for e in entries)
 
 
 def assert_refused(result, cause):

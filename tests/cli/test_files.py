@@ -130,11 +130,20 @@ def capped(cli, mib, *arguments):
     return cli.run("sample", *arguments, preexec_fn=cap)
 
 
+def wide_request(field):
+    return b'{"%s": [' % field + b"[0]," * (2**22 - 9) + b"0]}"
+
+
+def test_a_huge_field_that_is_passed_over_fits_the_cap(cli):
+    request = cli.write("huge", wide_request(b"messages"))
+    assert capped(cli, 128, cli.write("a.npy", [0]), "--request", request).returncode == 0
+
+
 @pytest.mark.parametrize(
     ("option", "content", "mib", "cause"),
     [
         ("--request", lambda: b'{"n": ' + b"[" * 2**23, 128, "32 levels"),
-        ("--request", lambda: b'{"n": [' + b"[0]," * (2**22 - 9) + b"0]}", 128, "out of memory"),
+        ("--request", lambda: wide_request(b"bad_words_ids"), 128, "bad_words_ids"),
         ("--history", lambda: b'{"prompt": [' + b"0," * 2**24 + b"0]}", 384, "16777216"),
     ],
     ids=["deep", "wide", "long"],

@@ -71,6 +71,15 @@ def test_a_seed_fixes_the_text(cli):
     assert text(1, "-m", GPT2) == text(1, "-hf", "distilbert/distilgpt2") != text(2, "-m", GPT2)
 
 
+@pytest.mark.parametrize("draft", [[], ["--draft", GPT2]], ids=["plain", "draft"])
+def test_one_seed_gives_prompts_of_one_length_their_own_noise(cli, draft):
+    # Two tokens are equally likely, so the text shows the noise and nothing else.
+    coins = ["-m", GPT2, "-s", 1, "-n", 16, "-l", "15+99", "-l", "16+99", "--temp", 1e6, *draft]
+    flags = [*coins, "--top-k", 2, "--top-p", 1, "--min-p", 0]
+    prompts = [f"Yesterday {name} went to the" for name in ("John", "Mary", "Paul")]
+    assert len({generate(cli, *flags, "-p", prompt)[0].stdout for prompt in prompts}) == 3
+
+
 def test_control_bytes_and_half_characters_are_escaped(cli):
     assert generate(cli, "-m", GPT2, "-n", 2, "-l", "215+999")[0].stdout == "\\x1b\\x1b\n"
     assert generate(cli, "-m", GPT2, "-n", 1, "-l", "447+999")[0].stdout == "\\xe2\\x80\n"

@@ -36,6 +36,13 @@ def test_a_model_accepts_its_own_drafts(cli, mode):
     assert acceptance(generate(cli, "-m", GPT2, "-p", "In the end", *flags)[0]) == (6, 6)
 
 
+def test_a_drafter_shares_a_random_seed(cli):
+    # Ten equally likely tokens, which a drafter with noise of its own would seldom match.
+    flat = {"allowed_token_ids": list(range(10)), "temperature": 1e9}
+    flags = ("--draft", GPT2, "--draft-max", 3, "--request", cli.write("request.json", flat))
+    assert acceptance(generate(cli, "-m", GPT2, "-p", "Hi", "-n", 8, *flags)[0]) == (6, 6)
+
+
 @pytest.mark.parametrize("mode", ["shared-noise", "block"])
 def test_lookup_continues_a_repeat_with_the_plain_text(cli, mode):
     plain = ("-m", GPT2, "-p", "red green blue " * 4 + "red", "--temp", 0, "-n", 10)

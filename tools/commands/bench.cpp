@@ -29,12 +29,14 @@ bool all_rows_sample(Sampler& sampler, Sequence& sequence, const Rows& rows) {
   return true;
 }
 
-void print(const std::vector<double>& times, const Sampler& sampler, bool json) {
+void print(const std::vector<double>& times, const Sampler& sampler, bool json,
+           const Unused& unused) {
   const bool has_rival = times.size() > 2;
   if (json) {
-    std::cout << format(R"({"tokendraw_us": %.3f, "llama_cpp_us": %s, "one_read_us": %.3f})",
-                        times[0], has_rival ? format("%.3f", times[2]).c_str() : "null", times[1])
-              << '\n';
+    const std::string line =
+        format(R"({"tokendraw_us": %.3f, "llama_cpp_us": %s, "one_read_us": %.3f})", times[0],
+               has_rival ? format("%.3f", times[2]).c_str() : "null", times[1]);
+    std::cout << with_unused(line, unused) << '\n';
     return;
   }
   std::cout << format("tokendraw  %10.2f µs  ", times[0]) << sampler.simd() << '\n'
@@ -48,6 +50,8 @@ int bench(const BenchOptions& options) {
   Case inputs = options.inputs.load();
   const Request& request = inputs.request();
   Sampler sampler(request.n_vocab(), options.engine);
+  const Unused unused = options.inputs.request.unused(request);
+  warn_of(unused);
   if (!all_rows_sample(sampler, inputs.start, inputs.rows)) return kExitFailed;
 
   Sequence sequence = inputs.start;
@@ -70,7 +74,7 @@ int bench(const BenchOptions& options) {
          .before_step = [&] { rival->restart(inputs.start.history()); }});
   }
   print(race(contenders, {.rows = inputs.rows.count(), .seconds = options.seconds}), sampler,
-        options.json);
+        options.json, unused);
   return kExitOk;
 }
 

@@ -93,10 +93,20 @@ int explain(const ExplainOptions& options) {
     throw Error("--row: the last row is " + std::to_string(inputs.rows.count() - 1));
   }
   Sampler sampler(inputs.request().n_vocab(), options.engine);
+  Unused unused = options.inputs.request.unused(inputs.request());
+  list_unused(options.engine, unused);
+  if (options.engine.backend == Backend::cpu && options.engine.threads > 1) {
+    unused.push_back({"--threads", "explain takes one row at a time"});
+  }
+  if (options.inputs.logits && options.prompt.plain()) {
+    unused.push_back({"--no-chat", "there is no prompt"});
+  }
+  warn_of(unused);
   int status = kExitOk;
   for (std::size_t row = first; row < end; ++row) {
     const Explanation explanation = explain_row(sampler, inputs, row, options.top);
-    std::cout << (options.json ? as_json(explanation) : as_chart(explanation, model));
+    std::cout << (options.json ? with_unused(as_json(explanation), unused)
+                               : as_chart(explanation, model));
     if (explanation.draw.status != Status::ok) status = kExitFailed;
   }
   return status;

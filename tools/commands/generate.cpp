@@ -1,10 +1,12 @@
+#include <algorithm>
 #include <chrono>
+#include <csignal>
 #include <iostream>
 #include <memory>
 
 #include "commands/commands.h"
-#include "io/history.h"
-#include "io/npy.h"
+#include "commands/recording.h"
+#include "io/signals.h"
 #include "io/text.h"
 #include "model/hub.h"
 #include "options/draft_options.h"
@@ -28,34 +30,36 @@ struct GenerateOptions {
   SamplerOptions engine;
   std::int32_t length = -1;
   std::int32_t threads = default_model_threads();
-  std::optional<std::string> logits_path;
-  std::optional<std::string> history_path;
+  SaveOptions save;
 };
 
 // Writes the text to standard output as it comes.
 class Printer {
  public:
-  explicit Printer(const Model& model) : model_(model) {}
+  Printer(const Model& model, const Request& request)
+      : model_(model), stop_tokens_(request.settings().stop_token_ids) {}
   ~Printer() { std::cout << stream_.finish() << '\n' << std::flush; }
 
   // Returns whether the text goes on.
   bool print(Token token) {
-    if (llama_vocab_is_eog(model_.vocab(), token)) return false;
+    if (llama_vocab_is_eog(model_.vocab(), token) || std::ranges::count(stop_tokens_, token) > 0)
+      return false;
     return static_cast<bool>(std::cout << stream_.push(model_.piece(token)) << std::flush);
   }
 
  private:
   const Model& model_;
+  std::span<const Token> stop_tokens_;
   TextStream stream_;
 };
 
-// Runs until the text ends, a row fails or the sequence is full.
-Status decode(Decoder& decoder, Printer&& printer, NpyWriter* saved_logits) {
+// Runs until the text ends, a row fails, the sequence is full or a signal comes.
+Status decode(Decoder& decoder, Printer&& printer, Recording& recording) {
   const auto n_vocab = static_cast<std::size_t>(decoder.sequence().request().n_vocab());
-  while (decoder.room() > 0) {
+  while (decoder.room() > 0 && held_signal() == 0) {
     const auto [status, tokens, rows] = decoder.next();
     for (std::size_t i = 0; i < rows.size() / n_vocab; ++i) {
-      if (saved_logits != nullptr) saved_logits->append(rows.subspan(i * n_vocab, n_vocab));
+      recording.add(rows.subspan(i * n_vocab, n_vocab), i < tokens.size() ? tokens[i] : kNoToken);
       if (i == tokens.size()) return status;
       if (printer.print(tokens[i])) continue;
       decoder.sequence().roll_back(static_cast<std::int32_t>(tokens.size() - 1 - i));
@@ -63,6 +67,22 @@ Status decode(Decoder& decoder, Printer&& printer, NpyWriter* saved_logits) {
     }
   }
   return Status::ok;
+}
+
+// However the text ends, what there is of it is saved. The caller releases the signals.
+Status decode_and_save(Decoder& decoder, const Model& model, const SaveOptions& save) {
+  std::signal(SIGXFSZ, SIG_IGN);  // so that a limit on a file's size is reported as a full disk is
+  hold_signals();
+  Recording recording(save, decoder.sequence());
+  Status status = Status::ok;
+  try {
+    status = decode(decoder, Printer(model, decoder.sequence().request()), recording);
+  } catch (const std::exception&) {
+    recording.finish();
+    throw;
+  }
+  recording.finish();
+  return status;
 }
 
 void report(const Decoder& decoder, Decoder::Seconds elapsed, const std::string& simd) {
@@ -90,6 +110,7 @@ std::int32_t room_in(const Model& model, std::span<const Token> prompt) {
 }
 
 int generate(const GenerateOptions& options) {
+  options.save.check();
   const Model model = options.model.load(Model::Load::weights);
   const std::int32_t n_vocab = model.vocabulary().size();
   const Request request = options.request.request(n_vocab, &model.vocabulary());
@@ -104,11 +125,6 @@ int generate(const GenerateOptions& options) {
                        std::max(room_in(*draft_model, prompt), 0), length));
   }
 
-  std::optional<NpyWriter> saved_logits;
-  std::optional<File> saved_history;
-  if (options.logits_path) saved_logits.emplace(*options.logits_path, n_vocab);
-  if (options.history_path) saved_history.emplace(*options.history_path, "wb");
-
   const llama_context_params params =
       context_params(static_cast<std::int32_t>(prompt.size()) + length, options.threads);
   Context context(model, params);
@@ -119,18 +135,25 @@ int generate(const GenerateOptions& options) {
   }
   const Drafting drafting = options.draft.drafting(draft_context ? &*draft_context : nullptr);
   Decoder decoder(context, request, prompt, length, drafting, options.engine);
+  warn_of(options.request.unused(request));
 
   const auto start = Clock::now();
-  const Status status = decode(decoder, Printer(model), saved_logits ? &*saved_logits : nullptr);
+  const Status status = decode_and_save(decoder, model, options.save);
   const Decoder::Seconds elapsed = Clock::now() - start;
-  if (saved_history) saved_history->write(history_json(decoder.sequence()));
+  // A text that the user stops still gets its report, which holds the seed.
+  if (status == Status::ok && std::cout) {
+    if (decoder.room() == 0 && wanted > room) std::cerr << "The model's context is full.\n";
+    if (decoder.room() == 0 && wanted <= room && options.length < 0) {
+      std::cerr << "The text has reached the default length; -n sets another.\n";
+    }
+    report(decoder, elapsed, options.engine.simd);
+    if (drafting.length > 0) report_acceptance(decoder.totals());
+  }
+  release_signals();
   if (status != Status::ok) {
     std::cerr << "tokendraw: sampling failed: " << name_of(status) << '\n';
     return kExitFailed;
   }
-  if (wanted > room && decoder.room() == 0) std::cerr << "The model's context is full.\n";
-  report(decoder, elapsed, options.engine.simd);
-  if (drafting.length > 0) report_acceptance(decoder.totals());
   return kExitOk;
 }
 
@@ -146,10 +169,7 @@ Run define_generate(CLI::App& command) {
       ->check(CLI::Range(1, kMostThreads));
   options->draft.add_to(command);
   add_simd_option(command, options->engine);
-  command.add_option("--save-logits", options->logits_path, "Save a row of logits for each token")
-      ->type_name("FILE.npy");
-  command.add_option("--save-history", options->history_path, "Save the token ids")
-      ->type_name("FILE");
+  options->save.add_to(command);
   options->request.add_file_to(command);
   options->request.add_flags_to(command);
   return [options] { return generate(*options); };

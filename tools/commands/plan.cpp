@@ -3,6 +3,7 @@
 #include <iostream>
 #include <map>
 #include <memory>
+#include <sstream>
 
 #include "commands/commands.h"
 #include "io/text.h"
@@ -47,14 +48,31 @@ std::size_t parse_size(const std::string& text) {
   return static_cast<std::size_t>(number * unit->second);
 }
 
-Answer answer_for(const PlanOptions& options) {
+Request request_for(const PlanOptions& options) {
   if (!options.n_vocab && !options.model.given()) throw Error("give --n-vocab or -m");
   std::optional<Model> model;
   if (options.model.given()) model.emplace(options.model.load(Model::Load::vocabulary));
   const Vocabulary* vocabulary = model ? &model->vocabulary() : nullptr;
-  const Request request = options.request.request(
-      options.n_vocab ? *options.n_vocab : model->vocabulary().size(), vocabulary);
+  return options.request.request(options.n_vocab ? *options.n_vocab : model->vocabulary().size(),
+                                 vocabulary);
+}
 
+Unused unused_by(const PlanOptions& options, const Request& request) {
+  const Workload& workload = options.workload;
+  Unused unused = options.request.unused(request);
+  if (!workload.sampler.simd.empty() && workload.sampler.backend == Backend::cpu) {
+    unused.push_back({"--simd", "every vector target needs the same memory"});
+  }
+  list_unused(workload.sampler, unused);
+  const bool is_block = workload.verification == Verification::block;
+  if (is_block && workload.draft_length == 0) unused.push_back({"--verify", "--draft is 0"});
+  if (workload.set_size != Workload().set_size && !(is_block && workload.draft_length > 0)) {
+    unused.push_back({"--set-size", "only --verify block with a --draft has sets"});
+  }
+  return unused;
+}
+
+Answer answer_for(const PlanOptions& options, const Request& request) {
   Workload workload = options.workload;
   workload.role = options.role == "draft" ? Role::draft : Role::target;
   Answer answer{plan_memory(request, workload),
@@ -70,18 +88,20 @@ Answer answer_for(const PlanOptions& options) {
   return answer;
 }
 
-void print_json(const Answer& answer) {
+std::string as_json(const Answer& answer) {
+  std::ostringstream line;
   const Plan& plan = answer.plan;
   const char* const sizes = R"("host_bytes": %zu, "device_bytes": %zu)";
-  std::cout << R"({"outputs": )" << plan.outputs << R"(, "parts": {)";
+  line << R"({"outputs": )" << plan.outputs << R"(, "parts": {)";
   for (const Plan::Part& part : plan.parts) {
-    std::cout << (&part == plan.parts.data() ? "\"" : ", \"") << part.name << "\": {"
-              << format(sizes, part.host_bytes, part.device_bytes) << '}';
+    line << (&part == plan.parts.data() ? "\"" : ", \"") << part.name << "\": {"
+         << format(sizes, part.host_bytes, part.device_bytes) << '}';
   }
-  std::cout << "}, " << format(sizes, plan.host_bytes, plan.device_bytes)
-            << format(R"(, "total_bytes": %zu, "batch_sized_bytes": %zu, "most_sequences": )",
-                      plan.total_bytes(), answer.batch_sized_bytes)
-            << (answer.budget ? std::to_string(answer.most_sequences) : "null") << "}\n";
+  line << "}, " << format(sizes, plan.host_bytes, plan.device_bytes)
+       << format(R"(, "total_bytes": %zu, "batch_sized_bytes": %zu, "most_sequences": )",
+                 plan.total_bytes(), answer.batch_sized_bytes)
+       << (answer.budget ? std::to_string(answer.most_sequences) : "null") << "}\n";
+  return line.str();
 }
 
 void print_text(const Answer& answer, std::int32_t batch) {
@@ -129,8 +149,15 @@ Run define_plan(CLI::App& command) {
       ->type_name("SIZE");
   command.add_flag("--json", options->json, "Print one JSON object");
   return [options] {
-    const Answer answer = answer_for(*options);
-    options->json ? print_json(answer) : print_text(answer, options->batch);
+    const Request request = request_for(*options);
+    const Answer answer = answer_for(*options, request);
+    const Unused unused = unused_by(*options, request);
+    warn_of(unused);
+    if (options->json) {
+      std::cout << with_unused(as_json(answer), unused);
+    } else {
+      print_text(answer, options->batch);
+    }
     return kExitOk;
   };
 }

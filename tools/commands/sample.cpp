@@ -108,11 +108,15 @@ int sample(const SampleOptions& options) {
   const Case inputs = options.inputs.load();
   const Model* model = inputs.model ? &*inputs.model : nullptr;
   Batch batch(inputs, options);
+  Unused unused = options.inputs.request.unused(inputs.request(), /*reports_logprobs=*/true);
+  list_unused(options.engine, unused);
+  warn_of(unused);
   if (!options.json) std::cout << "seed " << inputs.start.seed() << '\n';
   int status = kExitOk;
   for (std::size_t done = 0; done < inputs.rows.count();) {
     for (const RowReport& report : batch.sample(done)) {
-      std::cout << (options.json ? as_json(report, model) : as_text(report, model));
+      std::cout << (options.json ? with_unused(as_json(report, model), unused)
+                                 : as_text(report, model));
       if (report.draw.status != Status::ok) status = kExitFailed;
       ++done;
     }

@@ -1,14 +1,37 @@
 #include "io/file.h"
 
+#include <unistd.h>
+
 #include <cerrno>
 #include <cstring>
+#include <filesystem>
 #include <utility>
 
 namespace tokendraw::tools {
+namespace {
+
+// A second reader would find it empty, and an empty prompt is no error.
+std::FILE* take_standard_input() {
+  static bool is_taken = false;
+  if (std::exchange(is_taken, true)) throw Error("-: standard input can hold only one file");
+  return stdin;
+}
+
+}  // namespace
+
+void require_writable(const std::string& path) {
+  const auto refuse = [&](int error) { throw Error(path + ": " + std::strerror(error)); };
+  std::error_code unknown;
+  if (std::filesystem::is_directory(path, unknown)) refuse(EISDIR);
+  if (access(path.c_str(), W_OK) == 0) return;
+  if (errno != ENOENT || path.empty()) refuse(errno);
+  if (access((std::filesystem::path(path).parent_path() / ".").c_str(), W_OK) != 0) refuse(errno);
+}
 
 File::File(std::string path, const char* mode)
     : path_(std::move(path)),
-      file_(std::fopen(path_ == "-" && mode[0] == 'r' ? "/dev/stdin" : path_.c_str(), mode)) {
+      file_(path_ == "-" && mode[0] == 'r' ? take_standard_input()
+                                           : std::fopen(path_.c_str(), mode)) {
   if (!file_) refuse(std::strerror(errno));
 }
 
@@ -43,6 +66,10 @@ void File::write(std::string_view bytes) {
 
 void File::seek(int origin) {
   if (std::fseek(file_.get(), 0, origin) != 0) refuse(std::strerror(errno));
+}
+
+bool File::truncate(std::size_t size) {
+  return ftruncate(fileno(file_.get()), static_cast<off_t>(size)) == 0;
 }
 
 void File::refuse(const std::string& reason) const { throw Error(path_ + ": " + reason); }

@@ -23,17 +23,24 @@ class File {
 
   void write(std::string_view bytes);
   void seek(int origin);
+  // Drops what follows the first `size` bytes. Returns false for a file that cannot be cut.
+  bool truncate(std::size_t size);
 
   [[noreturn]] void refuse(const std::string& reason) const;
 
  private:
   struct Close {
-    void operator()(std::FILE* file) const { std::fclose(file); }
+    void operator()(std::FILE* file) const {
+      if (file != stdin) std::fclose(file);
+    }
   };
 
   std::string path_;
   std::unique_ptr<std::FILE, Close> file_;
 };
+
+// Throws what opening the path for writing would, as far as can be told without touching it.
+void require_writable(const std::string& path);
 
 // Runs `work`, and names `source` in any Error that it throws.
 template <class Work>

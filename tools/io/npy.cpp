@@ -59,12 +59,18 @@ Rows read_npy(const std::string& path, bool padded) {
 }
 
 NpyWriter::NpyWriter(const std::string& path, std::size_t width) : file_(path, "wb") {
+  file_.seek(SEEK_SET);  // a pipe is refused before anything is written to it
   file_.write(npy_header(0, width));
 }
 
 void NpyWriter::append(std::span<const float> row) {
   file_.seek(SEEK_END);
-  file_.write({reinterpret_cast<const char*>(row.data()), row.size_bytes()});
+  try {
+    file_.write({reinterpret_cast<const char*>(row.data()), row.size_bytes()});
+  } catch (const Error&) {
+    file_.truncate(npy_header(rows_, row.size()).size() + rows_ * row.size_bytes());
+    throw;
+  }
   file_.seek(SEEK_SET);
   file_.write(npy_header(++rows_, row.size()));
 }

@@ -13,7 +13,7 @@ namespace tokendraw::tools {
 // `padded` may be wider than the largest vocabulary.
 Rows read_npy(const std::string& path, bool padded = false);
 
-// The file is whole after every row, so an interrupted run leaves what it had.
+// The file is whole after every row, so an interrupted run or a full disk leaves what it had.
 class NpyWriter {
  public:
   NpyWriter(const std::string& path, std::size_t width);

@@ -24,4 +24,10 @@ void add_engine_options(CLI::App& command, SamplerOptions& options, bool* ggml) 
       ->check(CLI::Range(1, kMostThreads));
 }
 
+void list_unused(const SamplerOptions& options, Unused& unused) {
+  if (options.backend == Backend::cpu) return;
+  if (!options.simd.empty()) unused.push_back({"--simd", "the back end is not the CPU"});
+  if (options.threads > 1) unused.push_back({"--threads", "the back end is not the CPU"});
+}
+
 }  // namespace tokendraw::tools

@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "options/unused.h"
 #include "tokendraw/sampler.h"
 
 namespace tokendraw::tools {
@@ -12,5 +13,8 @@ inline constexpr std::int32_t kMostThreads = 1024;
 void add_simd_option(CLI::App& command, SamplerOptions& options);
 // --simd, --backend and --threads. With `ggml`, that is a back end too, and choosing it sets this.
 void add_engine_options(CLI::App& command, SamplerOptions& options, bool* ggml = nullptr);
+
+// Lists those of these options that the chosen back end does not use.
+void list_unused(const SamplerOptions& options, Unused& unused);
 
 }  // namespace tokendraw::tools

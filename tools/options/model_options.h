@@ -28,6 +28,7 @@ class PromptOptions {
   void add_to(CLI::App& command);
 
   [[nodiscard]] bool given() const { return text_ || path_; }
+  [[nodiscard]] bool plain() const { return plain_; }
   // Refuses a prompt that is longer than the model's context.
   [[nodiscard]] std::vector<Token> tokens(const Model& model) const;
 

@@ -1,6 +1,7 @@
 #include "options/request_options.h"
 
 #include <charconv>
+#include <cstring>
 #include <nlohmann/json.hpp>
 
 #include "io/file.h"
@@ -38,7 +39,9 @@ CLI::Option* RequestOptions::add_file_to(CLI::App& command) {
 template <class T, class Edit>
 CLI::Option* RequestOptions::add_edit(CLI::App& command, const char* names, const char* help,
                                       Edit edit) {
-  const auto note = [this, edit](const T& value) {
+  const std::string_view setting = canonical_name({names, std::strcspn(names, ",")});
+  const auto note = [this, edit, setting](const T& value) {
+    flagged_.insert(setting);
     edits_.emplace_back([edit, value](Settings& settings) { edit(settings, value); });
   };
   return command.add_option_function<T>(names, note, help)->group("Sampling")->take_last();
@@ -116,6 +119,9 @@ void RequestOptions::add_list_flags(CLI::App& command) {
 
 Settings RequestOptions::edited(Settings settings) const {
   for (const auto& edit : edits_) edit(settings);
+  // A flag wins over the file's `do_sample: false`.
+  std::erase_if(settings.overruled,
+                [&](const std::string& name) { return flagged_.contains(name); });
   return settings;
 }
 
@@ -130,6 +136,23 @@ Settings RequestOptions::base(const Vocabulary* vocabulary) const {
 
 Request RequestOptions::request(std::int32_t n_vocab, const Vocabulary* vocabulary) const {
   return {edited(base(vocabulary)), n_vocab, vocabulary};
+}
+
+Unused RequestOptions::unused(const Request& request, bool reports_logprobs) const {
+  Unused unused = request.inactive();
+  for (const std::string_view has_default : {"temperature", "top_k", "top_p", "min_p"}) {
+    if (path_ || flagged_.contains(has_default)) continue;
+    std::erase_if(unused, [&](const auto& entry) { return entry.setting == has_default; });
+  }
+  if (const Settings& settings = request.settings(); settings.n_probs && !reports_logprobs) {
+    const char* const reason = "only the sample command reports log-probabilities";
+    unused.push_back({"n_probs", reason});
+    if (settings.post_sampling_probs) unused.push_back({"post_sampling_probs", reason});
+  }
+  for (const std::string& field : request.passed_over()) {
+    unused.push_back({field, "only the sampling settings of a request are read"});
+  }
+  return unused;
 }
 
 }  // namespace tokendraw::tools

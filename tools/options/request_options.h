@@ -3,9 +3,11 @@
 #include <CLI/CLI.hpp>
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "options/unused.h"
 #include "tokendraw/request.h"
 
 namespace tokendraw::tools {
@@ -18,6 +20,9 @@ class RequestOptions {
 
   // The flags override the file or, without one, llama.cpp's defaults.
   [[nodiscard]] Request request(std::int32_t n_vocab, const Vocabulary* vocabulary) const;
+  // What the user gave for that request and the command does not use. The command's own defaults
+  // are never listed.
+  [[nodiscard]] Unused unused(const Request& request, bool reports_logprobs = false) const;
 
  private:
   template <class T, class Edit>
@@ -31,6 +36,7 @@ class RequestOptions {
 
   std::optional<std::string> path_;
   std::vector<std::function<void(Settings&)>> edits_;
+  std::set<std::string_view> flagged_;  // the settings that flags gave, where the names agree
 };
 
 }  // namespace tokendraw::tools
