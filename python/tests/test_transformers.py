@@ -1,3 +1,5 @@
+"""`install` on models with real weights and tokenizers."""
+
 import copy
 import threading
 
@@ -6,7 +8,7 @@ import torch
 import transformers
 
 from tokendraw import Error, Sampler, Vocabulary
-from tokendraw.transformers import LogitsProcessor, install, uninstall
+from tokendraw.transformers import install, uninstall
 
 NAME = "distilbert/distilgpt2"
 PROMPTS = ["The cat sat on the mat. The cat sat on", "Hello"]
@@ -106,6 +108,7 @@ def test_one_seed_gives_different_siblings_and_repeats(model, generate):
     install(model, seed=5)
     texts = generate(PROMPTS[1:], num_return_sequences=3)
     assert len(texts.unique(dim=0)) == 3
+    install(model, seed=5)
     assert torch.equal(generate(PROMPTS[1:], num_return_sequences=3), texts)
 
 
@@ -126,24 +129,24 @@ def test_end_of_text(model, tokenizer, generate):
 
 
 def test_streaming(model, tokenizer, generate):
-    install(model, tokenizer, seed=1)
+    install(model, tokenizer)
     streamer = transformers.TextIteratorStreamer(tokenizer, timeout=60)
-    thread = threading.Thread(target=generate, kwargs={"streamer": streamer})
+    thread = threading.Thread(target=generate, kwargs={"streamer": streamer, "seed": 1})
     thread.start()
     pieces = list(streamer)
     thread.join()
     assert len(pieces) > 2
-    assert "".join(pieces) == tokenizer.decode(generate()[0])
+    assert "".join(pieces) == tokenizer.decode(generate(seed=1)[0])
 
 
 def test_speculation_leaves_the_text_alone(model, generate):
     assistant = copy.deepcopy(model)
     del assistant.transformer.h[5]
     assistant.config.n_layer = 5
-    install(model, seed=1, repetition_penalty=1.1, temperature=0.7)
-    expected = generate()
-    assert torch.equal(generate(assistant_model=assistant), expected)
-    assert torch.equal(generate(prompt_lookup_num_tokens=3), expected)
+    install(model, repetition_penalty=1.1, temperature=0.7)
+    expected = generate(seed=1)
+    assert torch.equal(generate(seed=1, assistant_model=assistant), expected)
+    assert torch.equal(generate(seed=1, prompt_lookup_num_tokens=3), expected)
 
 
 def test_embeddings_as_input(model, tokenizer):
@@ -166,36 +169,50 @@ def test_an_encoder_decoder():
     assert torch.equal(model.generate(inputs, **options), expected)
 
 
-def test_refusals(model, generate):
+def test_a_misspelt_setting_is_refused(model):
     with pytest.raises(Error, match="dry_multiplier"):
         install(model, dry_multiplyer=1)
+
+
+def test_greedy_transition_scores_are_those_of_transformers(model, generate):
+    def transition_scores():
+        output = generate(max_new_tokens=3, **DETAILED)
+        return model.compute_transition_scores(
+            output.sequences, output.scores, normalize_logits=True
+        )
+
+    expected = transition_scores()
     install(model)
-    with pytest.raises(Error, match="num_beams"):
-        generate(num_beams=2)
-    uninstall(model)
-    assert len(generate(num_beams=2, max_new_tokens=1)) == 1
+    assert torch.equal(transition_scores(), expected)
 
 
-@pytest.mark.parametrize("num_beams", [1, 3])
-def test_the_processor_equals_that_of_transformers(tokenizer, generate, num_beams):
-    options = {"repetition_penalty": 1.5, "no_repeat_ngram_size": 2}
-    processor = LogitsProcessor(tokenizer, **options)
-    for prompt in PROMPTS:
-        expected = generate([prompt], num_beams=num_beams, **options)
-        actual = generate([prompt], num_beams=num_beams, logits_processor=[processor])
-        assert torch.equal(actual, expected)
+def test_one_seed_gives_prompts_of_one_length_their_own_texts(model, tokenizer, generate):
+    names = (
+        "John Mary David Sarah James Anna Peter Laura Paul Emma Mark Alice Tom Kate Sam Lucy "
+        "Jack Jane Mike Lisa Ben Amy Joe Helen Dan Ruth Bob Susan Tim Grace Max Julia"
+    )
+    prompts = [f"Yesterday {name} went to the" for name in names.split()]
+    assert {len(tokenizer.encode(prompt)) for prompt in prompts} == {5}
+    install(model, seed=1)
+    assert len(generate(prompts)[:, 5:].unique(dim=0)) >= 30
 
 
-def test_the_processor_does_not_count_padding(tokenizer):
-    pad = tokenizer.pad_token_id
-    scores = torch.ones(2, len(tokenizer))
-    input_ids = torch.tensor([[pad, pad, 5], [5, pad, 6]])
-    processed = LogitsProcessor(tokenizer, repetition_penalty=2)(input_ids, scores)
-    assert processed[:, [pad, 5]].tolist() == [[1, 0.5], [0.5, 0.5]]
+def test_an_assistant_with_another_tokenizer(model, tokenizer):
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    target = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+    its_tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    install(target, repetition_penalty=1.2)
+    options = dict(its_tokenizer(PROMPTS[0], return_tensors="pt"), max_new_tokens=5, seed=1)
+    assisted = target.generate(
+        **options, assistant_model=model, tokenizer=its_tokenizer, assistant_tokenizer=tokenizer
+    )
+    assert torch.equal(assisted, target.generate(**options))
 
 
-def test_the_processor_leaves_mirostats_token_alone(tokenizer, generate):
-    processor = LogitsProcessor(tokenizer, mirostat=2, seed=1)
-    output = generate(logits_processor=[processor], do_sample=True, **DETAILED)
-    sampler = Sampler(len(tokenizer), mirostat=2, seed=1, prompt=tokenizer.encode(PROMPTS[0]))
-    assert output.sequences[0, -8:].tolist() == [sampler.sample(row) for row in output.logits]
+def test_token_healing_mends_the_prompt_as_it_did(model, tokenizer, generate):
+    options = {"token_healing": True, "tokenizer": tokenizer, "max_new_tokens": 2}
+    prompts = ["The link is http:"]
+    expected = generate(prompts, **options)[0, :-2].tolist()
+    assert expected != tokenizer.encode(prompts[0])
+    install(model, allowed_token_ids=[13])
+    assert generate(prompts, **options)[0].tolist() == [*expected, 13, 13]
