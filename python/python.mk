@@ -3,7 +3,13 @@
 IMPORTS := PYTHONPATH="$(abspath $(BUILD))/python"
 LLAMA_CPP_PYTHON := .cache/llama-cpp-python-0.3.38
 
-.PHONY: python python-bundle test-wheel test-vllm test-llama-cpp-python bench-python bench-vllm
+# The newest release of transformers, and what it needs that .env lacks or has too old.
+NEWEST_TRANSFORMERS_PINS := transformers==5.27.1 huggingface_hub==2.9.0 hf-xet==1.8.2 \
+  httpx2==2.18.4 httpcore2==2.18.4 truststore==0.10.5 kernels==0.19.3 tomlkit==0.15.3
+NEWEST_TRANSFORMERS := .cache/transformers-$(firstword $(shell echo $(NEWEST_TRANSFORMERS_PINS) | cksum))
+
+.PHONY: python python-bundle test-wheel test-vllm test-llama-cpp-python test-transformers-newest
+.PHONY: bench-python bench-vllm
 
 python: configure
 	$(CMAKE) --build $(BUILD) --target tokendraw_python
@@ -34,6 +40,17 @@ $(LLAMA_CPP_PYTHON): | $(ENV_STAMP)
 test-llama-cpp-python: python models $(LLAMA_CPP_PYTHON)
 	$(IMPORTS):$(LLAMA_CPP_PYTHON) LLAMA_CPP_LIB_PATH="$(CACHE)/llama-recent/lib" \
 	  $(PYTHON) -m pytest python/tests/engines/test_llama_cpp.py $(ARGS)
+
+# The folder gets its name only once it is whole, so an interrupted install starts again.
+$(NEWEST_TRANSFORMERS): | $(ENV_STAMP)
+	rm -rf $@.partial
+	$(PYTHON) -m pip install --no-deps --target $@.partial $(NEWEST_TRANSFORMERS_PINS)
+	mv $@.partial $@
+
+test-transformers-newest: python $(NEWEST_TRANSFORMERS)
+	$(IMPORTS):"$(abspath $(NEWEST_TRANSFORMERS))" $(PYTHON) -m pytest -q \
+	  python/tests/test_transformers*.py \
+	  "python/tests/test_docs.py::test_the_examples_run[docs/transformers.md]" $(ARGS)
 
 bench-python: python .cache/logits/history.json
 	$(IMPORTS) $(PYTHON) python/bench/bench_python.py $(ARGS)
