@@ -7,6 +7,7 @@ dependencies:
   - llama.cpp=9222=cpu*
   - libhwy=1.4
   - nlohmann_json=3.12
+  - libboost-devel
   - cli11=2
   - gtest=1.17
   - gmock=1.17

@@ -14,7 +14,7 @@ install(EXPORT tokendraw NAMESPACE tokendraw:: FILE tokendraw-targets.cmake
 get_target_property(library_type tokendraw TYPE)
 if(library_type STREQUAL STATIC_LIBRARY)
   set(needed_packages Threads)
-  set(needed_flags "-lstdc++ -lm -pthread")
+  set(needed_flags "-lstdc++ -lm -ldl -pthread")
   if(hwy_FOUND)
     list(APPEND needed_packages hwy)
     set(needed_modules "libhwy libhwy-contrib")

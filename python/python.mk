@@ -8,17 +8,20 @@ NEWEST_TRANSFORMERS_PINS := transformers==5.27.1 huggingface_hub==2.9.0 hf-xet==
   httpx2==2.18.4 httpcore2==2.18.4 truststore==0.10.5 kernels==0.19.3 tomlkit==0.15.3
 NEWEST_TRANSFORMERS := .cache/transformers-$(firstword $(shell echo $(NEWEST_TRANSFORMERS_PINS) | cksum))
 
-.PHONY: python python-bundle test-wheel test-vllm test-llama-cpp-python test-transformers-newest
+.PHONY: generate python python-bundle test-wheel test-vllm test-llama-cpp-python test-transformers-newest
 .PHONY: bench-python bench-vllm
 
 python: configure
 	$(CMAKE) --build $(BUILD) --target tokendraw_python
 
+generate: python
+	$(IMPORTS) $(PYTHON) scripts/generate.py
+
 # The package with the libraries that it links, for a machine that has a GPU and no .env.
 python-bundle: python .cache/logits/history.json
 	rm -rf $(BUILD)/bundle
 	mkdir $(BUILD)/bundle
-	cp -RL $(BUILD)/python/tokendraw $(BUILD)/lib/libtokendraw.so .env/lib/libhwy.so.1 \
+	cp -RL $(BUILD)/python/tokendraw $(BUILD)/lib/libtokendraw.so.0 .env/lib/libhwy.so.1 \
 	  .env/lib/libhwy_contrib.so.1 .cache/logits/xlm-roberta.npy .cache/logits/history.json \
 	  $(BUILD)/bundle
 

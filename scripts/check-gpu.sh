@@ -9,7 +9,7 @@ cd "$(dirname "$0")/.."
 build=build-gpu
 
 cmake -B $build -DCMAKE_PREFIX_PATH="$deps" -DCMAKE_CUDA_ARCHITECTURES=native \
-  -DTOKENDRAW_CUDA=ON -DTOKENDRAW_TESTS=ON -DTOKENDRAW_BENCH_CUDA=ON \
+  -DTOKENDRAW_CUDA=ON -DTOKENDRAW_TESTS=ON -DTOKENDRAW_EMULATOR=OFF -DTOKENDRAW_BENCH_CUDA=ON \
   -DTOKENDRAW_BENCH_CUDA_ARCHITECTURES=native -DTOKENDRAW_FLASHINFER="$deps"
 cmake --build $build -j "$(getconf _NPROCESSORS_ONLN)" --target test-cuda-gpu tokendraw-bench-cuda
 
@@ -22,5 +22,5 @@ sanitize() {
 sanitize memcheck 'Cuda/*' '-Cuda/*'
 sanitize synccheck 'Cuda/*' '-Cuda/*'
 # It is thirty times slower than the others, so it gets the tests that mix every stage and route.
-sanitize racecheck 'QuickRoute.Draws*' 'QuickRoute.Finds*' 'DeviceSampler.Sequences*' 'DeviceDrafts.Ragged*'
+sanitize racecheck 'Routes.Draws*' 'Routes.Finds*' 'DeviceSampler.Sequences*' 'DeviceDrafts.Ragged*'
 $build/bin/tokendraw-bench-cuda --logits "$deps/xlm-roberta.npy" --history "$deps/history.json" "$@"

@@ -1,5 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS api/*.cpp capi/*.cpp cpu/*.cpp cuda/*.cpp request/*.cpp
-  speculate/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "runtime_absent")
 
 # It is shared unless BUILD_SHARED_LIBS says otherwise.
@@ -13,7 +12,8 @@ target_compile_features(tokendraw PUBLIC cxx_std_20)
 target_include_directories(tokendraw
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>
   PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(tokendraw PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> Threads::Threads)
+target_link_libraries(tokendraw PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> Threads::Threads
+  ${CMAKE_DL_LIBS})
 if(hwy_FOUND)
   target_link_libraries(tokendraw PRIVATE hwy::hwy hwy::hwy_contrib)
 else()
@@ -29,23 +29,21 @@ if(NOT SKBUILD)
 endif()
 
 # One answer everywhere needs every multiplication and addition to round on its own.
-target_compile_options(tokendraw PRIVATE
-  $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off -fno-fast-math -fno-math-errno -fno-trapping-math
-                            -fno-strict-aliasing>)
+set(exact_arithmetic
+  -ffp-contract=off -fno-fast-math -fno-math-errno -fno-trapping-math -fno-strict-aliasing)
+target_compile_options(tokendraw PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${exact_arithmetic}>")
 # The shared arithmetic is plain loops, which GCC vectorises only at this level.
 # Its scheduler then interleaves the copies of an unrolled loop.
 set(interleave "$<$<CXX_COMPILER_ID:GNU>:-fweb;-fschedule-insns;-fsched-pressure;-fno-ipa-cp-clone>")
 # Clang flattens only one level of calls, and a call that is left keeps its loop scalar.
 set(flatten "$<$<CXX_COMPILER_ID:Clang,AppleClang>:-mllvm;-inline-threshold=1500>")
 if(NOT TOKENDRAW_SANITIZE)
-  set_source_files_properties(cpu/kernel.cpp PROPERTIES
+  set_source_files_properties(backend/cpu/kernel.cpp PROPERTIES
     COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O3;${interleave};${flatten}>")
 endif()
-# The emulator's time goes to switching threads, so more optimisation would only slow the build.
-set_source_files_properties(cuda/runtime_emulated.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
 if(TOKENDRAW_CUDA)
-  target_sources(tokendraw PRIVATE cuda/runtime.cu)
+  target_sources(tokendraw PRIVATE backend/cuda/host/runtime.cu)
   # The same rule for rounding; ptxas reports registers and spills.
   target_compile_options(tokendraw PRIVATE
     $<$<COMPILE_LANGUAGE:CUDA>:--fmad=false --ftz=false --prec-div=true --prec-sqrt=true
@@ -57,5 +55,21 @@ if(TOKENDRAW_CUDA)
   set_target_properties(tokendraw PROPERTIES
     CUDA_STANDARD 20 CUDA_VISIBILITY_PRESET hidden CUDA_RUNTIME_LIBRARY None)
 else()
-  target_sources(tokendraw PRIVATE cuda/runtime_absent.cpp)
+  target_sources(tokendraw PRIVATE backend/cuda/host/runtime_absent.cpp)
+endif()
+
+# The emulator needs Boost.Context, and the tests need the emulator. A wheel carries its own copy.
+if(SKBUILD)
+  set(Boost_USE_STATIC_LIBS ON)
+endif()
+option(TOKENDRAW_EMULATOR "Build the CUDA emulator where Boost.Context is found" ON)
+if(TOKENDRAW_EMULATOR AND TOKENDRAW_TESTS)
+  find_package(Boost CONFIG REQUIRED COMPONENTS context)
+elseif(TOKENDRAW_EMULATOR)
+  find_package(Boost CONFIG QUIET COMPONENTS context)
+endif()
+if(TARGET Boost::context)
+  add_subdirectory(../emulator ${PROJECT_BINARY_DIR}/emulator)
+else()
+  message(STATUS "The back end cuda-emulated is left out: it needs Boost.Context")
 endif()

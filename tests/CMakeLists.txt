@@ -1,12 +1,11 @@
-# The reference, the case generator and the back-end suite need only GoogleTest, so that they build
+# The case generator and the back-end suite need only GoogleTest, so that they build
 # wherever a back end has to be checked.
 find_package(GTest CONFIG REQUIRED)
 
-file(GLOB support CONFIGURE_DEPENDS reference/*.cpp support/*.cpp)
+file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
 add_library(tokendraw-test-support STATIC ${support})
 target_include_directories(tokendraw-test-support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(tokendraw-test-support PUBLIC tokendraw)
-# The reference states edits as single f32 operations.
+target_link_libraries(tokendraw-test-support PUBLIC tokendraw-reference)
 target_compile_options(tokendraw-test-support PRIVATE -O2 -ffp-contract=off)
 
 # Test bodies take far longer to optimise than to run.

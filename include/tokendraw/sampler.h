@@ -20,6 +20,9 @@ struct Logits {
   DType type = DType::f32;
   // Makes the row sparse: element i is the logit of ids[i], and every other token is banned.
   const Token* ids = nullptr;
+  // Element i is at data[i * stride], and its id at ids[i * stride], as in an array of records.
+  // With a stride above 1, an id outside the vocabulary is padding and no error.
+  std::uint16_t stride = 1;
 
   Logits() = default;
   Logits(const void* row, std::size_t count, DType dtype) : data(row), size(count), type(dtype) {}

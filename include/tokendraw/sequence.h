@@ -55,6 +55,9 @@ class TOKENDRAW_API Sequence {
   // is 0 unless the sequence outgrew its memory on a device while a graph was being replayed.
   [[nodiscard]] std::int32_t n_forgotten() const;
 
+  // Of its latest draw.
+  [[nodiscard]] Route last_route() const;
+
   struct Impl;
   [[nodiscard]] Impl& impl() const { return *impl_; }
 

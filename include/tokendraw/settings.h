@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "tokendraw/types.h"
@@ -18,6 +20,7 @@ enum class Dialect : std::uint8_t { llama_cpp, vllm, transformers };
 
 enum class DryRule : std::uint8_t { llama_cpp, mlxcel };
 
+// Stages that are newer than these have later values and no enumerator: see stage_named.
 enum class Stage : std::uint8_t {
   // These run first, in this order.
   allowed_token_ids,
@@ -50,6 +53,8 @@ enum class Stage : std::uint8_t {
 };
 
 TOKENDRAW_API std::string_view name_of(Stage stage);
+// Takes any name that `samplers` does. Throws Error with the nearest known name.
+TOKENDRAW_API Stage stage_named(std::string_view name);
 
 struct LogitBias {
   Token token;
@@ -58,8 +63,16 @@ struct LogitBias {
   bool operator==(const LogitBias&) const = default;
 };
 
+// The types that a setting can have.
+using SettingValue =
+    std::variant<bool, std::int32_t, float, double, Dialect, DryRule, std::optional<bool>,
+                 std::optional<std::int32_t>, std::optional<std::uint64_t>, std::vector<Token>,
+                 std::optional<std::vector<Token>>, std::vector<std::vector<Token>>,
+                 std::vector<LogitBias>, std::optional<std::vector<Stage>>,
+                 std::optional<std::vector<std::string>>>;
+
 // A window is a number of the newest tokens: -1 is the whole history and 0 turns the stage off.
-struct Settings {
+struct TOKENDRAW_API Settings {
   Dialect dialect = Dialect::llama_cpp;
   // As in llama.cpp, a stage that its `samplers` can name runs only if this list names it.
   std::optional<std::vector<Stage>> samplers;
@@ -130,6 +143,16 @@ struct Settings {
   // What a front end should report. They never change the token.
   std::optional<std::int32_t> n_probs;
   bool post_sampling_probs = false;
+
+  // The settings that are newer than these members, where they have been set.
+  std::map<std::string, SettingValue, std::less<>> others;
+
+  // These reach every setting, by any of its names. A value replaces the old one. They throw Error
+  // for an unknown name or a value of the wrong form; Request checks the ranges.
+  [[nodiscard]] SettingValue get(std::string_view name) const;
+  Settings& set(std::string_view name, double value);
+  Settings& set_json(std::string_view name, std::string_view value,
+                     const Vocabulary* vocabulary = nullptr);
 
   // What parse_settings read and did not apply: the fields that it left to the caller, and the
   // settings that `do_sample: false` turned off. Request reports both.

@@ -92,6 +92,12 @@ typedef struct tokendraw_logit_bias {
   float bias; /* -INFINITY bans the token */
 } tokendraw_logit_bias;
 
+/* Any setting, by any of its names, with its value as JSON: {"n_probs", "5"}. It never grows. */
+typedef struct tokendraw_named_setting {
+  const char* name;
+  const char* value;
+} tokendraw_named_setting;
+
 /* docs/settings.md explains each field. Start from tokendraw_settings_init. A NULL array is unset,
  * and so is a field whose has_ flag is false. */
 typedef struct tokendraw_settings {
@@ -168,6 +174,10 @@ typedef struct tokendraw_settings {
   int32_t thinking_budget;
   tokendraw_tokens thinking_start_tokens;
   tokendraw_tokens thinking_end_tokens;
+
+  /* Newer settings get no field, and are given here. These replace what the fields say. */
+  const tokendraw_named_setting* named;
+  size_t n_named;
 } tokendraw_settings;
 
 /* Turns every stage off. `struct_size` is sizeof *settings. */

@@ -6,6 +6,7 @@
 #include "tokendraw/plan.h"
 #include "tokendraw/request.h"
 #include "tokendraw/sampler.h"
+#include "tokendraw/schema.h"
 #include "tokendraw/sequence.h"
 #include "tokendraw/settings.h"
 #include "tokendraw/speculate.h"

@@ -38,6 +38,15 @@ enum class Status : std::int32_t {
 
 TOKENDRAW_API std::string_view name_of(Status status);
 
+// The way that a step took to its token. Every route gives the same token, at its own cost.
+// docs/architecture.md describes them.
+enum class Route : std::uint8_t {
+  general,     // each stage ran on the whole row
+  candidates,  // the cuts ran on a list of the best tokens
+  late_edits,  // so did the penalties and DRY
+  race,        // the draw came first, and its token was proved to survive the cuts
+};
+
 // One token of a distribution.
 struct alignas(8) Candidate {
   Token id;

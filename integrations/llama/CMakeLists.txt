@@ -16,7 +16,7 @@ if(EXISTS "${hwy_include}/llama.h" AND NOT hwy_include PATH_EQUAL LLAMA_INCLUDE_
   target_include_directories(llama_cpp_headers INTERFACE ${chosen})
 endif()
 target_include_directories(llama_cpp_headers INTERFACE
-  ${CMAKE_CURRENT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+  ${CMAKE_CURRENT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/include)
 # Later builds deprecate llama_decode in favour of a call that build 9222 lacks.
 file(STRINGS ${LLAMA_INCLUDE_DIR}/llama.h decode_is_deprecated REGEX "DEPRECATED.* llama_decode")
 if(decode_is_deprecated)
@@ -31,13 +31,11 @@ endforeach()
 
 # What the adapter and the drop-in share. It links no libllama, because the drop-in must not.
 add_library(tokendraw-llama-core OBJECT
-  adapter/contenders.cpp adapter/host.cpp adapter/part.cpp adapter/unpack.cpp
+  adapter/host.cpp adapter/part.cpp adapter/pack.cpp
   adapter/vocabulary.cpp graph/cuts.cpp graph/edits.cpp graph/graph.cpp graph/plan.cpp)
 target_link_libraries(tokendraw-llama-core PUBLIC llama_cpp_headers tokendraw PRIVATE hwy::hwy)
 
-# As in the library: a plain loop is vectorised, and rounds alike on every target.
-set_source_files_properties(adapter/unpack.cpp PROPERTIES
-  COMPILE_OPTIONS "-O3;-ffp-contract=off;-fno-trapping-math;-fno-strict-aliasing")
+set_source_files_properties(adapter/pack.cpp PROPERTIES COMPILE_OPTIONS -fno-strict-aliasing)
 
 add_library(tokendraw-llama SHARED adapter/adapter.cpp adapter/draft.cpp)
 add_library(tokendraw::llama ALIAS tokendraw-llama)
@@ -54,10 +52,10 @@ add_library(tokendraw-llama-stock STATIC stock/chain.cpp device/device.cpp)
 target_link_libraries(tokendraw-llama-stock PUBLIC llama_cpp tokendraw)
 
 add_library(tokendraw-audit STATIC
-  audit/audit.cpp audit/cases.cpp audit/reference.cpp audit/report_json.cpp audit/report_text.cpp
+  audit/audit.cpp audit/cases.cpp audit/expected.cpp audit/report_json.cpp audit/report_text.cpp
   audit/reproduction.cpp audit/subjects.cpp)
 target_link_libraries(tokendraw-audit
-  PUBLIC tokendraw-llama tokendraw-llama-stock PRIVATE nlohmann_json::nlohmann_json)
+  PUBLIC tokendraw-llama tokendraw-llama-stock PRIVATE nlohmann_json::nlohmann_json tokendraw-reference)
 # Its time goes into llama.cpp and sorting, and this halves the time to compile.
 target_compile_options(tokendraw-audit PRIVATE -O1)
 

@@ -13,6 +13,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   module.attr("VERSION") = TOKENDRAW_VERSION_TEXT;
   module.attr("MAX_VOCABULARY") = kMaxVocabulary;
 
+  python::bind_schema(module);
   python::bind_request(module);
   python::bind_sequence(module);
   python::bind_step(module);

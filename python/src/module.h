@@ -7,6 +7,7 @@
 
 namespace tokendraw::python {
 
+void bind_schema(nanobind::module_& module);
 void bind_request(nanobind::module_& module);
 void bind_sequence(nanobind::module_& module);
 void bind_step(nanobind::module_& module);

@@ -5,7 +5,6 @@
 
 #include "gil.h"
 #include "module.h"
-#include "request/fields.h"
 
 namespace tokendraw::python {
 namespace {
@@ -31,17 +30,6 @@ void make_vocabulary(Vocabulary* self, const std::vector<nb::bytes>& texts,
   new (self) Vocabulary(std::move(strings), call, std::move(end_tokens));
 }
 
-nb::dict setting_names() {
-  nb::dict names;
-  for (const Field& field : kFields) {
-    names[nb::cast(field.name)] = field.name;
-    for (const std::string_view alias : field.aliases) {
-      if (!alias.empty()) names[nb::cast(alias)] = field.name;
-    }
-  }
-  return names;
-}
-
 std::vector<std::string_view> stage_names(const Request& request) {
   std::vector<std::string_view> names;
   for (const Stage stage : request.stages()) names.push_back(name_of(stage));
@@ -51,7 +39,6 @@ std::vector<std::string_view> stage_names(const Request& request) {
 }  // namespace
 
 void bind_request(nb::module_& module) {
-  module.attr("SETTING_NAMES") = setting_names();
   module.def("canonical_name", canonical_name);
 
   nb::class_<Vocabulary>(module, "Vocabulary")

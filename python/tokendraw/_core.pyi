@@ -1,13 +1,16 @@
 import enum
 from collections.abc import Callable
 from collections.abc import Sequence as Items
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 VERSION: str
 MAX_VOCABULARY: int
-SETTING_NAMES: dict[str, str]
+SETTINGS: list[tuple[Any, ...]]
+STAGES: list[tuple[str, bool, bool]]
+ORDERS: dict[str, list[str]]
 
 class Error(ValueError): ...
 

@@ -1,8 +1,8 @@
 import contextlib
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
-from tokendraw import _core, _speculation
+from tokendraw import _core, _schema, _speculation
 from tokendraw._arrays import Array, Tokens, export, host_ints, within
 from tokendraw._details import Details, LogProbs
 from tokendraw._place import Backend
@@ -11,6 +11,11 @@ from tokendraw._settings import Request, as_json
 from tokendraw._slots import Slots
 from tokendraw._speculation import Proposal, Verdict, Verification
 from tokendraw._vocabulary import Tokenizer, Vocabulary
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from tokendraw._keywords import Keywords
 
 # The library takes this seed to mean "choose at random".
 RANDOM_SEED = 0xFFFFFFFF
@@ -36,7 +41,7 @@ class Sampler:
         seed_stream: int = 0,
         backend: Backend = "auto",
         handled: Iterable[str] = (),
-        **settings: Any,
+        **settings: "Unpack[Keywords]",
     ) -> None:
         if vocabulary is not None and not isinstance(vocabulary, Vocabulary):
             vocabulary = Vocabulary.from_tokenizer(vocabulary)
@@ -234,3 +239,8 @@ class Sampler:
     def prompt_size(self) -> int:
         with self._sequence() as sequence:
             return sequence.prompt_size
+
+
+Sampler.__doc__ = (
+    f"{Sampler.__doc__}\n    Settings, with defaults and ranges:\n{_schema.help_text()}"
+)

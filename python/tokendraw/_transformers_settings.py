@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import torch
 import transformers
 
-from tokendraw import _core
+from tokendraw import _core, _schema
 from tokendraw._sampler import Sampler
 from tokendraw._settings import Request, canonical, merged
 from tokendraw._vocabulary import Tokenizer
@@ -15,13 +15,13 @@ from tokendraw._vocabulary import Tokenizer
 # Settings under their canonical names, so that one can be looked up.
 Settings: TypeAlias = dict[str, Any]
 
-LEARNING_STAGES = frozenset({"mirostat_1", "mirostat_2", "adaptive_p"})
+LEARNING_STAGES = frozenset(stage.name for stage in _schema.STAGES.values() if stage.learns)
 
 # The settings that turn on a stage which means something only in sampling.
 SHAPING = frozenset(
-    {"temperature", "dynatemp_range", "smoothing_factor", "top_k", "top_p", "min_p", "typical_p"}
-    | {"top_n_sigma", "top_a", "tfs_z", "epsilon_cutoff", "eta_cutoff", "top_h", "p_less"}
-    | {"xtc_probability", "mirostat", "adaptive_target"}
+    setting.name
+    for setting in _schema.SETTINGS
+    if setting.turns_on and not _schema.STAGES[setting.stages[0]].edits
 )
 
 _GENERATION_FIELDS = frozenset(vars(transformers.GenerationConfig()))
@@ -35,7 +35,7 @@ _NESTING = ("extra_body", "extra_args", "vllm_xargs")
 
 def is_ours(name: str) -> bool:
     """Whether tokendraw knows a keyword of `generate` and transformers does not."""
-    return (name in _core.SETTING_NAMES or name in _TRANSLATED) and name not in _GENERATION_FIELDS
+    return (name in _schema.SETTING_NAMES or name in _TRANSLATED) and name not in _GENERATION_FIELDS
 
 
 def ours(fields: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tokendraw import _core
+from tokendraw import _core, _schema
 from tokendraw._settings import canonical, merged
 
 # Of `extra_args`, which vLLM itself fills.
@@ -18,7 +18,7 @@ def request_of(params: Any) -> dict[str, Any] | None:
     """The whole request for some SamplingParams, or None where they name none of our settings."""
     extra = params.extra_args or {}
     flat = {name: value for name, value in extra.items() if name not in (*_TRANSFERS, "tokendraw")}
-    ours = {name: value for name, value in flat.items() if name in _core.SETTING_NAMES}
+    ours = {name: value for name, value in flat.items() if name in _schema.SETTING_NAMES}
     if "tokendraw" in extra:
         try:
             given = merged(ours, extra["tokendraw"])

@@ -1,7 +1,7 @@
 #include "api/batch_impl.h"
 #include "api/checks.h"
-#include "cpu/slots.h"
-#include "cuda/device.h"
+#include "backend/cpu/slots.h"
+#include "backend/cuda/host/device.h"
 
 namespace tokendraw {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "api/slot_store.h"
+#include "backend/slot_store.h"
 
 namespace tokendraw {
 

@@ -36,9 +36,10 @@ void Sampler::Impl::check(const Sequence& sequence, const Logits& logits,
   const auto size = static_cast<std::size_t>(sequence.request().n_vocab());
   require_size("sampler", static_cast<std::size_t>(n_vocab), size, "tokens");
   check_logits(logits.data, logits.size > 0, logits.type);
+  if (logits.stride == 0) throw Error("logits: the stride is 0");
   if (logits.ids == nullptr) {
     require_size("logits", logits.size, size, "elements");
-  } else {
+  } else if (logits.stride == 1) {
     check_tokens("ids", {logits.ids, logits.size}, sequence.request().n_vocab());
   }
   check_mask_width(options.mask.size(), size, logits.ids == nullptr ? logits.size : size);
@@ -54,7 +55,8 @@ Draw Sampler::Impl::run(int worker, Sequence& sequence, const Logits& logits,
   Task task = task_of(options);
   task.trial = proposal;
   Sequence::Impl& host = sequence.impl();
-  return executor.run(worker, {logits, options.mask, host.program(), host.state, task});
+  return executor.run(worker,
+                      {logits, options.mask, host.program(), host.plan(), host.state, task});
 }
 
 void Sampler::Impl::draw(std::span<BatchRow> rows, const Trial* proposal) {

@@ -3,8 +3,8 @@
 #include <memory>
 #include <optional>
 
-#include "cpu/executor.h"
-#include "cuda/staging.h"
+#include "backend/cpu/executor.h"
+#include "backend/cuda/host/staging.h"
 #include "tokendraw/sampler.h"
 
 namespace tokendraw {

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "api/checks.h"
-#include "api/sequence_impl.h"
+#include "backend/sequence_impl.h"
 
 namespace tokendraw {
 namespace {
@@ -166,6 +166,7 @@ std::uint64_t Sequence::seed() const {
 std::uint32_t Sequence::stream() const { return impl_->state.stream; }
 std::int32_t Sequence::capacity() const { return impl_->state.capacity; }
 std::int32_t Sequence::prompt_size() const { return greater(impl_->state.history.prompt, 0); }
+Route Sequence::last_route() const { return impl_->state.last_route; }
 std::int32_t Sequence::n_forgotten() const { return impl_->state.n_forgotten; }
 
 std::span<const Token> Sequence::history() const {

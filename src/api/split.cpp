@@ -1,15 +1,13 @@
-#include "api/split.h"
+#include "tokendraw/split.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "api/sampler_impl.h"
-#include "numeric/team.h"
+#include "numeric/standard_floats.h"
 
 namespace tokendraw::split {
 namespace {
-
-using SparseStages = StageList<Bias, BadWords, NoRepeatNgram, MinTokens, Penalties, Dry>;
 
 class RecordingRow {
  public:
@@ -30,11 +28,6 @@ class RecordingRow {
   std::vector<TokenEdit>* edits_;
 };
 
-i32 most_of(const Bias& stage) { return stage.pairs.size / 2; }
-i32 most_of(const BadWords& stage) { return stage.bounds.size - 1; }
-i32 most_of(const MinTokens& stage) { return stage.stops.size; }
-i32 most_of(const auto& windowed) { return windowed.window.size; }
-
 }  // namespace
 
 Draw draw_without(StageSet skipped, Sampler& sampler, Sequence& sequence, const Logits& logits,
@@ -44,6 +37,7 @@ Draw draw_without(StageSet skipped, Sampler& sampler, Sequence& sequence, const 
   if (impl.device) throw Error("backend: only the CPU can finish what a graph began");
   impl.check(sequence, logits, options);
 
+  const StandardFloats standard;
   const Program& whole = sequence.impl().program();
   Program rest = whole;
   rest.size = rest.edits_end = 0;
@@ -55,8 +49,8 @@ Draw draw_without(StageSet skipped, Sampler& sampler, Sequence& sequence, const 
     if (whole.stages[i].edits()) rest.edits_end = rest.size;
     rest.learns = whole.learns && i + 1 == whole.size;
   }
-  return impl.executor.run(0,
-                           {logits, options.mask, rest, sequence.impl().state, task_of(options)});
+  return impl.executor.run(
+      0, {logits, options.mask, rest, plan_step(rest), sequence.impl().state, task_of(options)});
 }
 
 void learn_now(Sequence& sequence) {
@@ -69,19 +63,17 @@ void learn_on_accepting(Sequence& sequence, Token token) {
   if (state.drawn != kNoToken) state.drawn = token;
 }
 
-std::int32_t most_edits(const Request& request, std::size_t stage) {
-  i32 most = -1;
-  request.impl().program.stages[stage].visit<SparseStages>(
-      [&](const auto& sparse) { most = lesser(most_of(sparse), request.n_vocab()); });
-  return most;
+std::span<const PlannedStage> planned_stages(const Request& request) {
+  return request.impl().planned;
 }
 
 void list_edits(Sequence& sequence, std::size_t stage, std::vector<TokenEdit>& edits) {
   const Program& program = sequence.impl().program();
   Step step = step_of(program, sequence.impl().state, {}, nullptr, nullptr);
+  const StandardFloats standard;
   edits.clear();
   RecordingRow row(edits);
-  program.stages[stage].visit<SparseStages>([&](const auto& sparse) { sparse.apply(row, step); });
+  program.stages[stage].visit<SparseEdits>([&](const auto& sparse) { sparse.apply(row, step); });
   // Only bans are ever made twice.
   std::ranges::sort(edits, {}, &TokenEdit::token);
   const auto repeated = std::ranges::unique(edits, {}, &TokenEdit::token);

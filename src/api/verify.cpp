@@ -32,7 +32,8 @@ void check(const Sampler::Impl& sampler, const Draft& draft, Verification mode) 
   check_tree(draft, mode);
   check_shares("sets", draft.sets.size(), draft.tokens.size());
   check_shares("top", draft.top.size(), n_rows);
-  if (draft.logits.ids != nullptr) throw Error("logits: a draft's rows must be dense");
+  if (draft.logits.ids != nullptr || draft.logits.stride != 1)
+    throw Error("logits: a draft's rows must be dense");
   check_stride("row_stride", draft.row_stride, n_vocab);
   check_rows("logits", draft.logits.size, draft.row_stride, n_vocab, n_rows);
   if (!draft.masks.empty()) {

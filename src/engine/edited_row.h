@@ -1,28 +1,13 @@
 // A row of any size, with its sparse edits: the part of WideRow that knows nothing of cuts.
-//
-// A back end supplies the Passes, which every member of its team calls together:
-//   team(), source()
-//   list(), counter()               kListCapacity keys and a word that the team shares
-//   largest_maximum()               NaN where any is
-//   refresh()                       recomputes the maxima that are NaN
-//   bound_for(k)                    a logit that at least k tokens reach, or -kLargest; k <=
-//   kShortLimit sweep(floor, tally)             the joined tally of the tokens that the floor
-//   admits visit(groups, range, map, sink) sink(id, map(id, logit)) for the tokens of the open
-//   groups in
-//                                   range.in(group); map has no effects, and a sink that returns
-//                                   false may end the visit
-//   store(groups, out, map)         out[id] = map(id, logit) for every token of the open groups
-//   start_edits(), mark_edited(group, bits)   which returns the group's earlier bits
 #pragma once
 
+#include "engine/concepts.h"
 #include "engine/outlined.h"
-#include "engine/scale.h"
-#include "engine/source.h"
 
 namespace tokendraw {
 
 // After the read, and after any edits, check() comes before anything else.
-template <class Passes>
+template <RowPasses Passes>
 class EditedRow : public Scale {
  public:
   // The passes have read the row, so the group maxima are there.

@@ -1,9 +1,9 @@
-// A top-p cut on a wide row that has been asked for but not yet found. A draw rarely needs it: a
-// token's score does not depend on who else runs, so a winner that is inside the nucleus is the
-// answer, and one that is outside rules out itself and everything after it.
+// A top-p cut on a wide row that has been asked for but not yet found. A draw rarely needs it: see
+// engine/routes/race_first.h.
 #pragma once
 
 #include "engine/ranking.h"
+#include "engine/routes/race_first.h"
 #include "stages/tallies.h"
 
 namespace tokendraw {
@@ -82,11 +82,11 @@ struct Nucleus {
     auto& team = passes.team();
     const Lesser own = team.fold(
         passes.source().n_groups(), Lesser{},
-        [=, maxima = passes.source().maxima, weigher = weigher, edge = logit_of(floor)](
-            Lesser& sums, i32 g) {
-          const float maximum = maxima[g];
-          sums.mass += weigher.mass((maximum < logit) & (maximum > edge) ? maximum : -kInfinity);
-          sums.count += maximum < logit ? 1 : 0;
+        [=, row = passes.source(), weigher = weigher, edge = logit_of(floor)](Lesser& sums, i32 g) {
+          const bool is_below = row.upper_bound(g) < logit;
+          const float reached = row.lower_bound(g);
+          sums.mass += weigher.mass(is_below & (reached > edge) ? reached : -kInfinity);
+          sums.count += is_below ? 1 : 0;
         });
     return {team.sum(own.mass), static_cast<u32>(team.sum(own.count))};
   }
@@ -118,13 +118,13 @@ struct Nucleus {
     [[nodiscard]] TD_FN bool is_surely_within(float share, i32 n_vocab) const {
       const float own = weigher.rough_weight(at);
       const float before = (sums[kAbove] + sums[kTied]) * doubt(n_vocab) - own;
-      return before * (1 - share) + margin() < (own + sums[kBelow]) * share;
+      return is_inside_nucleus(share, before, own + sums[kBelow], margin());
     }
 
     // Even if it is the first.
     [[nodiscard]] TD_FN bool is_surely_past(float share, i32 n_vocab) const {
       const float after = (sums[kTied] + sums[kBelow]) * doubt(n_vocab);
-      return sums[kAbove] * (1 - share) > after * share + margin();
+      return is_outside_nucleus(share, sums[kAbove], after, margin());
     }
 
     // The most that the ratio of two sums can be off by, their own rounding included.

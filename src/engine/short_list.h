@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/order.h"
-#include "engine/scale.h"
+#include "numeric/scale.h"
 
 namespace tokendraw {
 

@@ -24,6 +24,7 @@ struct Source {
   const u32* mask = nullptr;
   i32 n_vocab = 0;
   DType type = DType::f32;
+  u16 stride = 1;          // in elements. Only the CPU has rows with another
   bool has_edits = false;  // until then, `edited` may hold anything
 
   float* maxima = nullptr;   // a group each
@@ -32,6 +33,8 @@ struct Source {
   float* overlay = nullptr;  // a token each, up to a whole group
 
   [[nodiscard]] TD_FN i32 n_groups() const { return group_of(n_vocab + kGroupSize - 1); }
+  [[nodiscard]] TD_FN float upper_bound(i32 group) const { return maxima[group]; }
+  [[nodiscard]] TD_FN float lower_bound(i32 group) const { return maxima[group]; }
   [[nodiscard]] TD_FN u64 edited_in(i32 group) const { return has_edits ? edited[group] : 0; }
 
   [[nodiscard]] TD_FN bool mask_allows(Token id) const {
@@ -40,9 +43,10 @@ struct Source {
 
   [[nodiscard]] TD_FN float raw(Token id) const {
 #ifndef __CUDA_ARCH__
-    if (data == nullptr) return -kInfinity;
-#endif
+    return data != nullptr ? element(data, type, i64{id} * stride) : -kInfinity;
+#else
     return element(data, type, id);
+#endif
   }
 
   [[nodiscard]] TD_FN float logit(Token id) const {

@@ -1,9 +1,10 @@
 // One step for one row, from group maxima to token and outputs, for any back end.
 #pragma once
 
+#include "engine/routes/list_finder.h"
 #include "engine/short_list.h"
+#include "engine/verification/choose.h"
 #include "engine/wide_row.h"
-#include "speculate/choose.h"
 #include "stages/program.h"
 
 namespace tokendraw {
@@ -85,7 +86,7 @@ TD_FN Draw conclude(Row& row, Step& step, const Program& program, const Task& ta
   return draw;
 }
 
-template <class Row>
+template <Survivors Row>
 TD_FN Draw finish(Row& row, Step& step, const Program& program, const Task& task) {
   const Key drawn =
       task.trial == nullptr ? row.draw(step.noise) : outlined(row, [&step, &task](Row& kept) {
@@ -102,7 +103,7 @@ template <class Row>
 TD_FN void apply_cut(const Instruction& instruction, Row& row, Step& step) {
   if (instruction.visit<UsualStages>([&](const auto& stage) { stage.apply(row, step); })) return;
   outlined(row, [&step, &instruction](Row& same) {
-    instruction.visit<OtherCuts>([&](const auto& stage) { stage.apply(same, step); });
+    instruction.visit<RareStages>([&](const auto& stage) { stage.apply(same, step); });
   });
 }
 
@@ -114,13 +115,42 @@ TD_FN void apply_edit(const Instruction& instruction, Row& row, Step& step) {
   });
 }
 
+// Leaves all that the cuts can keep in the passes' list, edited and sorted, and returns how many
+// they are. It returns 0 where it gives up, and has then edited nothing.
 template <class Passes>
-TD_FN Draw run_stages(WideRow<Passes>& row, Step& step, const Program& program, const Task& task) {
+i32 list_with_late_edits(WideRow<Passes>& row, Step& step, const Program& program,
+                         const StepPlan& plan) {
+  if (row.check() != Status::ok) return 0;
+  const std::span late(program.stages + plan.early_edits, program.stages + program.edits_end);
+  ListFinder<Passes> finder(row.passes(), row.top(), step, late);
+  const i32 count = find_candidates(finder, plan, plan.route, plan.n_candidates).count;
+  row.team().sort(row.passes().list(), count);
+  return plan.has_top_k ? lesser(count, plan.n_best) : count;
+}
+
+// With a plan, a team of one takes its route and records it. A GPU has tried the plan's route
+// before it comes here, and passes none.
+template <class Passes>
+TD_FN Draw run_stages(WideRow<Passes>& row, Step& step, const Program& program, const Task& task,
+                      [[maybe_unused]] const StepPlan* plan) {
+  constexpr bool kIsAlone = std::remove_reference_t<decltype(row.team())>::size() == 1;
   const i32 end = lesser(task.last_stage, program.size);
   i32 next = task.first_stage;
   i32 listed = 0;
+  [[maybe_unused]] Route route = Route::candidates;
   for (bool checked = false;
        !checked || (next < end && (listed == 0 || next < program.edits_end));) {
+    if constexpr (kIsAlone) {
+      if (plan != nullptr && plan->route == Route::late_edits && next == plan->early_edits) {
+        listed = list_with_late_edits(row, step, program, *plan);
+        if (listed > 0) {
+          static_cast<Scale&>(row) = {logit_of(row.passes().list()[0]), {}};
+          next = program.edits_end;
+          route = Route::late_edits;
+          break;
+        }
+      }
+    }
     if (next < end && program.stages[next].edits()) {
       apply_edit(program.stages[next++], row, step);
       checked = false;
@@ -133,6 +163,10 @@ TD_FN Draw run_stages(WideRow<Passes>& row, Step& step, const Program& program, 
       apply_cut(program.stages[next++], row, step);
       listed = row.take_listed();
     }
+  }
+  if constexpr (kIsAlone) {
+    const bool races = plan != nullptr && plan->weighing_scale > 0 && !task.wants_final_outputs();
+    step.sequence.last_route = listed > 0 ? route : races ? Route::race : Route::general;
   }
   if (listed == 0) return finish(row, step, program, task);
   return row.team().narrowed([&](auto& few) {
@@ -153,11 +187,11 @@ TD_FN Draw with_raw_logprobs(Passes passes, const Task& task, Draw draw) {
   return draw;
 }
 
-// Every member of the team gets the result. Besides what WideRow needs, the passes have
-// read_unmasked(), which starts again from the caller's row, and their team has narrowed(work),
-// which returns work(a team that suits a short list).
-template <class Passes>
-TD_FN Draw run_step(const Passes& passes, Step& step, const Program& program, const Task& task) {
+// Every member of the team gets the result. The team also has narrowed(work), which returns work(a
+// team that suits a short list).
+template <RowPasses Passes>
+TD_FN Draw run_step(const Passes& passes, Step& step, const Program& program, const Task& task,
+                    const StepPlan* plan = nullptr) {
   WideRow<Passes> row(passes);
   if (program.learns) once(row.team(), [&] { step.sequence.drawn = kNoToken; });
   if (task.trial != nullptr) {
@@ -166,7 +200,7 @@ TD_FN Draw run_step(const Passes& passes, Step& step, const Program& program, co
   if (task.processed != nullptr) {
     row.team().each(program.n_vocab, [out = task.processed](i32 i) { out[i] = -kInfinity; });
   }
-  const Draw draw = run_stages(row, step, program, task);
+  const Draw draw = run_stages(row, step, program, task, plan);
   if (draw.status != Status::ok || task.logprobs != LogProbs::raw) return draw;
   return outlined(row, [&task, draw](WideRow<Passes>& used) {
     return with_raw_logprobs(used.passes(), task, draw);

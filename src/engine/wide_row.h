@@ -9,7 +9,7 @@
 
 namespace tokendraw {
 
-template <class Passes>
+template <RowPasses Passes>
 class WideRow : public EditedRow<Passes> {
   using Base = EditedRow<Passes>;
   using Base::passes_;
@@ -159,12 +159,14 @@ class WideRow : public EditedRow<Passes> {
   TD_FN Key draw(const Noise& noise) {
     return outlined(*this, [=](WideRow& row) {
       Race<Passes> race(row.passes_, noise, row.weigher(), row.floor_);
-      while (true) {
-        const Token winner = race.run(row.floor_);
-        const Key key = make_key(row.passes_.source().logit(winner), winner);
-        if (!row.nucleus_.is_waiting() || row.nucleus_.holds(row.passes_, key)) return key;
-        row.floor_ = key + 1;
-      }
+      const auto winner_from = [&](Key floor) {
+        const Token winner = race.run(floor);
+        return make_key(row.passes_.source().logit(winner), winner);
+      };
+      return race_first(row.floor_, winner_from, [&](Key key) {
+        const bool survives = !row.nucleus_.is_waiting() || row.nucleus_.holds(row.passes_, key);
+        return survives ? Proof::inside : Proof::outside;
+      });
     });
   }
 

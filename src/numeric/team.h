@@ -3,6 +3,9 @@
 // interface; the functions after it serve every team.
 #pragma once
 
+#include <concepts>
+#include <type_traits>
+
 #include "numeric/portable.h"
 
 namespace tokendraw {
@@ -10,6 +13,22 @@ namespace tokendraw {
 struct Scanned {
   u64 upto;  // the sum over this member and those before it
   u64 total;
+};
+
+// SoloTeam documents each member.
+template <class T>
+concept Team = requires(std::remove_reference_t<T>& team, u64 value, u32* word, void (*body)(i32),
+                        bool (*test)(i32)) {
+  { team.rank() } -> std::same_as<i32>;
+  { team.size() } -> std::same_as<i32>;
+  team.sync();
+  { team.sum(value) } -> std::same_as<u64>;
+  { team.max(value) } -> std::same_as<u64>;
+  { team.scan(value) } -> std::same_as<Scanned>;
+  { team.fetch_add(word, 1U) } -> std::same_as<u32>;
+  team.raise(word, 1U);
+  team.each(1, body);
+  team.each_where(1, test, body);
 };
 
 struct SoloTeam {

@@ -4,8 +4,8 @@
 #include <string>
 
 #include "request/automaton_words.h"
-#include "request/limits.h"
 #include "sequence/breakers.h"
+#include "stages/limits.h"
 
 namespace tokendraw {
 namespace {

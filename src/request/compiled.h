@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "stages/program.h"
+#include "plan/step_plan.h"
 #include "tokendraw/request.h"
 
 namespace tokendraw {
@@ -14,6 +14,8 @@ struct Request::Impl {
   Program program;  // points into the next two
   std::vector<i32> pool;
   std::shared_ptr<const std::vector<i32>> breakers;  // null without DRY
+  StepPlan plan;
+  std::vector<split::PlannedStage> planned;
   StateNeeds needs;
   Feedback first_feedback;
   bool needs_spare = false;

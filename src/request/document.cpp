@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "request/limits.h"
+#include "stages/limits.h"
 #include "tokendraw/types.h"
 
 namespace tokendraw {

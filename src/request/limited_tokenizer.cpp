@@ -1,7 +1,7 @@
 #include "request/limited_tokenizer.h"
 
 #include "request/document.h"
-#include "request/limits.h"
+#include "stages/limits.h"
 
 namespace tokendraw {
 

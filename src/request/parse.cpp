@@ -1,15 +1,16 @@
 // Sorts a request's fields into settings, translations, refusals and fields to pass over.
+#include <cmath>
 #include <list>
 #include <map>
 #include <set>
 #include <unordered_map>
 
 #include "numeric/standard_floats.h"
-#include "request/fields.h"
 #include "request/foreign_fields.h"
-#include "request/limits.h"
 #include "request/names.h"
+#include "request/registry.h"
 #include "request/translated_fields.h"
+#include "stages/limits.h"
 
 namespace tokendraw {
 namespace {
@@ -17,8 +18,8 @@ namespace {
 struct Unrelated {};
 struct Nested {};  // an object that holds more of the request
 
-using Meaning =
-    std::variant<const Field*, const TranslatedField*, const LackingField*, Nested, Unrelated>;
+using Meaning = std::variant<const RegisteredSetting*, const TranslatedField*, const LackingField*,
+                             Nested, Unrelated>;
 
 class Dictionary {
  public:
@@ -27,15 +28,15 @@ class Dictionary {
     Meaning meaning;
 
     [[nodiscard]] std::string_view canonical() const {
-      const auto* field = std::get_if<const Field*>(&meaning);
+      const auto* field = std::get_if<const RegisteredSetting*>(&meaning);
       return field != nullptr ? (*field)->name : name;
     }
   };
 
   Dictionary() {
-    for (const Field& field : kFields) add(field.name, &field);
-    for (const Field& field : kFields) {
-      for (const std::string_view alias : field.aliases) add(alias, &field);
+    for (const RegisteredSetting& setting : Registry::instance().settings) {
+      add(setting.name, &setting);
+      for (const std::string_view alias : setting.aliases) add(alias, &setting);
     }
     for (const TranslatedField& field : translated_fields()) add(field.name, &field);
     for (const LackingField& field : kLackingFields) add(field.name, &field);
@@ -61,7 +62,6 @@ class Dictionary {
 
  private:
   void add(std::string_view name, Meaning meaning) {
-    if (name.empty()) return;
     entries_.emplace(folded(name), Entry{name, meaning});
     names_.push_back(name);
   }
@@ -98,6 +98,25 @@ void read_breakers(const Value& value, Settings& settings) {
   }
 }
 
+// Lists are added to, since one field can fill another.
+void read(const Value& value, const RegisteredSetting& setting, Settings& settings) {
+  setting.visit(settings, [&]<class T>(T& place) {
+    if constexpr (std::is_same_v<T, decltype(Settings::dry_sequence_breakers)>) {
+      read_breakers(value, settings);
+    } else {
+      value.read(place);
+    }
+  });
+}
+
+const RegisteredSetting& setting_named(std::string_view name) {
+  const RegisteredSetting* setting = Registry::instance().find_setting(name);
+  if (setting != nullptr) return *setting;
+  if (Dictionary::instance().find(name) != nullptr)
+    refuse(name, "is a field of a JSON request, and no setting");
+  Dictionary::instance().refuse(name);
+}
+
 class Parser {
  public:
   Parser(const Vocabulary* vocabulary, const std::vector<std::string>& handled)
@@ -124,8 +143,8 @@ class Parser {
     Settings settings{.passed_over = passed_over_};
     for (const auto& [name, given] : given_) {
       const Value& value = given.value;
-      if (const auto* field = std::get_if<const Field*>(&given.meaning)) {
-        std::visit([&](auto member) { read(value, settings, member); }, (*field)->member);
+      if (const auto* field = std::get_if<const RegisteredSetting*>(&given.meaning)) {
+        read(value, **field, settings);
       } else if (const auto* lacking = std::get_if<const LackingField*>(&given.meaning)) {
         if (is_neutral(**lacking, value.json())) continue;
         throw Error(std::string(name) + ": tokendraw lacks this sampling setting, so " +
@@ -191,15 +210,6 @@ class Parser {
                 std::string(value.field()) + ", the same setting, is " + shown(value.json()));
   }
 
-  template <class T>
-  static void read(const Value& value, Settings& settings, T Settings::* member) {
-    if constexpr (std::is_same_v<T, decltype(Settings::dry_sequence_breakers)>) {
-      read_breakers(value, settings);
-    } else {
-      value.read(settings.*member);
-    }
-  }
-
   LimitedTokenizer tokenizer_;
   std::set<std::string> handled_;
   std::list<Document> documents_;
@@ -216,6 +226,32 @@ Settings parse_settings(std::string_view json, const Vocabulary* vocabulary,
   parser.add_request(json);
   if (!options.overrides.empty()) parser.add_request(options.overrides);
   return parser.settings();
+}
+
+SettingValue Settings::get(std::string_view name) const {
+  SettingValue copy;
+  setting_named(name).visit(*this, [&]<class T>(const T& value) { copy.emplace<T>(value); });
+  return copy;
+}
+
+Settings& Settings::set(std::string_view name, double value) {
+  if (!std::isfinite(value)) refuse(setting_named(name).name, "must be finite");
+  return set_json(name, Json(value).dump());
+}
+
+Settings& Settings::set_json(std::string_view name, std::string_view value,
+                             const Vocabulary* vocabulary) {
+  const StandardFloats standard;
+  const RegisteredSetting& setting = setting_named(name);
+  const Document document(value);
+  LimitedTokenizer tokenizer(vocabulary);
+  Settings changed = *this;
+  setting.visit(changed,
+                [&]<class T>(T& place) { place = std::get<T>(setting.info->default_value); });
+  if (!document.root().is_null())
+    read({setting.name, document.root(), &tokenizer}, setting, changed);
+  std::erase(changed.overruled, setting.name);
+  return *this = std::move(changed);
 }
 
 std::string_view canonical_name(std::string_view name) {

@@ -2,6 +2,7 @@
 
 #include "numeric/standard_floats.h"
 #include "request/compiled.h"
+#include "request/registry.h"
 #include "request/resolve.h"
 
 namespace tokendraw {
@@ -19,6 +20,12 @@ std::vector<Token> stop_tokens(const Settings& settings, i32 n_vocab,
   return tokens;
 }
 
+// The setting that turns a stage on.
+std::string_view switch_of(Stage stage) {
+  const RegisteredStage& registered = Registry::instance()[stage];
+  return registered.settings.empty() ? registered.also_reads[0] : registered.settings[0].name;
+}
+
 void append(Program& program, const Instruction& instruction) {
   if (program.size == Program::kMostStages) {
     throw Error("samplers: more than " + std::to_string(Program::kMostStages) + " stages are on");
@@ -31,25 +38,29 @@ void append(Program& program, const Instruction& instruction) {
 
 Request::Request(Settings settings, std::int32_t n_vocab, const Vocabulary* vocabulary) {
   const StandardFloats standard;
-  validate(settings, n_vocab, vocabulary);
+  validate(settings, n_vocab);
   auto made = std::make_shared<Impl>();
   made->settings = std::move(settings);
   Program& program = made->program;
 
   Builder builder{.settings = made->settings,
                   .stop_tokens = stop_tokens(made->settings, n_vocab, vocabulary)};
+  builder.has_vocabulary = vocabulary != nullptr;
   builder.needs.n_vocab = n_vocab;
-  for (const Stage kind : stage_order(made->settings)) {
-    AllStages::any([&](auto type) {
-      using S = typename decltype(type)::type;
-      const auto stage = S::kStage == kind ? S::make(builder) : std::nullopt;
-      if (!stage) return false;
-      append(program, Instruction(*stage));
-      made->stages.push_back(kind);
-      if (builder.needs.reach == kMaxHistory && !made->reads_everything)
-        made->reads_everything = kind;
-      return true;
-    });
+  const Registry& registry = Registry::instance();
+  for (const Stage stage : registry.order_of(made->settings)) {
+    const std::optional<Instruction> instruction = registry[stage].make(builder);
+    if (!instruction) continue;
+    if (builder.needs.learns) {
+      refuse(switch_of(made->stages.back()), "cannot run together with " +
+                                                 std::string(switch_of(stage)) +
+                                                 ", as each must be the last stage");
+    }
+    append(program, *instruction);
+    made->stages.push_back(stage);
+    builder.needs.learns = registry[stage].traits.flag == Traits::kLearns;
+    if (builder.needs.reach == kMaxHistory && !made->reads_everything)
+      made->reads_everything = stage;
   }
 
   made->pool = std::move(builder.pool);
@@ -66,6 +77,8 @@ Request::Request(Settings settings, std::int32_t n_vocab, const Vocabulary* voca
   program.n_probs = n_probs < 0 ? n_vocab : lesser(n_probs, n_vocab);
   program.logprobs = made->settings.post_sampling_probs ? LogProbs::final : LogProbs::raw;
   program.learns = builder.needs.learns;
+  made->plan = plan_step(program);
+  made->planned = plan_stages(program, made->stages);
   impl_ = std::move(made);
 }
 

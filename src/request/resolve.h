@@ -10,10 +10,7 @@
 namespace tokendraw {
 
 // Throws Error, naming the first field whose value or token id is out of range.
-void validate(const Settings& settings, std::int32_t n_vocab, const Vocabulary* vocabulary);
-
-// Every stage that may run, in order, whether or not its setting turns it on.
-std::vector<Stage> stage_order(const Settings& settings);
+void validate(const Settings& settings, std::int32_t n_vocab);
 
 // The request's DRY breakers as the words of a BreakerTable (sequence/breakers.h); never null.
 // Requests with the same breakers and vocabulary get the same table.

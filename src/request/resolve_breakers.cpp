@@ -6,9 +6,9 @@
 #include "request/automaton_words.h"
 #include "request/breaker_words.h"
 #include "request/limited_tokenizer.h"
-#include "request/limits.h"
 #include "request/resolve.h"
 #include "request/vocabulary_impl.h"
+#include "stages/limits.h"
 
 namespace tokendraw {
 namespace {

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <limits>
-#include <utility>
+
+#include "request/registry.h"
 
 namespace tokendraw {
 namespace {
@@ -12,16 +13,14 @@ using Tokens = std::vector<Token>;
 
 void do_sample(const Value& value, Settings& settings) {
   if (value.as<bool>()) return;
-  const auto overrule = [&]<class T>(const char* name, T Settings::* member, T greedy) {
-    const T given = std::exchange(settings.*member, greedy);
-    if (given != greedy && given != Settings().*member) settings.overruled.emplace_back(name);
-  };
-  overrule("temperature", &Settings::temperature, 0.0);
-  // Nothing may raise that temperature, remove the best token before it, or leave it out.
-  overrule("dynatemp_range", &Settings::dynatemp_range, 0.0F);
-  overrule("smoothing_factor", &Settings::smoothing_factor, 0.0F);
-  overrule("typical_p", &Settings::typical_p, 1.0F);
-  overrule("xtc_probability", &Settings::xtc_probability, 0.0F);
+  if (settings.temperature != 0 && settings.temperature != 1)
+    settings.overruled.emplace_back("temperature");
+  settings.temperature = 0;
+  // Nothing may raise that temperature, change the best token before it, or leave it out.
+  for (const RegisteredSetting& setting : Registry::instance().settings) {
+    if (!setting.spoils_greedy || !setting.is_set(settings)) continue;
+    settings.set_json(setting.name, "null").overruled.emplace_back(setting.name);
+  }
   if (auto& listed = settings.samplers) {
     std::erase(*listed, Stage::temperature);
     listed->push_back(Stage::temperature);

@@ -2,37 +2,39 @@
 #include <cmath>
 #include <sstream>
 
-#include "request/fields.h"
-#include "request/limits.h"
+#include "request/document.h"
+#include "request/registry.h"
 #include "request/resolve.h"
 
 namespace tokendraw {
 namespace {
 
 template <class... Parts>
-[[noreturn]] void refuse(std::string_view field, const Parts&... parts) {
+[[noreturn]] void refuse_with(std::string_view field, const Parts&... parts) {
   std::ostringstream message;
   message.imbue(std::locale::classic());
-  ((message << field << ": ") << ... << parts);
-  throw Error(message.str());
+  (message << ... << parts);
+  refuse(field, message.str());
 }
 
 // Holds a value of any type to its field's range, or to the vocabulary.
 class FieldCheck {
  public:
-  FieldCheck(const Field& field, std::int32_t n_vocab)
+  FieldCheck(const SettingSpec& field, std::int32_t n_vocab)
       : name_(field.name), range_(field.range), n_vocab_(n_vocab) {}
 
   template <class T>
     requires std::is_arithmetic_v<T>
   void operator()(T number) const {
     const auto value = static_cast<double>(number);
-    if (!std::isfinite(value)) refuse(name_, "must be finite, not ", number);
+    if (!std::isfinite(value)) refuse_with(name_, "must be finite, not ", number);
     if (value >= range_.low && value <= range_.high) return;
-    if (range_.low == kPositive.low) refuse(name_, "must be above 0, not ", number);
-    if (range_.high == kAny.high) refuse(name_, "must be at least ", range_.low, ", not ", number);
-    if (range_.low == kAny.low) refuse(name_, "must be at most ", range_.high, ", not ", number);
-    refuse(name_, "must be from ", range_.low, " to ", range_.high, ", not ", number);
+    if (range_.low == kPositive.low) refuse_with(name_, "must be above 0, not ", number);
+    if (range_.high == ValueRange().high)
+      refuse_with(name_, "must be at least ", range_.low, ", not ", number);
+    if (range_.low == ValueRange().low)
+      refuse_with(name_, "must be at most ", range_.high, ", not ", number);
+    refuse_with(name_, "must be from ", range_.low, " to ", range_.high, ", not ", number);
   }
 
   template <class T>
@@ -40,7 +42,7 @@ class FieldCheck {
     if (value) (*this)(*value);
   }
 
-  void operator()(Dialect dialect) const { check_enumerator(dialect, Dialect::transformers); }
+  void operator()(Dialect dialect) const { check_enumerator(dialect, std::end(kDialects)[-1]); }
   void operator()(DryRule rule) const { check_enumerator(rule, DryRule::mlxcel); }
 
   void operator()(const std::vector<Token>& tokens) const {
@@ -52,7 +54,7 @@ class FieldCheck {
     check_size(sequences.size(), kMaxPhrases, "sequences");
     std::size_t n_tokens = 0;
     for (const std::vector<Token>& tokens : sequences) {
-      if (tokens.empty()) refuse(name_, "holds an empty token sequence");
+      if (tokens.empty()) refuse_with(name_, "holds an empty token sequence");
       check_size(tokens.size(), kMaxPhraseTokens, "tokens in one sequence");
       check_size(n_tokens += tokens.size(), kMaxPhrasesTokens, "tokens");
       (*this)(tokens);
@@ -63,7 +65,7 @@ class FieldCheck {
     check_size(biases.size(), kMaxListedTokens, "entries");
     for (const auto [token, bias] : biases) {
       check_token(token);
-      if (std::isnan(bias)) refuse(name_, "the bias of token ", token, " is NaN");
+      if (std::isnan(bias)) refuse_with(name_, "the bias of token ", token, " is NaN");
     }
   }
 
@@ -77,82 +79,52 @@ class FieldCheck {
   void operator()(const std::vector<Stage>& stages) const {
     check_size(stages.size(), kMaxListedStages, "stages");
     for (const Stage stage : stages) {
-      check_enumerator(stage, Stage::adaptive_p);
-      if (stage < Stage::penalties) {
-        refuse(name_, name_of(stage), " always runs first, so the list cannot place it");
+      check_enumerator(stage, stage_infos().back().stage);
+      if (info_of(stage).position == Position::first) {
+        refuse_with(name_, name_of(stage), " always runs first, so the list cannot place it");
       }
     }
   }
 
  private:
   void check_size(std::size_t size, std::size_t limit, const char* what) const {
-    if (size > limit) refuse(name_, "holds more than ", limit, " ", what);
+    if (size > limit) refuse_with(name_, "holds more than ", limit, " ", what);
   }
 
   template <class Enum>
   void check_enumerator(Enum value, Enum last) const {
-    if (value > last) refuse(name_, static_cast<int>(value), " is not one of its values");
+    if (value > last) refuse_with(name_, static_cast<int>(value), " is not one of its values");
   }
 
   void check_token(Token token) const {
     if (token < 0 || token >= n_vocab_) {
-      refuse(name_, "token ", token, " is outside the vocabulary of ", n_vocab_, " tokens");
+      refuse_with(name_, "token ", token, " is outside the vocabulary of ", n_vocab_, " tokens");
     }
   }
 
   std::string_view name_;
-  Range range_;
+  ValueRange range_;
   std::int32_t n_vocab_;
 };
 
-void check_markers(const Settings& settings) {
-  const auto check = [](std::string_view field, const std::vector<Token>& marker) {
-    if (marker.size() <= kMaxPhraseTokens) return;
-    refuse(field, "holds a sequence of more than ", kMaxPhraseTokens, " tokens");
-  };
-  check("thinking_start_tokens", settings.thinking_start_tokens);
-  check("thinking_end_tokens", settings.thinking_end_tokens);
-}
-
-// A setting whose companion is missing would be dropped in silence.
-void check_combinations(const Settings& settings, const Vocabulary* vocabulary) {
-  const std::vector<Stage> order = stage_order(settings);
-  const auto may_run = [&](Stage stage) { return std::ranges::count(order, stage) > 0; };
-
-  if (settings.mirostat != 0 && settings.adaptive_target >= 0 && may_run(Stage::adaptive_p)) {
-    refuse("mirostat", "cannot run together with adaptive_target, as each must be the last stage");
-  }
-  if (settings.allowed_token_ids && settings.allowed_token_ids->empty()) {
-    refuse("allowed_token_ids", "is empty, which allows no token; leave it out to allow all");
-  }
-  const bool knows_the_end = !settings.stop_token_ids.empty() ||
-                             (vocabulary != nullptr && !vocabulary->end_tokens().empty());
-  if (!knows_the_end && (settings.min_tokens > 0 || settings.ignore_eos)) {
-    refuse(settings.ignore_eos ? "ignore_eos" : "min_tokens",
-           "needs stop_token_ids, or a vocabulary that has end tokens");
-  }
-  if (settings.thinking_budget >= 0 && settings.thinking_end_tokens.empty()) {
-    refuse("thinking_budget", "needs thinking_end_tokens");
-  }
-  const bool dry_runs = settings.dry_multiplier != 0 && settings.dry_base >= 1 &&
-                        settings.dry_penalty_last_n != 0 && may_run(Stage::dry);
-  const auto& breakers = settings.dry_sequence_breakers;
-  if (dry_runs && vocabulary == nullptr && breakers && !breakers->empty()) {
-    refuse("dry_sequence_breakers", "strings need a vocabulary; give one, or use token ids");
-  }
-}
-
 }  // namespace
 
-void validate(const Settings& settings, std::int32_t n_vocab, const Vocabulary* vocabulary) {
+void validate(const Settings& settings, std::int32_t n_vocab) {
   if (n_vocab < 1 || n_vocab > kMaxVocabulary) {
-    refuse("n_vocab", "must be from 1 to ", kMaxVocabulary, ", not ", n_vocab);
+    refuse_with("n_vocab", "must be from 1 to ", kMaxVocabulary, ", not ", n_vocab);
   }
-  for (const Field& field : kFields) {
-    std::visit([&](auto member) { FieldCheck(field, n_vocab)(settings.*member); }, field.member);
+  const Registry& registry = Registry::instance();
+  for (const auto& [name, value] : settings.others) {
+    const RegisteredSetting* known = registry.find_setting(name);
+    // The first alternatives of a place are the members, and then come the types in order.
+    if (known == nullptr || known->name != name ||
+        known->place.index() != std::variant_size_v<SettingValue> + value.index()) {
+      refuse("others",
+             shown(name) + " does not belong there, or has another type; use Settings::set");
+    }
   }
-  check_markers(settings);
-  check_combinations(settings, vocabulary);
+  for (const RegisteredSetting& setting : registry.settings)
+    setting.visit(settings, FieldCheck(setting, n_vocab));
 }
 
 }  // namespace tokendraw

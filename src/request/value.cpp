@@ -5,12 +5,10 @@
 #include <limits>
 
 #include "request/names.h"
-#include "request/stage_names.h"
+#include "request/registry.h"
 
 namespace tokendraw {
 namespace {
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 std::string lower_case(std::string text) {
   for (char& letter : text) {
@@ -28,6 +26,18 @@ Json spelt_by(const std::string& text) {
   if (word == "-inf" || word == "-infinity") return -kInfinity;
   const Json value = Json::parse(word, nullptr, false);
   return value.is_number() || value.is_boolean() ? value : Json(text);
+}
+
+// Reads llama.cpp's short form, as in "edskypmxt". Gives nothing if a letter is unknown.
+std::optional<std::vector<Stage>> stages_of_letters(std::string_view letters) {
+  const std::vector<RegisteredStage>& known = Registry::instance().stages;
+  std::vector<Stage> stages;
+  for (const char letter : letters) {
+    const auto found = std::ranges::find(known, letter, &StageSpec::letter);
+    if (letter == 0 || found == known.end()) return std::nullopt;
+    stages.push_back(found->stage);
+  }
+  return stages;
 }
 
 }  // namespace
@@ -94,24 +104,21 @@ void Value::read(std::optional<std::uint64_t>& seed) const {
                                     : static_cast<std::uint64_t>(value.get<std::int64_t>());
 }
 
-void Value::read(Dialect& out) const {
-  const std::string name = folded(text());
-  if (name == "llamacpp") {
-    out = Dialect::llama_cpp;
-  } else if (name == "vllm") {
-    out = Dialect::vllm;
-  } else if (name == "transformers") {
-    out = Dialect::transformers;
-  } else {
-    refuse("llama.cpp, vllm or transformers");
+template <class Enum>
+Enum Value::one_of(std::span<const Enum> choices) const {
+  std::string names;
+  for (const Enum choice : choices) {
+    if (folded(text()) == folded(name_of(choice))) return choice;
+    names.append(names.empty()              ? ""
+                 : choice == choices.back() ? " or "
+                                            : ", ")
+        .append(name_of(choice));
   }
+  refuse(names);
 }
 
-void Value::read(DryRule& out) const {
-  const std::string name = folded(text());
-  if (name != "llamacpp" && name != "mlxcel") refuse("llama.cpp or mlxcel");
-  out = name == "mlxcel" ? DryRule::mlxcel : DryRule::llama_cpp;
-}
+void Value::read(Dialect& out) const { out = one_of<Dialect>(kDialects); }
+void Value::read(DryRule& out) const { out = one_of<DryRule>(kDryRules); }
 
 void Value::read(std::vector<Token>& out) const {
   if (json_->is_array()) {
@@ -137,8 +144,7 @@ void Value::read(std::vector<std::vector<Token>>& out) const {
 void Value::read_bias(const Json& tokens, const Json& bias, std::vector<LogitBias>& out) const {
   if (bias.is_null()) return;
   const Value given = part(bias);
-  const float amount =
-      given.unquoted() == false ? static_cast<float>(-kInfinity) : given.as<float>();
+  const float amount = given.unquoted() == false ? -kInfinity : given.as<float>();
   for (const Token token : part(tokens).as<std::vector<Token>>()) out.push_back({token, amount});
 }
 
@@ -172,7 +178,8 @@ void Value::read(std::vector<Stage>& out) const {
     return;
   }
   std::string_view rest = text();
-  if (const auto lettered = stages_of_letters(rest); lettered && !find_stage(rest)) {
+  if (const auto lettered = stages_of_letters(rest);
+      lettered && Registry::instance().find_stage(rest) == nullptr) {
     out.insert(out.end(), lettered->begin(), lettered->end());
     return;
   }

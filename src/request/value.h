@@ -1,6 +1,8 @@
 // One field's JSON value, read as any type that a setting can have.
 #pragma once
 
+#include <span>
+
 #include "request/document.h"
 #include "request/limited_tokenizer.h"
 #include "tokendraw/settings.h"
@@ -50,6 +52,8 @@ class Value {
  private:
   [[nodiscard]] Value part(const Json& json) const { return {field_, json, tokenizer_}; }
   [[nodiscard]] Json unquoted() const;
+  template <class Enum>
+  Enum one_of(std::span<const Enum> choices) const;
   [[nodiscard]] double whole_number() const;
   void read_bias(const Json& tokens, const Json& bias, std::vector<LogitBias>& out) const;
 

@@ -67,6 +67,7 @@ struct alignas(16) SequenceState {
   // history.prompt negative.
   i32 n_forgotten = 0;
   i32 reach = 0;  // as in StateNeeds
+  Route last_route = Route::general;
   bool may_forget = false;
   bool overflowed = false;  // on a device: a token came when there was no room
   bool is_lost = false;     // on a device: it was rolled back to tokens that it had forgotten

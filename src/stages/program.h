@@ -1,66 +1,51 @@
-// A request's stages as plain data, and the one list of every stage that there is.
+// A request's stages as plain data, which a device can run as it is.
 #pragma once
 
 #include <type_traits>
 
-#include "stages/adaptive_p.h"
-#include "stages/allowed_tokens.h"
-#include "stages/bad_words.h"
-#include "stages/bias.h"
-#include "stages/dry.h"
-#include "stages/epsilon.h"
-#include "stages/eta.h"
-#include "stages/min_p.h"
-#include "stages/min_tokens.h"
-#include "stages/mirostat.h"
-#include "stages/no_repeat_ngram.h"
-#include "stages/p_less.h"
-#include "stages/penalties.h"
-#include "stages/smoothing.h"
-#include "stages/tail_free.h"
-#include "stages/temperature.h"
-#include "stages/thinking_budget.h"
-#include "stages/top_a.h"
-#include "stages/top_h.h"
-#include "stages/top_k.h"
-#include "stages/top_n_sigma.h"
-#include "stages/top_p.h"
-#include "stages/typical.h"
-#include "stages/xtc.h"
+#include "stages/list.h"
 
 namespace tokendraw {
 
-template <class... Stages>
-struct StageList {
-  // Calls body(std::type_identity<S>{}) for each stage S, until one call returns true.
-  template <class Body>
-  TD_FN static bool any(Body body) {
-    return (body(std::type_identity<Stages>{}) || ...);
-  }
+// Calls body(std::type_identity<S>{}) for each type S of the list, until one call returns true.
+template <class Body, class... Types>
+TD_FN bool any_stage(StageList<Types...> /*list*/, Body body) {
+  return (body(std::type_identity<Types>{}) || ...);
+}
 
-  // The stage's place in the list, or the list's size.
+// The sets of stage types that code can be compiled for.
+template <Traits::Flag kFlag>
+struct Flagged {
   template <class S>
-  static constexpr i32 kIndex = [] {
-    i32 index = 0;
-    static_cast<void>(((std::is_same_v<S, Stages> || (++index, false)) || ...));
-    return index;
-  }();
-
-  template <class... Others>
-  StageList<Stages..., Others...> operator+(StageList<Others...>);
+  static constexpr bool kHolds = S::kTraits.flag == kFlag;
 };
 
-// Changes to single tokens' logits.
-using EditStages = StageList<AllowedTokens, Bias, BadWords, NoRepeatNgram, MinTokens,
-                             ThinkingBudget, Penalties, Dry>;
-// What most requests use. The engine compiles these into its main path.
-using UsualStages = StageList<TopK, TopP, MinP, FixedTemperature>;
-using OtherCuts = StageList<TopNSigma, TopH, TailFree, Typical, TopA, Epsilon, Eta, PLess, Xtc,
-                            DynamicTemperature, Smoothing, Mirostat1, Mirostat2, AdaptiveP>;
-// Those of OtherCuts that have `learn`.
-using LearningStages = StageList<Mirostat1, Mirostat2, AdaptiveP>;
+using UsualStages = Flagged<Traits::kUsual>;
+using CandidateEdits = Flagged<Traits::kEditsCandidates>;
+using LearningStages = Flagged<Traits::kLearns>;
 
-using AllStages = decltype(EditStages() + UsualStages() + OtherCuts() + StageList<Greedy>());
+struct EditStages {
+  template <class S>
+  static constexpr bool kHolds = S::kTraits.edits();
+};
+
+struct SparseEdits {
+  template <class S>
+  static constexpr bool kHolds = S::kTraits.effect == Effect::sparse_edit;
+};
+
+// The cuts and shaping that stay out of a step's main path.
+struct RareStages {
+  template <class S>
+  static constexpr bool kHolds =
+      !EditStages::kHolds<S> && !UsualStages::kHolds<S> && !std::is_empty_v<S>;
+};
+
+template <class One>
+struct Only {
+  template <class S>
+  static constexpr bool kHolds = std::is_same_v<S, One>;
+};
 
 // Any one stage.
 class Instruction {
@@ -68,27 +53,37 @@ class Instruction {
   Instruction() = default;
 
   template <class S>
-  explicit Instruction(const S& stage) : type_(AllStages::kIndex<S>) {
+  explicit Instruction(const S& stage) : type_(kIndex<S>), edits_(S::kTraits.edits()) {
     static_assert(sizeof(S) <= sizeof(fields_) && std::is_trivially_copyable_v<S>);
     new (fields_) S(stage);
   }
 
-  [[nodiscard]] TD_FN bool edits() const { return type_ < EditStages::kIndex<void>; }
+  [[nodiscard]] TD_FN bool edits() const { return edits_; }
 
-  // Calls body(stage), where the stage is one of List's. Returns whether it is.
-  template <class List, class Body>
+  // Calls body(stage), where the stage's type is in the set. Returns whether it is.
+  template <class Set, class Body>
   TD_FN bool visit(Body body) const {
-    return List::any([&, type = type_](auto candidate) {
+    return any_stage(AllStages(), [&, type = type_](auto candidate) {
       using S = typename decltype(candidate)::type;
-      if (type != AllStages::kIndex<S>) return false;
-      body(*reinterpret_cast<const S*>(fields_));
-      return true;
+      if constexpr (Set::template kHolds<S>) {
+        if (type != kIndex<S>) return false;
+        body(*reinterpret_cast<const S*>(fields_));
+      }
+      return Set::template kHolds<S>;
     });
   }
 
  private:
+  template <class S>
+  static constexpr i32 kIndex = []<class... Types>(StageList<Types...>) {
+    i32 index = 0;
+    static_cast<void>(((std::is_same_v<S, Types> || (++index, false)) || ...));
+    return index;
+  }(AllStages());
+
   alignas(8) std::byte fields_[32] = {};
   i32 type_ = 0;
+  bool edits_ = false;
 };
 
 struct Program {

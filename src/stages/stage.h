@@ -1,8 +1,11 @@
-// What a stage is made from and what it sees when it runs.
+// What a stage is made from, and what it sees when it runs.
 //
-// A stage is a small plain struct with kStage, `make` (nothing where its setting is off) and
-// `apply`, a template over the row. engine/wide_row.h documents the row's primitives.
-// stages/program.h lists the stages. One with `learn` is told which token was drawn.
+// A stage is a small plain struct in a file of its own, named in stages/list.h. It has:
+//   kTraits      its name and what it does (stages/spec.h);
+//   describe()   its settings and its place in each dialect;
+//   make()       itself for a request, or nothing where its settings leave it off;
+//   apply()      what it does to the survivors, whose primitives engine/concepts.h lists.
+// A sparse edit also has edit_bounds(), and a stage that learns has learn().
 #pragma once
 
 #include <algorithm>
@@ -14,7 +17,9 @@
 #include "numeric/weight.h"
 #include "sequence/breakers.h"
 #include "sequence/state.h"
-#include "tokendraw/settings.h"
+#include "stages/limits.h"
+#include "stages/spec.h"
+#include "tokendraw/split.h"
 
 namespace tokendraw {
 
@@ -24,16 +29,33 @@ struct Slice {
   i32 size = 0;
 };
 
+[[noreturn]] inline void refuse(std::string_view setting, const std::string& reason) {
+  throw Error(std::string(setting) + ": " + reason);
+}
+
 // Collects what a request's stages need while they are made.
 struct Builder {
   const Settings& settings;
   std::vector<Token> stop_tokens;  // sorted and distinct
+  bool has_vocabulary = false;
   StateNeeds needs{};
   Feedback first_feedback{};
   bool needs_spare = false;
   i32 n_coins = 0;
   Slice allowed{};  // allowed_token_ids as a bit mask, where it is set
   std::vector<i32> pool{};
+
+  // For a setting that is no member of Settings.
+  template <class T>
+  [[nodiscard]] T get(std::string_view name) const {
+    return std::get<T>(settings.get(name));
+  }
+
+  [[nodiscard]] const std::vector<Token>& stop_tokens_for(std::string_view setting) const {
+    if (stop_tokens.empty())
+      refuse(setting, "needs stop_token_ids, or a vocabulary that has end tokens");
+    return stop_tokens;
+  }
 
   Slice store(std::span<const i32> words) {
     const Slice slice{static_cast<i32>(pool.size()), static_cast<i32>(words.size())};
@@ -50,6 +72,12 @@ struct Builder {
   }
 };
 
+// A word for each token, up to a whole group, and then kSpareTail more.
+inline constexpr i32 kSpareTail = 1024;
+TD_FN i32 spare_words(i32 n_vocab) {
+  return ceil_div(n_vocab, kGroupSize) * kGroupSize + kSpareTail;
+}
+
 struct Step {
   SequenceState& sequence;
   Noise noise;
@@ -57,7 +85,7 @@ struct Step {
   const i32* pool;
   BreakerTable breakers;
   const u32* mask;  // the caller's, or null
-  u32* spare;       // n_vocab words for a stage that asked for them
+  u32* spare;       // spare_words(n_vocab), for a stage that asked for them
 
   [[nodiscard]] TD_FN const i32* words(Slice slice) const { return pool + slice.offset; }
 

@@ -93,7 +93,25 @@ static void test_reports(void) {
   tokendraw_request_free(request);
 }
 
+static void test_settings_by_name(void) {
+  const tokendraw_named_setting named[] = {{"n_probs", "3"}, {"Top-K", "0"}, {"top_pp", "1"}};
+  tokendraw_settings settings;
+  tokendraw_settings_init(&settings, sizeof settings);
+  settings.top_k = 2;
+  settings.named = named;
+  settings.n_named = 3;
+  tokendraw_request* request = NULL;
+  REFUSED(tokendraw_request_new(&settings, 4, NULL, &request), "top_pp");
+  settings.n_named = 2;
+  OK(tokendraw_request_new(&settings, 4, NULL, &request));
+  int32_t n_top = 0;
+  CHECK(tokendraw_request_logprobs(request, &n_top) == TOKENDRAW_LOGPROBS_RAW && n_top == 3);
+  CHECK(tokendraw_request_stage(request, 0) == NULL);
+  tokendraw_request_free(request);
+}
+
 int main(void) {
+  test_settings_by_name();
   CHECK(tokendraw_version() == TOKENDRAW_VERSION);
   test_shorter_structs();
   test_reports();

@@ -5,8 +5,8 @@
 #include <array>
 #include <map>
 
-#include "speculate/choose.h"
-#include "speculate/round.h"
+#include "engine/verification/choose.h"
+#include "engine/verification/round.h"
 #include "support/fit.h"
 #include "support/random.h"
 

@@ -1,7 +1,6 @@
 // Whatever a request holds, it is read or refused in one clean line.
 #include <gtest/gtest.h>
 
-#include "request/fields.h"
 #include "request/foreign_fields.h"
 #include "support/random.h"
 #include "support/toy_vocabulary.h"
@@ -44,7 +43,7 @@ void check_read_or_refused(const std::string& json) {
 std::string any_request(Random& random) {
   std::vector<std::string_view> names{"logprobs", "sequence_bias", "bad_words", "extra_body",
                                       "stop"};
-  for (const Field& field : kFields) names.push_back(field.name);
+  for (const SettingInfo& field : setting_infos()) names.push_back(field.name);
   for (const LackingField& field : std::span(kLackingFields).first(6)) names.push_back(field.name);
   std::string json;
   for (int count = random.between(1, 2); count > 0; --count) {

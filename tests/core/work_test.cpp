@@ -4,7 +4,7 @@
 #include <map>
 #include <vector>
 
-#include "api/sequence_impl.h"
+#include "backend/sequence_impl.h"
 #include "engine/step.h"
 #include "support/random.h"
 
@@ -78,7 +78,7 @@ i64 most_dry_work(Settings settings, i32 window) {
     Step step = step_of(program, sequence.impl().state, {}, nullptr, nullptr);
     CountingRow row;
     i64 work = 0;
-    program.stages[0].visit<StageList<Dry>>([&](const Dry& dry) {
+    program.stages[0].visit<Only<Dry>>([&](const Dry& dry) {
       dry.apply_to(row, step, CountedText{sequence.history().data(), &work},
                    CountedBreakers{program.breakers, &work});
     });
@@ -117,7 +117,7 @@ TEST(Work, DryDoesNotGrowWithTheBreakers) {
     Step step = step_of(program, sequence.impl().state, {}, nullptr, nullptr);
     CountingRow row;
     i64 work = 0;
-    program.stages[0].visit<StageList<Dry>>([&](const Dry& dry) {
+    program.stages[0].visit<Only<Dry>>([&](const Dry& dry) {
       dry.apply_to(row, step, CountedText{sequence.history().data(), &work},
                    CountedBreakers{program.breakers, &work});
     });

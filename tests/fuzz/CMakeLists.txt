@@ -22,9 +22,10 @@ tokendraw_fuzzer(reference 600)
 
 # The fuzzers' dictionary: each name that the readers look for.
 set(words "")
-foreach(source IN ITEMS src/request/fields.h src/request/translated_fields.cpp
-                        src/request/stage_names.cpp tools/io/npy_header.cpp)
-  file(READ ${PROJECT_SOURCE_DIR}/${source} text)
+file(GLOB_RECURSE stages ${PROJECT_SOURCE_DIR}/src/stages/*/*.h)
+foreach(source IN LISTS stages ITEMS ${PROJECT_SOURCE_DIR}/src/request/translated_fields.cpp
+                                     ${PROJECT_SOURCE_DIR}/tools/io/npy_header.cpp)
+  file(READ ${source} text)
   string(REGEX MATCHALL "\"[A-Za-z0-9_':(]+\"" names "${text}")
   list(APPEND words ${names})
 endforeach()

@@ -6,8 +6,8 @@
 
 #include "fuzz/every_backend.h"
 #include "fuzz/fuzzer.h"
-#include "request/fields.h"
 #include "support/toy_vocabulary.h"
+#include "tokendraw/schema.h"
 
 namespace tokendraw::test {
 namespace {
@@ -23,7 +23,8 @@ std::string json_of(std::string_view text) {
   if (!text.starts_with('*')) return std::string(text);
   std::string json;
   for (std::size_t i = 1; i + 1 < text.size(); i += 2) {
-    json.append(i == 1 ? "{\"" : ", \"").append(kFields[(text[i] & 0xFF) % kFields.size()].name);
+    json.append(i == 1 ? "{\"" : ", \"")
+        .append(setting_infos()[(text[i] & 0xFF) % setting_infos().size()].name);
     json.append("\": ").append(kValues[(text[i + 1] & 0xFF) % std::size(kValues)]);
   }
   return json + "}";

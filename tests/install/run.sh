@@ -20,7 +20,7 @@ check() {
   fi
   cmake --build library
   cmake --install library --prefix "$PWD/prefix"
-  [ "$(cd prefix/lib && echo libtokendraw*)" = "$1" ]
+  [ "$(cd prefix/lib && echo libtokendraw.*)" = "$1" ]
 
   cmake -G Ninja -S "$root/tests/install" -B outside -DCMAKE_PREFIX_PATH="$PWD/prefix"
   cmake --build outside

@@ -1,4 +1,7 @@
 // Random requests on random rows, against the reference and against the baseline's bits.
+#include <bit>
+#include <numeric>
+
 #include "suite/backend_suite.h"
 #include "support/conformance.h"
 
@@ -14,6 +17,46 @@ struct Size {
 constexpr std::int32_t kWidest = 262'147;
 constexpr Size kSizes[] = {
     {{1, 600, 3}, 2000}, {{3000, 20'000, 2}, 120}, {{262'141, kWidest, 1}, 6}};
+
+// As an array of records holds them: in order, short of the vocabulary, shuffled, or with no ids.
+TEST_P(BackendSuite, AStridedRowGivesWhatItsDenseCopyGives) {
+  Sampler sampler = sampler_for(3000);
+  expect_no_fault(cases(400), [&](int seed) -> std::string {
+    Random random(seed);
+    Case given = random_case(7'000'000 + seed, {2, 3000, 1});
+    if (seed % 2 == 0) given.settings.top_k = 20;
+    std::vector<float> values = given.rows[0].values();
+    const bool has_ids = random.chance(0.8);
+    const int size =
+        has_ids && random.chance(0.3) ? random.between(1, given.n_vocab) : given.n_vocab;
+    std::fill(values.begin() + size, values.end(), -kInf);
+    std::vector<Token> order(size + random.pick({0, 0, 3}));
+    std::iota(order.begin(), order.end(), 0);
+    if (has_ids && random.chance(0.3)) std::swap(order[0], order[random.below(order.size())]);
+
+    const int stride = random.pick({3, 3, 3, 2, 5});
+    std::vector<Token> words(order.size() * stride - (stride - 2));
+    for (std::size_t i = 0; i < order.size(); ++i) {
+      words[i * stride] = order[i];
+      words[i * stride + 1] =
+          std::bit_cast<Token>(order[i] < given.n_vocab ? values[order[i]] : kNaN);
+    }
+    Logits strided(&words[1], order.size(), DType::f32);
+    strided.ids = has_ids ? words.data() : nullptr;
+    strided.stride = static_cast<std::uint16_t>(stride);
+
+    const LogProbs logprobs = random.pick({LogProbs::none, LogProbs::raw, LogProbs::final});
+    const auto drawn = [&](const Logits& logits) {
+      Sequence sequence = given.start();
+      std::vector<float> processed(given.n_vocab);
+      const Draw draw =
+          sampler.draw(sequence, logits,
+                       {.mask = given.rows[0].mask, .processed = processed, .logprobs = logprobs});
+      return std::tuple(draw.status, draw.token, draw.logprob, processed);
+    };
+    return drawn(strided) == drawn(values) ? "" : given.describe();
+  });
+}
 
 TEST_P(BackendSuite, FollowsTheReference) {
   Sampler sampler = sampler_for(kWidest);

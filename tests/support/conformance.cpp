@@ -5,6 +5,7 @@
 
 #include "reference/reference.h"
 #include "support/observation.h"
+#include "tokendraw/schema.h"
 
 namespace tokendraw::test {
 namespace {
@@ -43,8 +44,8 @@ class StepCheck {
   // Accepts the token on both sides, if there is one.
   void run(std::string& place) {
     const auto stages = sequence_.request().stages();
-    auto done = static_cast<int>(
-        std::ranges::count_if(stages, [](Stage stage) { return stage < Stage::penalties; }));
+    auto done = static_cast<int>(std::ranges::count_if(
+        stages, [](Stage stage) { return info_of(stage).position == Position::first; }));
     place = "the bans";
     if (!check_bans(done)) return;
     Survivors before_last = survivors_;
@@ -95,17 +96,14 @@ class StepCheck {
   }
 
   void check_stage(Stage stage, int n_stages) {
-    const bool is_edit = stage == Stage::penalties || stage == Stage::dry;
+    const bool is_edit = info_of(stage).effect == Effect::sparse_edit;
     if (is_edit && rounded_) adopt_logits();
     const Status status = draw_through(n_stages);
     require(status == Status::ok, "status ", name_of(status));
     if (is_edit) {
       apply_edit(stage, state_, survivors_);
-    } else if (stage == Stage::smoothing) {
-      apply_smoothing(state_.settings, survivors_);
-      rounded_ = true;
-    } else if (stage == Stage::adaptive_p) {
-      apply_adaptive_p(state_, survivors_);
+    } else if (const auto reshape = reference::definition_of(stage).reshape) {
+      reshape(state_, survivors_);
       rounded_ = true;
     } else {
       check_cut(stage);
@@ -126,7 +124,8 @@ class StepCheck {
   }
 
   void check_cut(Stage stage) {
-    const double edge = rounded_ || stage >= Stage::mirostat_1 ? kComputedEdge : kEdge;
+    const double edge =
+        rounded_ || info_of(stage).position == Position::last ? kComputedEdge : kEdge;
     // An exact hit must count as reached, so the strict lean stays below 1 where it can.
     const double strict = edge == kEdge ? 1 - 1e-9 : 1 + edge;
     std::vector<reference::Lean> leans{{1 - edge, edge}, {strict, -edge}};
@@ -225,8 +224,9 @@ class StepCheck {
 
 // The case lists every stage, if it has a list.
 void check_stages_are_on(const Request& request) {
-  for (int i = static_cast<int>(Stage::penalties); i <= static_cast<int>(Stage::adaptive_p); ++i) {
-    const auto stage = static_cast<Stage>(i);
+  for (const StageInfo& info : stage_infos()) {
+    if (info.position == Position::first) continue;
+    const Stage stage = info.stage;
     const bool runs = std::ranges::count(request.stages(), stage) > 0;
     const bool keeps_all = stage == Stage::top_k && request.settings().top_k >= request.n_vocab();
     require(keeps_all || runs == reference::is_on(stage, request.settings()), name_of(stage),

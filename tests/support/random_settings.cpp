@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "support/random_case.h"
+#include "tokendraw/schema.h"
 
 namespace tokendraw::test {
 namespace {
@@ -20,6 +21,7 @@ class SettingsMaker {
     add_common_cuts();
     add_other_cuts();
     add_shaping();
+    add_the_rest();
     return s_;
   }
 
@@ -35,10 +37,8 @@ class SettingsMaker {
   }
 
   void shuffle_stages() {
-    auto& stages = s_.samplers.emplace();
-    for (int i = static_cast<int>(Stage::penalties); i <= static_cast<int>(Stage::smoothing); ++i) {
-      stages.push_back(static_cast<Stage>(i));
-    }
+    const std::span middle = default_order(Dialect::llama_cpp);
+    auto& stages = s_.samplers.emplace(middle.begin(), middle.end());
     stages.push_back(stages[random_.below(stages.size())]);  // llama.cpp allows a stage twice
     stages.push_back(Stage::adaptive_p);
     random_.shuffle(stages);
@@ -135,6 +135,21 @@ class SettingsMaker {
     } else if (on(0.7)) {
       s_.adaptive_target = fraction();
       s_.adaptive_decay = random_.pick({0.F, 0.5F, 0.9F});
+    }
+  }
+
+  // The functions above choose awkward values for the stages that have an enumerator. Any newer one
+  // gets its numbers from their ranges.
+  void add_the_rest() {
+    for (const SettingInfo& info : setting_infos()) {
+      if (info.stages.empty() || info.stages[0] <= Stage::adaptive_p ||
+          !on(info.turns_on ? 0.7 : 5))
+        continue;
+      const double value = real(std::max(info.range.low, -8.0), std::min(info.range.high, 8.0));
+      if (std::holds_alternative<float>(info.default_value)) s_.set(info.name, value);
+      if (std::holds_alternative<std::int32_t>(info.default_value))
+        s_.set(info.name, std::round(value));
+      if (std::holds_alternative<bool>(info.default_value)) s_.set(info.name, random_.below(2));
     }
   }
 

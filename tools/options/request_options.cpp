@@ -1,7 +1,6 @@
 #include "options/request_options.h"
 
-#include <charconv>
-#include <cstring>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "io/file.h"
@@ -9,24 +8,75 @@
 namespace tokendraw::tools {
 namespace {
 
+using Texts = std::vector<std::string>;
+
 constexpr std::size_t kRequestLimitMib = 16;
 
-// Reads a flag's text as a request's field is read, so that both have the same forms and messages.
-Settings with_field(const char* name, const std::string& text) {
-  const nlohmann::json request{{name, text}};
-  return parse_settings(request.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+// The names that llama.cpp's tools have besides ours.
+const std::map<std::string_view, std::string_view> kOtherNames{
+    {"seed", "-s"},
+    {"temperature", "--temp"},
+    {"top_n_sigma", "--top-nsigma"},
+    {"typical_p", "--typical"},
+    {"dynatemp_exponent", "--dynatemp-exp"},
+    {"mirostat_eta", "--mirostat-lr"},
+    {"mirostat_tau", "--mirostat-ent"},
+    {"samplers", "--sampler-seq,--sampling-seq"},
+    {"logit_bias", "-l"},
+    {"dry_sequence_breakers", "--dry-sequence-breaker"}};
+
+// Without a request file, these are llama.cpp's.
+constexpr const char* kDefaults =
+    R"({"temperature": 0.8, "top_k": 40, "top_p": 0.95, "min_p": 0.05})";
+
+template <class... Types>
+bool is_one_of(const SettingInfo& info) {
+  return (std::holds_alternative<Types>(info.default_value) || ...);
 }
 
-// TOKEN+BIAS or TOKEN-BIAS
-LogitBias parse_bias(const std::string& text) {
-  LogitBias entry{};
-  const auto [sign, error] = std::from_chars(text.data(), text.data() + text.size(), entry.token);
-  char* end = nullptr;
-  entry.bias = std::strtof(sign, &end);
-  if (error != std::errc() || (*sign != '+' && *sign != '-') || *end != '\0') {
-    throw Error("--logit-bias: expected a form like 15043+1 or 15043-inf, not " + text);
+bool is_list(const SettingInfo& info) {
+  using Tokens = std::vector<Token>;
+  return is_one_of<Tokens, std::optional<Tokens>, std::vector<Tokens>, std::vector<LogitBias>,
+                   std::optional<Texts>>(info);
+}
+
+std::string quoted(const std::string& text) {
+  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+// The JSON of the entries that one use of a list's flag gives.
+std::string entries_of(const SettingInfo& info, const std::string& text) {
+  if (text.starts_with('[') && nlohmann::json::accept(text))
+    return text.substr(1, text.rfind(']') - 1);
+  if (is_one_of<std::optional<Texts>>(info)) {
+    return text == "none" ? "" : quoted(CLI::detail::remove_escaped_characters(text));
   }
-  return entry;
+  if (is_one_of<std::vector<LogitBias>>(info)) {
+    const std::size_t sign = text.find_first_not_of("0123456789");
+    char* end = nullptr;
+    const bool has_sign =
+        sign > 0 && sign < text.size() && (text[sign] == '+' || text[sign] == '-');
+    const double bias = has_sign ? std::strtod(&text[sign], &end) : 0;
+    if (!has_sign || *end != '\0')
+      throw Error("--logit-bias: expected a form like 15043+1 or 15043-inf, not " + text);
+    return "[" + text.substr(0, sign) + "," +
+           (std::isfinite(bias) ? nlohmann::json(bias).dump() : quoted(std::to_string(bias))) + "]";
+  }
+  if (text.find_first_not_of("0123456789, ") != std::string::npos ||
+      !nlohmann::json::accept("[" + text + "]"))
+    return quoted(text);
+  return is_one_of<std::vector<std::vector<Token>>>(info) ? "[" + text + "]" : text;
+}
+
+// A single value is read as a request's string is, so that both have the same forms and messages.
+std::string json_of(const SettingInfo& info, const Texts& texts) {
+  if (!is_list(info)) return quoted(texts.back());
+  std::string json;
+  for (const std::string& text : texts) {
+    const std::string entries = entries_of(info, text);
+    json += (json.empty() || entries.empty() ? "" : ",") + entries;
+  }
+  return "[" + json + "]";
 }
 
 }  // namespace
@@ -36,92 +86,39 @@ CLI::Option* RequestOptions::add_file_to(CLI::App& command) {
       ->type_name("FILE");
 }
 
-template <class T, class Edit>
-CLI::Option* RequestOptions::add_edit(CLI::App& command, const char* names, const char* help,
-                                      Edit edit) {
-  const std::string_view setting = canonical_name({names, std::strcspn(names, ",")});
-  const auto note = [this, edit, setting](const T& value) {
-    flagged_.insert(setting);
-    edits_.emplace_back([edit, value](Settings& settings) { edit(settings, value); });
+CLI::Option* RequestOptions::add_flag(CLI::App& command, const SettingInfo& info) {
+  std::string names = "--" + std::string(info.name);
+  std::ranges::replace(names, '_', '-');
+  if (const auto other = kOtherNames.find(info.name); other != kOtherNames.end())
+    names.append(",").append(other->second);
+  std::string help(info.help);
+  std::erase(help, '`');
+  const auto defaults = nlohmann::json::parse(kDefaults);
+  if (defaults.contains(info.name)) help += ". Default " + defaults[info.name].dump();
+  const auto note = [this, &info](const CLI::results_t& texts) {
+    flagged_[info.name] = texts;
+    return true;
   };
-  return command.add_option_function<T>(names, note, help)->group("Sampling")->take_last();
-}
-
-template <class T>
-void RequestOptions::add_flag(CLI::App& command, const char* names, T Settings::* member,
-                              const char* help) {
-  add_edit<T>(command, names, help, [member](Settings& s, const T& value) { s.*member = value; });
+  return command.add_option(names, note, help)->group("Sampling")->take_all();
 }
 
 void RequestOptions::add_flags_to(CLI::App& command) {
-  using S = Settings;
-  const auto flag = [&](const char* names, auto member, const char* help) {
-    add_flag(command, names, member, help);
-  };
-  add_edit<std::string>(command, "-s,--seed", "Default: random", [](S& s, const std::string& seed) {
-    s.seed = with_field("seed", seed).seed;
-  })->type_name("INT");
-  flag("--temp,--temperature", &S::temperature, "Default 0.8; 0 is greedy");
-  flag("--top-k", &S::top_k, "Default 40; 0 is off");
-  flag("--top-p", &S::top_p, "Default 0.95; 1 is off");
-  flag("--min-p", &S::min_p, "Default 0.05; 0 is off");
-  flag("--min-keep", &S::min_keep, "The fewest tokens that a threshold keeps");
-  flag("--top-nsigma,--top-n-sigma", &S::top_n_sigma, "Off by default");
-  flag("--typical,--typical-p", &S::typical_p, "Off by default");
-  flag("--xtc-probability", &S::xtc_probability, "Off by default");
-  flag("--xtc-threshold", &S::xtc_threshold, "Default 0.1");
-  flag("--repeat-last-n", &S::repeat_last_n, "Default 64; -1 is the whole history");
-  flag("--repeat-penalty", &S::repeat_penalty, "Off by default");
-  flag("--presence-penalty", &S::presence_penalty, "Off by default");
-  flag("--frequency-penalty", &S::frequency_penalty, "Off by default");
-  flag("--dry-multiplier", &S::dry_multiplier, "Off by default");
-  flag("--dry-base", &S::dry_base, "Default 1.75");
-  flag("--dry-allowed-length", &S::dry_allowed_length, "Default 2");
-  flag("--dry-penalty-last-n", &S::dry_penalty_last_n, "Default -1, the whole history");
-  flag("--adaptive-target", &S::adaptive_target, "Off by default");
-  flag("--adaptive-decay", &S::adaptive_decay, "Default 0.9");
-  flag("--dynatemp-range", &S::dynatemp_range, "Off by default");
-  flag("--dynatemp-exp", &S::dynatemp_exponent, "Default 1");
-  flag("--mirostat", &S::mirostat, "1 or 2; drops the defaults of top-k, top-p and min-p");
-  flag("--mirostat-lr", &S::mirostat_eta, "Default 0.1");
-  flag("--mirostat-ent", &S::mirostat_tau, "Default 5");
-  command
-      .add_flag_callback(
-          "--ignore-eos", [this] { edits_.emplace_back([](S& s) { s.ignore_eos = true; }); },
-          "Ban the tokens that end the text")
-      ->group("Sampling");
-  add_list_flags(command);
-}
-
-void RequestOptions::add_list_flags(CLI::App& command) {
-  using Texts = std::vector<std::string>;
-  const auto order = [](Settings& settings, const std::string& names) {
-    settings.samplers = with_field("samplers", names).samplers;
-  };
-  const auto biases = [](Settings& settings, const Texts& texts) {
-    for (const std::string& text : texts) settings.logit_bias.push_back(parse_bias(text));
-  };
-  const auto breakers = [](Settings& settings, const Texts& texts) {
-    Texts& list = settings.dry_sequence_breakers.emplace();
-    for (const std::string& text : texts) {
-      if (text != "none") list.push_back(CLI::detail::remove_escaped_characters(text));
-    }
-  };
-  add_edit<std::string>(command, "--samplers,--sampler-seq,--sampling-seq",
-                        "The order of the stages: names split by ';', or letters", order);
-  for (CLI::Option* list :
-       {add_edit<Texts>(command, "-l,--logit-bias", "TOKEN+BIAS or TOKEN-BIAS; repeat it", biases),
-        add_edit<Texts>(command, "--dry-sequence-breaker",
-                        "Replaces the default breakers; repeat it, or give none", breakers)}) {
-    list->take_all()->allow_extra_args(false);
+  for (const SettingInfo& info : setting_infos()) {
+    CLI::Option* flag = add_flag(command, info)->type_name(is_list(info) ? "ENTRY" : "VALUE");
+    if (is_one_of<bool, std::optional<bool>>(info))
+      flag->type_name("BOOL")->expected(0, 1)->default_str("true");
   }
 }
 
-Settings RequestOptions::edited(Settings settings) const {
-  for (const auto& edit : edits_) edit(settings);
-  // A flag wins over the file's `do_sample: false`.
-  std::erase_if(settings.overruled,
-                [&](const std::string& name) { return flagged_.contains(name); });
+Settings RequestOptions::edited(Settings settings, const Vocabulary* vocabulary) const {
+  // Biases add up, so those of the flags join the file's.
+  const std::vector<LogitBias> biases = std::exchange(settings.logit_bias, {});
+  for (const SettingInfo& info : setting_infos()) {
+    const auto given = flagged_.find(info.name);
+    if (given != flagged_.end())
+      settings.set_json(info.name, json_of(info, given->second), vocabulary);
+  }
+  settings.logit_bias.insert(settings.logit_bias.begin(), biases.begin(), biases.end());
   return settings;
 }
 
@@ -130,20 +127,20 @@ Settings RequestOptions::base(const Vocabulary* vocabulary) const {
     const std::string json = File(*path_).read_all(kRequestLimitMib);
     return blaming(*path_, [&] { return parse_settings(json, vocabulary); });
   }
-  if (edited({}).mirostat != 0) return {.temperature = 0.8};
-  return {.temperature = 0.8, .top_k = 40, .top_p = 0.95F, .min_p = 0.05F};
+  // llama.cpp's tools run no cut before mirostat.
+  const Settings defaults = parse_settings(kDefaults);
+  return edited({}, vocabulary).mirostat != 0 ? Settings{.temperature = defaults.temperature}
+                                              : defaults;
 }
 
 Request RequestOptions::request(std::int32_t n_vocab, const Vocabulary* vocabulary) const {
-  return {edited(base(vocabulary)), n_vocab, vocabulary};
+  return {edited(base(vocabulary), vocabulary), n_vocab, vocabulary};
 }
 
 Unused RequestOptions::unused(const Request& request, bool reports_logprobs) const {
   Unused unused = request.inactive();
-  for (const std::string_view has_default : {"temperature", "top_k", "top_p", "min_p"}) {
-    if (path_ || flagged_.contains(has_default)) continue;
-    std::erase_if(unused, [&](const auto& entry) { return entry.setting == has_default; });
-  }
+  std::erase_if(unused,
+                [&](const auto& entry) { return !path_ && !flagged_.contains(entry.setting); });
   if (const Settings& settings = request.settings(); settings.n_probs && !reports_logprobs) {
     const char* const reason = "only the sample command reports log-probabilities";
     unused.push_back({"n_probs", reason});

@@ -1,18 +1,18 @@
 #pragma once
 
 #include <CLI/CLI.hpp>
-#include <functional>
+#include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
 #include "options/unused.h"
 #include "tokendraw/request.h"
+#include "tokendraw/schema.h"
 
 namespace tokendraw::tools {
 
-// --request, and llama.cpp's sampling flags for the commands that take them.
+// --request, and a flag for each setting, for the commands that take them.
 class RequestOptions {
  public:
   CLI::Option* add_file_to(CLI::App& command);
@@ -25,18 +25,14 @@ class RequestOptions {
   [[nodiscard]] Unused unused(const Request& request, bool reports_logprobs = false) const;
 
  private:
-  template <class T, class Edit>
-  CLI::Option* add_edit(CLI::App& command, const char* names, const char* help, Edit edit);
-  template <class T>
-  void add_flag(CLI::App& command, const char* names, T Settings::* member, const char* help);
-  void add_list_flags(CLI::App& command);
+  CLI::Option* add_flag(CLI::App& command, const SettingInfo& info);
 
-  [[nodiscard]] Settings edited(Settings settings) const;
+  [[nodiscard]] Settings edited(Settings settings, const Vocabulary* vocabulary) const;
   [[nodiscard]] Settings base(const Vocabulary* vocabulary) const;
 
   std::optional<std::string> path_;
-  std::vector<std::function<void(Settings&)>> edits_;
-  std::set<std::string_view> flagged_;  // the settings that flags gave, where the names agree
+  // What the flags gave for each setting, in the order that it was typed.
+  std::map<std::string_view, std::vector<std::string>> flagged_;
 };
 
 }  // namespace tokendraw::tools

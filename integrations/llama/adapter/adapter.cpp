@@ -65,9 +65,7 @@ struct HostPart final : Part {
   void reset() override { track.reset(); }
 
   void apply(llama_token_data_array& candidates) override {
-    Host& host = Host::of_this_thread();
-    host.read(candidates, &track);
-    status = host.apply(track, candidates, /*selects=*/true, options);
+    status = Host::of_this_thread().apply(track, candidates, /*selects=*/true, options);
   }
 
   [[nodiscard]] std::unique_ptr<Part> clone() const override {
@@ -107,8 +105,7 @@ bool allows(llama_sampler* grammar, Token token) {
 }
 
 // Passes candidates through a sampler that may be null, and leaves them as this thread's row.
-Logits row_of(std::span<const float> logits, const Token* ids, llama_sampler* filter,
-              std::int32_t n_vocab) {
+Logits filtered(std::span<const float> logits, const Token* ids, llama_sampler* filter) {
   thread_local std::vector<llama_token_data> entries;
   entries.resize(logits.size());
   for (std::size_t i = 0; i < logits.size(); ++i) {
@@ -116,13 +113,11 @@ Logits row_of(std::span<const float> logits, const Token* ids, llama_sampler* fi
   }
   llama_token_data_array array{entries.data(), entries.size(), -1, false};
   llama_sampler_apply(filter, &array);
-  Host::of_this_thread().read(array);
-  return Host::of_this_thread().row(n_vocab);
+  return row_of(array);
 }
 
 Draw draw_from(HostPart& part, llama_context* context, std::int32_t index, llama_sampler* grammar,
                const DrawOptions& options) {
-  const std::int32_t n_vocab = part.track.request().n_vocab();
   const float* values = llama_get_sampled_logits_ith(context, index);
   if (const float* marker = llama_get_sampled_probs_ith(context, index)) {
     if (grammar != nullptr || !options.mask.empty() || options.logprobs == LogProbs::raw) {
@@ -130,7 +125,7 @@ Draw draw_from(HostPart& part, llama_context* context, std::int32_t index, llama
     }
     const std::span narrowed(values, llama_get_sampled_logits_count_ith(context, index));
     const Token* ids = llama_get_sampled_candidates_ith(context, index);
-    return part.draw(row_of(narrowed, ids, nullptr, n_vocab), stages_marked(*marker), options);
+    return part.draw(filtered(narrowed, ids, nullptr), stages_marked(*marker), options);
   }
   if (values == nullptr) values = llama_get_logits_ith(context, index);
   if (values == nullptr) throw Error("index: output " + std::to_string(index) + " has no logits");
@@ -142,7 +137,7 @@ Draw draw_from(HostPart& part, llama_context* context, std::int32_t index, llama
   if (grammar == nullptr || (first.status == Status::ok && allows(grammar, first.token))) {
     return first;
   }
-  return part.draw(row_of(logits, nullptr, grammar, n_vocab), 0, options);
+  return part.draw(filtered(logits, nullptr, grammar), 0, options);
 }
 
 }  // namespace

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "adapter/pack.h"
 #include "adapter/part.h"
-#include "adapter/unpack.h"
 
 namespace tokendraw::llama {
 namespace {
@@ -23,6 +23,26 @@ llama_token_data last_resort(std::span<const llama_token_data> entries) {
 
 }  // namespace
 
+Logits row_of(const llama_token_data_array& array) {
+  static constexpr llama_token_data kNone{};
+  const llama_token_data* entries = array.size > 0 ? array.data : &kNone;
+  Logits row(&entries->logit, array.size, DType::f32);
+  row.ids = &entries->id;
+  row.stride = sizeof(llama_token_data) / sizeof(float);
+  return row;
+}
+
+std::int32_t id_limit_of(const llama_token_data_array& array) {
+  const std::span entries(array.data, array.size);
+  const auto size = static_cast<std::int32_t>(entries.size());
+  if (std::cmp_greater(size, kMostRanked) && entries.back().id == size - 1) return size;
+  std::int32_t limit = 0;
+  for (const llama_token_data& entry : entries) {
+    if (entry.id < kMaxVocabulary) limit = std::max(limit, entry.id + 1);
+  }
+  return limit;
+}
+
 Host& Host::of_this_thread() {
   thread_local Host host;
   return host;
@@ -38,56 +58,6 @@ Sampler& Host::sampler(std::int32_t n_vocab, const SamplerOptions& options) {
   return samplers_.emplace_back(options, std::move(made)).second;
 }
 
-void Host::read(const llama_token_data_array& array, Track* track) {
-  const std::span entries(array.data, array.size);
-  id_limit_ = static_cast<std::int32_t>(entries.size());
-  if (track != nullptr && contenders_.find(entries, *track, ids_)) {
-    in_order_ = false;
-    logits_.clear();
-    for (const Token id : ids_) logits_.push_back(entries[id].logit);
-    return;
-  }
-  logits_.resize(entries.size());
-  in_order_ = entries.empty() ||
-              (entries.back().id == id_limit_ - 1 && unpack_in_order(entries, logits_.data()));
-  if (in_order_) return;
-  logits_.clear();
-  ids_.clear();
-  id_limit_ = 0;
-  for (const llama_token_data& entry : entries) {
-    if (entry.logit == -INFINITY || entry.id < 0 || entry.id >= kMaxVocabulary) continue;
-    logits_.push_back(entry.logit);
-    ids_.push_back(entry.id);
-    id_limit_ = std::max(id_limit_, entry.id + 1);
-  }
-}
-
-void Host::read(std::span<const float> logits) {
-  logits_.assign(logits.begin(), logits.end());
-  id_limit_ = static_cast<std::int32_t>(logits.size());
-  in_order_ = true;
-}
-
-Logits Host::row(std::int32_t n_vocab) {
-  if (in_order_ || ids_.empty()) {
-    logits_.resize(std::max<std::size_t>(logits_.size(), n_vocab), -INFINITY);
-    return logits_;
-  }
-  for (std::size_t i = 0; id_limit_ > n_vocab && i < ids_.size();) {
-    if (ids_[i] < n_vocab) {
-      ++i;
-      continue;
-    }
-    ids_[i] = ids_.back();
-    logits_[i] = logits_.back();
-    ids_.pop_back();
-    logits_.pop_back();
-  }
-  Logits sparse(logits_);
-  sparse.ids = ids_.data();
-  return sparse;
-}
-
 Status Host::apply(Track& track, llama_token_data_array& array, bool selects,
                    const SamplerOptions& options) {
   if (array.size == 0) return Status::no_candidate;
@@ -99,7 +69,9 @@ Status Host::apply(Track& track, llama_token_data_array& array, bool selects,
   const Status status = draw.status;
   if (status == Status::nan) {
     log(GGML_LOG_LEVEL_ERROR, "a logit is NaN; its token is left out");
-    std::ranges::replace_if(logits_, [](float logit) { return std::isnan(logit); }, -INFINITY);
+    for (llama_token_data& entry : std::span(array.data, array.size)) {
+      if (std::isnan(entry.logit)) entry.logit = -INFINITY;
+    }
     draw = draw_into(job, array);
   }
   if (draw.status != Status::ok) {
@@ -128,7 +100,7 @@ Draw Host::draw_into(const Job& job, llama_token_data_array& array) {
       options.kept = options.kept.first(1);
     }
     const Draw draw =
-        split::draw_without(job.done, job.sampler, job.sequence, row(n_vocab), options);
+        split::draw_without(job.done, job.sampler, job.sequence, row_of(array), options);
     if (draw.status != Status::ok) return draw;
     many_survived_ = std::cmp_greater(draw.n_kept, kMostRanked);
     if (many_survived_ != expects_many) continue;

@@ -6,12 +6,16 @@
 #include <span>
 #include <vector>
 
-#include "adapter/contenders.h"
 #include "adapter/track.h"
 #include "graph/marker.h"
 #include "tokendraw/sampler.h"
 
 namespace tokendraw::llama {
+
+// The array as a row, which reads it in place.
+Logits row_of(const llama_token_data_array& array);
+// One more than the largest id. For a whole vocabulary in order, it looks at the last entry alone.
+std::int32_t id_limit_of(const llama_token_data_array& array);
 
 // One thread's scratch. Servers make and clone samplers all the time, so those own none.
 class Host {
@@ -20,16 +24,7 @@ class Host {
 
   Sampler& sampler(std::int32_t n_vocab, const SamplerOptions& options = {});
 
-  // Takes the row from an array in any order, or from a row of logits by id.
-  // With a track, it may leave out tokens that cannot survive the track's request.
-  void read(const llama_token_data_array& array, Track* track = nullptr);
-  void read(std::span<const float> logits);
-  // One more than the largest id that was read.
-  [[nodiscard]] std::int32_t id_limit() const { return id_limit_; }
-  // The row that was read, without ids from n_vocab on.
-  Logits row(std::int32_t n_vocab);
-
-  // Runs the request on the array that was read. Leaves the survivors in it with their
+  // Runs the request on the array, which may be in any order. Leaves the survivors in it with their
   // probabilities, and selects one if asked. A failed row leaves one entry, and a line in the log.
   Status apply(Track& track, llama_token_data_array& array, bool selects,
                const SamplerOptions& options = {});
@@ -47,11 +42,6 @@ class Host {
   void write_processed(llama_token_data_array& array) const;
 
   std::vector<std::pair<SamplerOptions, Sampler>> samplers_;
-  Contenders contenders_;
-  std::vector<float> logits_;
-  std::vector<Token> ids_;
-  bool in_order_ = true;  // and so ids_ is not used
-  std::int32_t id_limit_ = 0;
   std::vector<Candidate> ranked_;
   std::vector<float> processed_;
   bool many_survived_ = false;  // last time: a guess that only saves time

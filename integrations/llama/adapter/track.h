@@ -4,8 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "graph/plan.h"
-#include "tokendraw/sequence.h"
+#include "tokendraw/split.h"
 
 namespace tokendraw::llama {
 
@@ -17,7 +16,6 @@ class Track {
   explicit Track(Sequence sequence)
       : sequence_(std::move(sequence)),
         n_vocab_(request().n_vocab()),
-        start_(plan_own_operator(request(), {.edits = kMostListedEdits})),
         in_prompt_(std::cmp_equal(sequence_.history().size(), sequence_.prompt_size())) {}
 
   [[nodiscard]] Sequence& sequence() {
@@ -28,9 +26,6 @@ class Track {
     return sequence_;
   }
   [[nodiscard]] const Request& request() const { return sequence_.request(); }
-
-  // The stages that leave only a fixed number of tokens, if the request starts with such.
-  [[nodiscard]] const Plan& start() const { return start_; }
 
   void accept(Token token) {
     if (token < 0 || token >= n_vocab_) refuse(token);
@@ -59,16 +54,12 @@ class Track {
   void reset() { *this = Track(Sequence(request(), {.stream = sequence_.stream()})); }
 
  private:
-  // A longer list would be made only to be given up.
-  static constexpr std::int32_t kMostListedEdits = 256;
-
   [[noreturn]] static void refuse(Token token) {
     throw Error("accept: token " + std::to_string(token) + " is outside the vocabulary");
   }
 
   Sequence sequence_;
   std::int32_t n_vocab_;
-  Plan start_;
   std::vector<Token> prompt_;
   std::vector<Token> output_;
   std::uint32_t attempts_ = 0;

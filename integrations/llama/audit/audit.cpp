@@ -6,7 +6,7 @@
 #include <numeric>
 #include <utility>
 
-#include "audit/reference.h"
+#include "audit/expected.h"
 
 namespace tokendraw::audit {
 namespace {
@@ -60,16 +60,16 @@ Run run_route(const Route& route, const Case& item, const llama::Device& device)
 }
 
 // Whether the side holds the best tokens, however it settled ties.
-bool keeps_the_best(const Side& side, const Reference& reference) {
-  if (side.kept.empty() || side.kept.size() > reference.ranked.size()) return false;
-  if (side.kept.front() < 0 || std::cmp_greater_equal(side.kept.back(), reference.edited.size())) {
+bool keeps_the_best(const Side& side, const Expected& expected) {
+  if (side.kept.empty() || side.kept.size() > expected.ranked.size()) return false;
+  if (side.kept.front() < 0 || std::cmp_greater_equal(side.kept.back(), expected.edited.size())) {
     return false;
   }
   std::vector<double> logits;
   logits.reserve(side.kept.size());
-  for (const Token token : side.kept) logits.push_back(reference.edited[token]);
+  for (const Token token : side.kept) logits.push_back(expected.edited[token]);
   std::ranges::sort(logits, std::greater());
-  return std::equal(logits.begin(), logits.end(), reference.ranked.begin());
+  return std::equal(logits.begin(), logits.end(), expected.ranked.begin());
 }
 
 bool close(const std::vector<double>& a, const std::vector<double>& b) {
@@ -78,12 +78,12 @@ bool close(const std::vector<double>& a, const std::vector<double>& b) {
   return distance <= kProbabilityMargin;
 }
 
-void hold_to(const Reference& reference, Side& side) {
+void hold_to(const Expected& expected, Side& side) {
   const std::size_t count = side.kept.size();
-  side.obeys_law = count == reference.count;
-  side.within_margin = keeps_the_best(side, reference) && count >= reference.fewest &&
-                       count <= reference.most &&
-                       (!side.obeys_law || close(side.probabilities, reference.probabilities));
+  side.obeys_law = count == expected.count;
+  side.within_margin = keeps_the_best(side, expected) && count >= expected.fewest &&
+                       count <= expected.most &&
+                       (!side.obeys_law || close(side.probabilities, expected.probabilities));
 }
 
 Relation relate(const Side& first, const Side& second) {
@@ -92,7 +92,7 @@ Relation relate(const Side& first, const Side& second) {
   return std::ranges::includes(second.kept, first.kept) ? Relation::superset : Relation::neither;
 }
 
-Verdict judge(const Cell& cell, const Reference& reference) {
+Verdict judge(const Cell& cell, const Expected& expected) {
   const auto& [first, second] = std::tie(cell.first, cell.second);
   const bool equal = cell.relation == Relation::equal;
   if (first.within_margin && second.within_margin) {
@@ -104,8 +104,8 @@ Verdict judge(const Cell& cell, const Reference& reference) {
                                                             : Verdict::probabilities;
   }
   const bool lacks_floor = first.within_margin && cell.relation == Relation::subset &&
-                           second.kept.size() == reference.without_floor &&
-                           keeps_the_best(second, reference);
+                           second.kept.size() == expected.without_floor &&
+                           keeps_the_best(second, expected);
   return lacks_floor ? Verdict::floor : Verdict::kept_set;
 }
 
@@ -143,22 +143,22 @@ Report run_audit(const Subject& subject, const llama::Device& device,
                  const std::vector<Case>& cases) {
   Report report{subject, device.name()};
   for (const Case& item : cases) {
-    const Reference reference = make_reference(item);
+    const Expected expected = expected_of(item);
     Side first = run_route(subject.routes[0], item, device).side;
-    hold_to(reference, first);
+    hold_to(expected, first);
     for (std::size_t route = 1; route < subject.routes.size(); ++route) {
       Run second = run_route(subject.routes[route], item, device);
-      hold_to(reference, second.side);
+      hold_to(expected, second.side);
       Cell cell{.item = item,
                 .route = route,
                 .first = first,
                 .second = std::move(second.side),
                 .on_host = second.on_host,
-                .threshold_count = reference.without_floor,
-                .expected_count = reference.count,
-                .expected_top_probability = reference.probabilities[0]};
+                .threshold_count = expected.without_floor,
+                .expected_count = expected.count,
+                .expected_top_probability = expected.probabilities[0]};
       cell.relation = relate(cell.first, cell.second);
-      cell.verdict = judge(cell, reference);
+      cell.verdict = judge(cell, expected);
       report.cells.push_back(std::move(cell));
     }
   }

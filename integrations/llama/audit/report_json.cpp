@@ -1,7 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "audit/audit.h"
-#include "audit/reference.h"
+#include "audit/expected.h"
 
 namespace tokendraw::audit {
 namespace {

@@ -97,8 +97,7 @@ void Member::apply(llama_token_data_array& candidates) {
   if (!place_.ends_run || run_.is_off() || candidates.size == 0) return;
   if (run_.selects()) candidates.selected = 0;
   llama::Host& host = llama::Host::of_this_thread();
-  host.read(candidates, &current_track());
-  state_.id_limit = std::max(state_.id_limit, host.id_limit());
+  state_.id_limit = std::max(state_.id_limit, llama::id_limit_of(candidates));
   llama::Track& track = current_track();
   if (run_.seed()) track.sequence().set_seed(seed(), stream_for(candidates));
   host.apply(track, candidates, run_.selects());

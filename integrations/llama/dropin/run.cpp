@@ -2,7 +2,14 @@
 
 #include <algorithm>
 
+#include "tokendraw/schema.h"
+
 namespace tokendraw::dropin {
+namespace {
+
+bool runs_first(Stage stage) { return info_of(stage).position == Position::first; }
+
+}  // namespace
 
 bool Run::can_take(const Step& step) const {
   if (selects()) return false;
@@ -11,7 +18,7 @@ bool Run::can_take(const Step& step) const {
   // A request has one value for each stage, its bias first, and one min_keep.
   return std::ranges::none_of(steps_, [&](const auto& earlier) {
     return earlier->stage &&
-           (earlier->stage == step.stage || step.stage == Stage::logit_bias ||
+           (earlier->stage == step.stage || runs_first(*step.stage) ||
             (earlier->min_keep && step.min_keep && earlier->min_keep != step.min_keep));
   });
 }
@@ -41,7 +48,7 @@ Request Run::request(std::int32_t n_vocab) const {
     if (!step->stage) continue;
     step->set(settings);
     settings.min_keep = step->min_keep.value_or(settings.min_keep);
-    if (step->stage != Stage::logit_bias) settings.samplers->push_back(*step->stage);
+    if (!runs_first(*step->stage)) settings.samplers->push_back(*step->stage);
     if (step->vocabulary) vocabulary = &*step->vocabulary;
   }
   return {std::move(settings), n_vocab, vocabulary};

@@ -67,7 +67,7 @@ class Dropped {
   }
 
   Tensor by_ratio(const Cut& cut) {
-    const double least = std::log(double{cut.p}) - kCountsAsReached;
+    const double least = std::log(double{cut.share}) - kCountsAsReached;
     return ops_.count_positive(ops_.affine(gaps(), -kShrink / cut.temperature, least));
   }
 
@@ -80,7 +80,7 @@ class Dropped {
     }
     Tensor sums = ops_.running_sum(weights);
     Tensor total = ops_.element(sums, size_ - 1);
-    Tensor spare = ops_.affine(total, 1 - double{cut.p} + kCountsAsReached, 0);
+    Tensor spare = ops_.affine(total, 1 - double{cut.share} + kCountsAsReached, 0);
     Tensor kept = ops_.count_positive(ggml_sub(ops_, sums, spare));
     return ops_.affine(kept, -1, static_cast<double>(size_));
   }

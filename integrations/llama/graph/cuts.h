@@ -4,16 +4,11 @@
 #include <span>
 
 #include "graph/operators.h"
-#include "tokendraw/settings.h"
+#include "tokendraw/split.h"
 
 namespace tokendraw::llama {
 
-struct Cut {
-  Stage stage;
-  std::int64_t count = 1;  // top_k's k, or the floor of the other two; at least 1
-  float p = 0;
-  double temperature = 1;  // that an earlier stage set
-};
+using split::Cut;
 
 // Survivors first, in no order, and then removed tokens at -infinity.
 struct Narrowed {

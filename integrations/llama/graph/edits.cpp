@@ -26,19 +26,17 @@ EditLists::EditLists(const Request& request, std::size_t count)
     : unused_(request.n_vocab()),
       context_(ggml_init({(3 * count + 1) * ggml_tensor_overhead(), nullptr, true})) {
   for (std::size_t index = 0; index < count; ++index) {
-    const Stage stage = request.stages()[index];
-    const std::size_t size = split::most_edits(request, index);
+    const EditBounds bounds = split::planned_stages(request)[index].edits.value_or(EditBounds());
+    const auto size = static_cast<std::size_t>(bounds.most_tokens);
     const auto add_list = [&](bool bans) {
       const auto column = [&](ggml_type type) {
         return ggml_new_tensor_1d(context_.get(), type, static_cast<std::int64_t>(size));
       };
-      const float repeat = stage == Stage::penalties ? request.settings().repeat_penalty : 1;
-      lists_.push_back(
-          {index, repeat, column(GGML_TYPE_I32), bans ? nullptr : column(GGML_TYPE_F32), size});
+      lists_.push_back({index, bounds.reads_history, bounds.repeat, column(GGML_TYPE_I32),
+                        bans ? nullptr : column(GGML_TYPE_F32), size});
     };
-    const bool penalises = stage == Stage::penalties || stage == Stage::dry;
-    if (penalises || stage == Stage::logit_bias) add_list(false);
-    if (!penalises) add_list(true);
+    if (bounds.adds) add_list(false);
+    if (bounds.bans) add_list(true);
   }
 }
 
@@ -51,7 +49,7 @@ void EditLists::allocate(ggml_backend_buffer_type_t buffer_type) {
 
 void EditLists::upload(Sequence& sequence) {
   for (List& list : lists_) {
-    if (uploaded_ && sequence.request().stages()[list.stage] == Stage::logit_bias) continue;
+    if (uploaded_ && !list.reads_history) continue;
     split::list_edits(sequence, list.stage, edits_);
     upload(list);
   }

@@ -6,8 +6,8 @@
 
 #include <vector>
 
-#include "api/split.h"
 #include "graph/operators.h"
+#include "tokendraw/split.h"
 
 namespace tokendraw::llama {
 
@@ -26,6 +26,7 @@ class EditLists {
  private:
   struct List {
     std::size_t stage;
+    bool reads_history;
     float repeat;
     Tensor tokens;
     Tensor adds;         // null in a list of bans

@@ -120,7 +120,10 @@ void Graph::run_kernels(std::span<const float> row, std::span<float> logits, std
     Host& host = Host::of_this_thread();
     const std::int32_t n_vocab = request_.n_vocab();
     const bool is_short = std::cmp_less(row.size(), n_vocab);
-    if (is_short) host.read(row);
+    if (is_short) {
+      padded_.assign(row.begin(), row.end());
+      padded_.resize(n_vocab, -INFINITY);
+    }
     kept_.resize(logits.size());
     // The edits, and the last stage, which is the cut at a count.
     split::StageSet skipped = 0;
@@ -131,7 +134,7 @@ void Graph::run_kernels(std::span<const float> row, std::span<float> logits, std
                               .kept = kept_};
     if (sequence_ != nullptr) {
       draw = split::draw_without(skipped, host.sampler(n_vocab), *sequence_,
-                                 is_short ? host.row(n_vocab) : Logits(row), options);
+                                 is_short ? Logits(padded_) : Logits(row), options);
     }
   } catch (const std::exception& error) {
     log(GGML_LOG_LEVEL_ERROR, error.what());

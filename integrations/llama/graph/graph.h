@@ -52,6 +52,7 @@ class Graph {
   std::size_t n_tensors_ = 0;
   bool lacked_room_ = false;
   Sequence* sequence_ = nullptr;
+  std::vector<float> padded_;
   std::vector<Candidate> kept_;
 };
 

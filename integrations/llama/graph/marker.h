@@ -3,9 +3,12 @@
 
 #include <string>
 
-#include "api/split.h"
+#include "tokendraw/split.h"
 
 namespace tokendraw::llama {
+
+// A float holds every smaller set exactly.
+inline constexpr split::StageSet kUnmarkable = 1 << 24;
 
 // Every candidate gets this probability. The note travels with the row, so it stays true for
 // clones, for shared rows and for a sampler that was detached.
@@ -13,7 +16,7 @@ inline float marker_of(split::StageSet done) { return -static_cast<float>(done);
 
 // None for a probability that is no marker.
 inline split::StageSet stages_marked(float probability) {
-  const bool marked = probability < 0 && probability > marker_of(split::set_of(Stage::mirostat_1));
+  const bool marked = probability < 0 && probability > marker_of(kUnmarkable);
   return marked ? static_cast<split::StageSet>(-probability) : 0;
 }
 

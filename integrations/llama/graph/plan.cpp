@@ -1,7 +1,8 @@
 #include "graph/plan.h"
 
 #include <algorithm>
-#include <optional>
+
+#include "graph/marker.h"
 
 namespace tokendraw::llama {
 namespace {
@@ -10,57 +11,34 @@ namespace {
 constexpr double kColdest = 1e-12;
 constexpr double kHottest = 1e12;
 
-// How many stages come before the first that repeats one, which a marker could not name.
-std::size_t count_distinct(std::span<const Stage> stages) {
-  std::size_t count = 0;
-  for (split::StageSet seen = 0; count < stages.size(); seen |= split::set_of(stages[count++])) {
-    if ((seen & split::set_of(stages[count])) != 0) break;
-  }
-  return count;
-}
-
-bool can_list(const Request& request, std::size_t index, const PlanLimits& limits) {
-  const std::int32_t most = split::most_edits(request, index);
-  if (most < 0 || most > limits.edits) return false;
-  if (request.stages()[index] != Stage::logit_bias) return limits.history;
-  return std::ranges::none_of(request.settings().logit_bias,
-                              [](const LogitBias& entry) { return entry.bias == INFINITY; });
-}
-
-std::optional<Cut> cut_of(Stage stage, const Settings& settings, double temperature) {
-  const std::int64_t floor = std::max(settings.min_keep, 1);
-  if (stage == Stage::top_k) return Cut{stage, settings.top_k};
-  if (stage == Stage::top_p) return Cut{stage, floor, settings.top_p, temperature};
-  if (stage == Stage::min_p) return Cut{stage, floor, settings.min_p, temperature};
-  return std::nullopt;
+bool can_list(const EditBounds& edits, const PlanLimits& limits) {
+  return edits.most_tokens <= limits.edits && !edits.adds_infinity &&
+         (limits.history || !edits.reads_history);
 }
 
 }  // namespace
 
 Plan plan_operators(const Request& request, const PlanLimits& limits) {
-  const Settings& settings = request.settings();
-  const std::size_t end = std::min(count_distinct(request.stages()), limits.n_stages);
+  const auto stages = split::planned_stages(request);
   Plan plan;
-  while (plan.n_edits < end && can_list(request, plan.n_edits, limits)) ++plan.n_edits;
-
-  double temperature = 1;
-  for (std::size_t index = plan.n_edits; index < end; ++index) {
-    const Stage stage = request.stages()[index];
-    std::optional<Cut> cut = cut_of(stage, settings, temperature);
-    if (stage == Stage::temperature && settings.dynatemp_range <= 0) {
-      temperature = settings.temperature;
-      if (temperature >= kColdest && temperature <= kHottest) continue;
-      if (temperature <= 0) cut = Cut{Stage::top_k, 1};
+  split::StageSet seen = 0;
+  for (std::size_t index = 0; index < std::min(stages.size(), limits.n_stages); ++index) {
+    const auto& [stage, edits, cut, temperature] = stages[index];
+    // A marker cannot name a stage twice.
+    if ((seen & split::set_of(stage)) != 0 || split::set_of(stage) >= kUnmarkable) break;
+    seen |= split::set_of(stage);
+    if (edits && index == plan.n_edits && can_list(*edits, limits)) {
+      ++plan.n_edits;
+    } else if (cut) {
+      plan.cuts.push_back(*cut);
+      plan.n_stages = index + 1;
+      plan.done = seen & ~split::set_of(Stage::temperature);
+      if (stage == Stage::temperature) break;
+    } else if (!temperature || *temperature < kColdest || *temperature > kHottest) {
+      break;
     }
-    if (!cut) break;
-    plan.cuts.push_back(*cut);
-    plan.n_stages = index + 1;
-    if (temperature <= 0) break;
   }
-  if (plan.cuts.empty()) return {};
-  for (const Stage stage : request.stages().first(plan.n_stages)) plan.done |= split::set_of(stage);
-  plan.done &= ~split::set_of(Stage::temperature);
-  return plan;
+  return plan.cuts.empty() ? Plan() : plan;
 }
 
 Plan plan_own_operator(const Request& request, PlanLimits limits) {

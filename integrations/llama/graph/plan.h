@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "api/split.h"
 #include "graph/cuts.h"
+#include "tokendraw/split.h"
 
 namespace tokendraw::llama {
 

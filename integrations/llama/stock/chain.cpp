@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "llama_compat.h"
+#include "tokendraw/schema.h"
 
 namespace tokendraw::llama {
 namespace {
@@ -98,7 +99,7 @@ llama_sampler_ptr make_stock_chain(const Request& request, const StockOptions& o
     llama_sampler* sampler = stock_stage(stage, request, options);
     if (sampler == nullptr) return nullptr;
     llama_sampler_chain_add(chain.get(), sampler);
-    selects = stage >= Stage::mirostat_1;
+    selects = info_of(stage).position == Position::last;
   }
   if (options.draws && !selects) {
     llama_sampler_chain_add(chain.get(), llama_sampler_init_dist(seed_of(request.settings())));

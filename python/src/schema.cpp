@@ -1,0 +1,76 @@
+// What the stages say of themselves, as plain tuples. tokendraw/_schema.py names their fields.
+#include "tokendraw/schema.h"
+
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "module.h"
+
+namespace tokendraw::python {
+namespace {
+
+namespace nb = nanobind;
+
+// For each alternative of SettingValue, the values that its keyword takes.
+constexpr std::string_view kTypes[] = {"bool",
+                                       "int",
+                                       "float",
+                                       "float",
+                                       "str",
+                                       "str",
+                                       "bool",
+                                       "int",
+                                       "int",
+                                       "TokenList",
+                                       "TokenList",
+                                       "Iterable[TokenList]",
+                                       "Biases",
+                                       "str | Iterable[str]",
+                                       "Iterable[TokenList]"};
+static_assert(std::size(kTypes) == std::variant_size_v<SettingValue>);
+
+template <class T>
+nb::object object_of(const T& value) {
+  if constexpr (std::is_arithmetic_v<T>) {
+    return nb::cast(value);
+  } else if constexpr (std::is_enum_v<T>) {
+    return nb::cast(name_of(value));
+  } else {
+    // An optional setting is unset by default, and a list is empty.
+    return requires { value.has_value(); } ? nb::none() : nb::object(nb::tuple());
+  }
+}
+
+std::vector<std::string_view> names_of(std::span<const Stage> stages) {
+  std::vector<std::string_view> names;
+  for (const Stage stage : stages) names.push_back(name_of(stage));
+  return names;
+}
+
+}  // namespace
+
+void bind_schema(nb::module_& module) {
+  nb::list settings;
+  for (const SettingInfo& info : setting_infos()) {
+    const nb::object fallback =
+        std::visit([](const auto& value) { return object_of(value); }, info.default_value);
+    settings.append(nb::make_tuple(info.name, info.aliases, kTypes[info.default_value.index()],
+                                   fallback, info.range.low, info.range.high, info.help,
+                                   info.section, names_of(info.stages), info.turns_on));
+  }
+  module.attr("SETTINGS") = settings;
+
+  nb::list stages;
+  for (const StageInfo& info : stage_infos()) {
+    const bool edits = info.effect == Effect::mask || info.effect == Effect::sparse_edit;
+    stages.append(nb::make_tuple(info.name, edits, info.position == Position::last));
+  }
+  module.attr("STAGES") = stages;
+
+  nb::dict orders;
+  for (const Dialect dialect : kDialects)
+    orders[nb::cast(name_of(dialect))] = names_of(default_order(dialect));
+  module.attr("ORDERS") = orders;
+}
+
+}  // namespace tokendraw::python

@@ -1,0 +1,120 @@
+// The penalties and DRY, by their definitions alone: DRY takes quadratic time.
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <map>
+
+#include "reference/reference.h"
+
+namespace tokendraw::reference {
+namespace {
+
+using Text = std::span<const Token>;
+
+// The length of the longest breaker that lies in the text from `start` on, or 0.
+int breaker_at(const Settings& settings, Text text, int start) {
+  std::size_t longest = 0;
+  for (const Tokens& breaker : settings.dry_breaker_ids) {
+    if (start + breaker.size() <= text.size() &&
+        std::ranges::equal(breaker, text.subspan(start, breaker.size()))) {
+      longest = std::max(longest, breaker.size());
+    }
+  }
+  return static_cast<int>(longest);
+}
+
+// The largest index below `end` at which a breaker starts, or -1.
+int breaker_before(const Settings& settings, Text text, int end) {
+  int start = end - 1;
+  while (start >= 0 && breaker_at(settings, text, start) == 0) --start;
+  return start;
+}
+
+// For each token, the longest repeat that it would extend.
+std::map<Token, int> longest_repeats(const Settings& settings, Text text) {
+  const int last = static_cast<int>(text.size()) - 1;
+  const int latest = breaker_before(settings, text, last + 1);
+  const int after_latest =
+      latest < 0 ? last + 1 : last + 1 - latest - breaker_at(settings, text, latest);
+
+  std::map<Token, int> longest;
+  for (int pos = 0; pos < last; ++pos) {
+    int length = 0;
+    while (length <= pos && text[pos - length] == text[last - length]) ++length;
+    const Token next = text[pos + 1];
+    if (settings.dry_rule == DryRule::mlxcel) {
+      if (length == 0) continue;
+      length = std::min(length, pos - breaker_before(settings, text, pos));
+    } else {
+      if (std::ranges::count(settings.dry_breaker_ids, Tokens{next}) > 0) continue;
+      length = std::min(length, after_latest);
+    }
+    longest[next] = std::max(longest[next], length);
+  }
+  return longest;
+}
+
+}  // namespace
+
+float saturated(double value) {
+  constexpr double kLargest = std::numeric_limits<float>::max();
+  return static_cast<float>(std::clamp(value, -kLargest, kLargest));
+}
+
+void apply_penalties(const State& state, std::vector<float>& logits) {
+  const Settings& s = state.settings;
+  const bool is_llama = s.dialect == Dialect::llama_cpp;
+  const int last_n = s.repeat_last_n.value_or(is_llama ? 64 : -1);
+  std::map<Token, int> counts;
+  for (const Token token : state.window(last_n, s.penalize_prompt.value_or(true)))
+    counts[token] = 0;
+  for (const Token token : state.window(last_n, s.penalize_prompt.value_or(is_llama))) {
+    ++counts[token];
+  }
+  for (const auto& [token, count] : counts) {
+    float& logit = logits[token];
+    if (!std::isfinite(logit)) continue;
+    logit = saturated(logit > 0 ? logit / s.repeat_penalty : logit * s.repeat_penalty);
+    if (count == 0) continue;
+    const float frequency = static_cast<float>(count) * s.frequency_penalty;
+    logit = saturated(logit - saturated(frequency + s.presence_penalty));
+  }
+}
+
+void apply_dry(const State& state, std::vector<float>& logits) {
+  const Settings& s = state.settings;
+  if (!is_on(Stage::dry, s)) return;
+  const double base = s.dry_base;
+  const Text text = state.window(s.dry_penalty_last_n, s.dry_penalize_prompt);
+  for (const auto& [token, length] : longest_repeats(s, text)) {
+    if (length < s.dry_allowed_length || !std::isfinite(logits[token])) continue;
+    double exponent = length - s.dry_allowed_length;
+    if (base > 1) exponent = std::min(exponent, std::floor(88.7228391 / std::log(base)));
+    const float penalty = saturated(s.dry_multiplier * saturated(std::pow(base, exponent)));
+    logits[token] = saturated(logits[token] - penalty);
+  }
+}
+
+void apply_edit(Stage stage, const State& state, Survivors& survivors) {
+  std::vector<float> logits(state.n_vocab, -INFINITY);
+  for (const auto [id, logit] : survivors.ranked) logits[id] = survivors.heated(logit);
+  (stage == Stage::dry ? apply_dry : apply_penalties)(state, logits);
+  survivors = Survivors::of(logits);
+}
+
+std::span<const Definition> edit_definitions() {
+  static const Definition kAll[] = {
+      {"penalties",
+       [](const Settings& s) {
+         return s.repeat_last_n != 0 &&
+                (s.repeat_penalty != 1 || s.frequency_penalty != 0 || s.presence_penalty != 0);
+       }},
+      {"dry",
+       [](const Settings& s) {
+         return s.dry_multiplier != 0 && s.dry_base >= 1 && s.dry_penalty_last_n != 0;
+       }},
+  };
+  return kAll;
+}
+
+}  // namespace tokendraw::reference

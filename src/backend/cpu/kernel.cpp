@@ -1,0 +1,71 @@
+#include "backend/cpu/kernel.h"
+
+#include <vector>
+
+#include "numeric/standard_floats.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backend/cpu/kernel.cpp"
+#include <hwy/foreach_target.h>  // NOLINT(misc-header-include-cycle): it includes this file again
+#include <hwy/highway.h>
+
+#include "backend/cpu/passes-inl.h"
+
+namespace tokendraw::cpu::HWY_NAMESPACE {
+namespace {
+
+// Null for no mask. One that is short is copied, and gets a tail that bans its tokens.
+const u32* whole_mask(Scratch& scratch, const Job& job) {
+  const i32 n_words = ceil_div(job.program.n_vocab, 32);
+  if (job.mask.empty()) return nullptr;
+  if (std::ssize(job.mask) >= n_words) return job.mask.data();
+  std::fill(std::ranges::copy(job.mask, scratch.mask).out, scratch.mask + n_words, 0);
+  return scratch.mask;
+}
+
+Draw run(Scratch& scratch, const Job& job) {
+  const StandardFloats standard;
+  const u32* mask = whole_mask(scratch, job);
+  Step step =
+      step_of(job.program, job.sequence, job.sequence.noise(job.task.attempt), mask, scratch.spare);
+  Task task = job.task;
+  task.resolve(job.program);
+  // A list of allowed tokens costs nothing more as the mask of the read.
+  if (mask == nullptr && task.first_stage == 0 && lesser(task.last_stage, job.program.size) > 0) {
+    job.program.stages[0].visit<Only<AllowedTokens>>([&](const AllowedTokens& stage) {
+      mask = stage.bits(step);
+      task.first_stage = 1;
+    });
+  }
+  // The plan is for the whole chain.
+  const bool runs_all = job.task.first_stage == 0 && task.last_stage >= job.program.size;
+  return run_step(Passes(scratch, job, mask), step, job.program, task,
+                  runs_all ? &job.plan : nullptr);
+}
+
+}  // namespace
+}  // namespace tokendraw::cpu::HWY_NAMESPACE
+
+#if HWY_ONCE
+namespace tokendraw::cpu {
+
+std::span<const Kernel> kernels() {
+  static const std::vector<Kernel> supported = [] {
+    std::vector<Kernel> found;
+    const auto offer = [&](std::int64_t target, Kernel kernel) {
+      if (kernel.run != nullptr && (hwy::SupportedTargets() & target) != 0) found.push_back(kernel);
+    };
+    offer(HWY_AVX3, {"avx512", HWY_CHOOSE_AVX3(run)});
+    offer(HWY_AVX2, {"avx2", HWY_CHOOSE_AVX2(run)});
+    offer(HWY_NEON, {"neon", HWY_CHOOSE_NEON(run)});
+#ifdef HWY_CHOOSE_NEON_WITHOUT_AES
+    if (found.empty()) offer(HWY_NEON_WITHOUT_AES, {"neon", HWY_CHOOSE_NEON_WITHOUT_AES(run)});
+#endif
+    found.push_back({"portable", HWY_CHOOSE_FALLBACK(run)});
+    return found;
+  }();
+  return supported;
+}
+
+}  // namespace tokendraw::cpu
+#endif

@@ -1,0 +1,88 @@
+// The one read of a row whose logits lie apart, such as those in an array of records.
+#if defined(TOKENDRAW_CPU_STRIDED_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef TOKENDRAW_CPU_STRIDED_INL_H
+#undef TOKENDRAW_CPU_STRIDED_INL_H
+#else
+#define TOKENDRAW_CPU_STRIDED_INL_H
+#endif
+
+#include <hwy/cache_control.h>
+#include <hwy/highway.h>
+
+#include "backend/cpu/group-inl.h"
+#include "tokendraw/sampler.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tokendraw::cpu::HWY_NAMESPACE {
+
+// Reads whole groups of records of three words that start with an id and an f32 logit, as
+// llama.cpp's do. It starts at the end, which the caller wrote last and which is still in the
+// cache. Returns whether each id is its index.
+template <bool kCopies>
+HWY_NOINLINE bool scan_records(const Token* records, i32 n_groups, float* maxima, float* copy) {
+  constexpr i32 kGroupWords = 3 * kGroupSize;
+  constexpr i32 kGroupsAhead = 4;  // an array too large for the caches arrives sooner for this
+  const Ints ints;
+  const Floats d;
+  auto misplaced = hn::Zero(ints);
+  for (i32 group = n_groups - 1; group >= 0; --group) {
+    const Token* words = records + i64{group} * kGroupWords;
+    if (group >= kGroupsAhead) {
+      for (i32 word = 0; word < kGroupWords; word += 16)
+        hwy::Prefetch(words + (word - kGroupsAhead * kGroupWords));
+    }
+    auto most = hn::Set(d, -kInfinity);
+    auto numbers = hn::Eq(most, most);
+    for (i32 i = 0; i < kGroupSize; i += kLanes) {
+      const i32 first = group * kGroupSize + i;
+      hn::Vec<Ints> id, bits, unused;
+      hn::LoadInterleaved3(ints, words + i64{3} * i, id, bits, unused);
+      const auto logit = hn::BitCast(d, bits);
+      if (kCopies) hn::Store(logit, d, copy + first);
+      misplaced = hn::Or(misplaced, hn::Xor(id, hn::Add(hn::Iota(ints, 0), hn::Set(ints, first))));
+      most = hn::Max(most, logit);
+      numbers = hn::And(numbers, hn::Eq(logit, logit));
+    }
+    maxima[group] =
+        hn::AllTrue(d, numbers) ? hn::GetLane(hn::MaxOfLanes(d, most)) : kUnknownMaximum;
+  }
+  return hn::AllTrue(ints, hn::Eq(misplaced, hn::Zero(ints)));
+}
+
+// Fills source.maxima, or returns false where the row has ids that are not its indices. Unless the
+// row may stay in place, it becomes a dense copy in the overlay, which later passes read faster.
+inline bool scan_strided(const Logits& logits, bool may_stay, Source& source) {
+  const i32 size = static_cast<i32>(lesser<std::size_t>(logits.size, source.n_vocab));
+  const auto is_in_place = [&](i32 i) {
+    return logits.ids == nullptr || logits.ids[i64{i} * logits.stride] == i;
+  };
+  if (size == 0 || !is_in_place(size - 1)) return false;
+  const bool are_records = logits.stride == 3 && logits.type == DType::f32 &&
+                           logits.ids != nullptr && logits.data == logits.ids + 1;
+  const bool copies = !may_stay || !are_records || size < source.n_vocab || source.mask != nullptr;
+  // The last record may end after its logit, so its group is left to the loop below.
+  const i32 n_scanned = are_records ? (size - 1) / kGroupSize : 0;
+  if (!(copies ? scan_records<true> : scan_records<false>)(logits.ids, n_scanned, source.maxima,
+                                                           source.overlay))
+    return false;
+  for (i32 i = n_scanned * kGroupSize; i < size; ++i) {
+    if (!is_in_place(i)) return false;
+    source.overlay[i] = element(logits.data, logits.type, i64{i} * logits.stride);
+  }
+  std::fill(source.overlay + size, source.overlay + source.n_vocab, -kInfinity);
+
+  // An edit writes to the overlay too. It then replaces a logit that nothing reads again.
+  source.data = copies ? source.overlay : logits.data;
+  source.type = DType::f32;
+  source.stride = copies ? 1 : logits.stride;
+  HWY_ALIGN float buffer[kGroupSize];
+  for (i32 group = source.mask != nullptr ? 0 : n_scanned; group < source.n_groups(); ++group) {
+    source.maxima[group] = maximum_of(load_group(source, group, buffer));
+  }
+  return true;
+}
+
+}  // namespace tokendraw::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

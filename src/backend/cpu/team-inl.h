@@ -1,0 +1,94 @@
+// The one-thread team, with its loops compiled for a vector target. The shared code's loop bodies
+// are inlined into them, so the compiler vectorises each for that target.
+#if defined(TOKENDRAW_CPU_TEAM_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef TOKENDRAW_CPU_TEAM_INL_H
+#undef TOKENDRAW_CPU_TEAM_INL_H
+#else
+#define TOKENDRAW_CPU_TEAM_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include "backend/cpu/group-inl.h"
+#include "backend/cpu/scratch.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tokendraw::cpu::HWY_NAMESPACE {
+
+struct VectorTeam : SoloTeam {
+  static constexpr i32 kLanes = HWY_NAMESPACE::kLanes;
+
+  const hwy::Sorter* sorter;
+
+  template <class Body>
+  HWY_FLATTEN static void each(i32 n, Body body) {
+    Body local = body;  // nothing can alias a copy, so its captures stay in registers
+    for (i32 i = 0; i < n; ++i) local(i);
+  }
+
+  template <class Accumulator, class Body>
+  HWY_FLATTEN static Accumulator fold(i32 n, Accumulator start, Body body) {
+    Body local = body;
+    Accumulator accumulator = start;
+    for (i32 i = 0; i < n; ++i) local(accumulator, i);
+    return Accumulator(accumulator);
+  }
+
+  template <class Test, class Body>
+  HWY_FLATTEN static void each_where(i32 n, Test test, Body body) {
+    const Test local_test = test;
+    Body local = body;
+    HWY_ALIGN float passed[kGroupSize];
+    for (i32 base = 0; base < n; base += kGroupSize) {
+      if (n - base >= kGroupSize) {
+        for (i32 i = 0; i < kGroupSize; ++i) passed[i] = local_test(base + i) ? 1 : 0;
+      } else {
+        for (i32 i = 0; i < kGroupSize; ++i)
+          passed[i] = base + i < n && local_test(base + i) ? 1 : 0;
+      }
+      u64 bits = members_where(
+          passed, [](auto flags) HWY_ATTR { return hn::Ne(flags, hn::Zero(Floats())); });
+      for (; bits != 0; bits &= bits - 1) local(base + lowest_bit(bits));
+    }
+  }
+
+  template <class Fetch, class Body>
+  HWY_FLATTEN static void each_fetched(i32 n, Fetch fetch, Body body) {
+    each(n, [=](i32 i) { body(fetch(i)); });
+  }
+
+  template <class T>
+  void sort(T* keys, i32 n) const {
+    if (n > 1) (*sorter)(keys, static_cast<std::size_t>(n), hwy::SortDescending());
+  }
+
+  template <class Work>
+  auto narrowed(Work work) {
+    return work(*this);
+  }
+};
+
+// As any team's, but it finds the terms in runs, which vectorise.
+template <class Term>
+HWY_FLATTEN Reached first_reaching(VectorTeam& /*team*/, i32 n, u64 target, Term term) {
+  constexpr i32 kRun = 16;
+  u64 terms[kRun];
+  u64 before = 0;
+  i32 i = 0;
+  for (; i + kRun <= n; i += kRun) {
+#pragma GCC unroll 1
+    for (i32 j = 0; j < kRun; ++j) terms[j] = term(i + j);
+    for (i32 j = 0; j < kRun; before += terms[j++]) {
+      if (before + terms[j] >= target) return {i + j, before};
+    }
+  }
+  SoloTeam solo;
+  const Reached rest =
+      first_reaching(solo, n - i, target - before, [&](i32 j) { return term(i + j); });
+  return {i + rest.index, before + rest.before};
+}
+
+}  // namespace tokendraw::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

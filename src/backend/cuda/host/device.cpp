@@ -1,0 +1,220 @@
+// Moves sequences to and from a device, and grows them there.
+#include "backend/cuda/host/device.h"
+
+namespace tokendraw::cuda {
+namespace {
+
+// A history that may grow joins with room for at least this many tokens, and as many that it can
+// forget.
+constexpr i32 kLeastRoom = 2048;
+
+struct Table {
+  Slot* slots;
+  u32* arrivals;
+
+  Table(Arena& arena, i32 n_slots)
+      : slots(arena.take<Slot>(n_slots)), arrivals(arena.take<u32>(kMostRowsAtOnce)) {}
+};
+
+i64 words_in(const std::vector<i32>* words) { return words != nullptr ? std::ssize(*words) : 0; }
+
+// A sequence's block of device memory. The state's arrays come first, as they lie on the host.
+struct SlotArrays {
+  i32* pool;
+  i32* breakers;
+  u32* spare;
+
+  SlotArrays(Arena& arena, SequenceState& state, const Request::Impl& request) {
+    state.place(arena, request.needs);
+    pool = arena.take<i32>(words_in(&request.pool));
+    breakers = arena.take<i32>(words_in(request.breakers.get()));
+    spare = arena.take<u32>(request.needs_spare ? spare_words(request.needs.n_vocab) : 0);
+  }
+};
+
+void require_replayable(const Request& request, bool capacity_was_given) {
+  const std::optional<Stage> stage = request.impl().reads_everything;
+  if (!stage || capacity_was_given) return;
+  throw Error("capacity: " + std::string(name_of(*stage)) +
+              " reads the whole history, which cannot grow while a graph is replayed; give the "
+              "sequence a capacity, or the stage a window");
+}
+
+// Tokens to reserve so that `count` more fit, and a full history can forget some.
+std::size_t room_for(const Sequence& sequence, i32 count) {
+  const SequenceState& state = sequence.impl().state;
+  const i32 read = state.reach < kMaxHistory ? state.reach : 0;
+  const i32 wanted = greater(state.history.length, read) + greater(count, kLeastRoom);
+  return static_cast<std::size_t>(lesser(wanted, kMaxHistory) - state.history.length);
+}
+
+}  // namespace
+
+std::size_t Device::table_bytes(i32 n_slots) {
+  Arena measure;
+  [[maybe_unused]] const Table table(measure, n_slots);
+  return measure.size();
+}
+
+std::size_t Device::sequence_bytes(const Request& request, i32 capacity) {
+  Arena measure;
+  SequenceState state;
+  state.capacity = capacity;
+  [[maybe_unused]] const SlotArrays arrays(measure, state, request.impl());
+  return measure.size();
+}
+
+std::size_t Device::host_bytes(i32 n_slots) {
+  return sizeof(Device) + sizeof(decltype(residents_)::value_type) * n_slots;
+}
+
+Device::Device(i32 n_vocab, i32 n_slots, const BatchOptions& options)
+    : runtime_(options.backend == Backend::cuda ? hardware_runtime() : emulated_runtime()),
+      n_vocab_(n_vocab),
+      options_(options),
+      residents_(n_slots),
+      table_(*runtime_, table_bytes(n_slots)) {
+  Arena arena(table_.data());
+  const Table table(arena, n_slots);
+  slots_ = {table.slots, n_slots};
+  arrivals_ = table.arrivals;
+  runtime_->zero(table_.data(), table_.size(), nullptr);
+  // Later calls may come on any stream.
+  runtime_->wait(nullptr);
+}
+
+void Device::join(i32 slot, const Sequence& sequence, Stream stream) {
+  const bool was_given = sequence.impl().capacity_was_given;
+  if (runtime_->is_capturing(stream))
+    throw Error("join: a graph cannot capture it; join between replays");
+  if (expects_replays_) require_replayable(sequence.request(), was_given);
+  const bool grows = options_.always_grows || !was_given;
+  const std::size_t room = grows ? room_for(sequence, 1) : 0;
+  if (std::cmp_less_equal(sequence.history().size() + room, sequence.capacity())) {
+    if (sequence.capacity() == 0) throw Error("capacity: on a device it must be at least 1");
+    return upload(slot, sequence, grows, stream);
+  }
+  Sequence roomier = sequence;
+  roomier.impl().reserve(room);
+  upload(slot, roomier, grows, stream);
+}
+
+void Device::upload(i32 slot, const Sequence& sequence, bool grows, Stream stream) {
+  const Sequence::Impl& host = sequence.impl();
+  const Request::Impl& request = host.request.impl();
+  DeviceMemory memory(*runtime_, sequence_bytes(host.request, host.state.capacity), stream);
+  Slot made{host.state, nullptr, request.plan, request.program};
+  // The copy picks its own seed, since a kernel cannot.
+  if (!host.has_seed) made.state.seed = random_seed();
+  made.state.may_forget = grows;
+  Arena arena(memory.data());
+  const SlotArrays arrays(arena, made.state, request);
+  made.spare = arrays.spare;
+  made.program.pool = arrays.pool;
+  made.program.breakers = BreakerTable(arrays.breakers);
+
+  host.state.each_live_range([&](std::size_t offset, std::size_t bytes) {
+    runtime_->upload(memory.data() + offset, host.memory.data() + offset, bytes, stream);
+  });
+  made.state.reset_tables_in_full([&](std::size_t offset, std::size_t bytes) {
+    runtime_->zero(memory.data() + offset, bytes, stream);
+  });
+  const auto upload_words = [&](i32* to, const std::vector<i32>* words) {
+    if (to != nullptr) runtime_->upload(to, words->data(), words->size() * sizeof(i32), stream);
+  };
+  upload_words(arrays.pool, &request.pool);
+  upload_words(arrays.breakers, request.breakers.get());
+  runtime_->upload(slots_.table + slot, &made, sizeof(made), stream);
+  evict(slot, stream);
+
+  const i32 capacity = host.state.capacity;
+  const bool weighs = made.plan.read_scale > 0;
+  const i64 full_at =
+      grows && capacity < kMaxHistory ? clock_ + capacity - host.state.history.length : kNever;
+  residents_[slot] =
+      Resident{host.request, capacity, host.capacity_was_given, weighs, full_at, std::move(memory)};
+  n_vocab_ = request.program.n_vocab;
+  n_weighing_ += weighs ? 1 : 0;
+  first_full_at_ = lesser(first_full_at_, full_at);
+}
+
+void Device::evict(i32 slot, Stream stream) {
+  std::optional<Resident>& old = residents_[slot];
+  if (!old) return;
+  old->memory.release(stream);
+  n_weighing_ -= old->weighs ? 1 : 0;
+  old.reset();
+}
+
+void Device::leave(i32 slot, Stream stream) {
+  if (!residents_[slot]) return;
+  runtime_->zero(slots_.table + slot, sizeof(Slot), stream);
+  evict(slot, stream);
+}
+
+const Request* Device::request_in(i32 slot) const {
+  const std::optional<Resident>& resident = residents_[slot];
+  return resident ? &resident->request : nullptr;
+}
+
+Sequence Device::read(i32 slot, Stream stream) {
+  const Resident& from = residents_[slot].value();  // NOLINT(bugprone-unchecked-optional-access)
+  Sequence sequence(from.request, {.capacity = from.capacity, .seed = 0});
+  sequence.impl().capacity_was_given = from.capacity_was_given;
+  download(slot, sequence, stream);
+  if (sequence.impl().state.is_lost) {
+    throw Error("slot: " + std::to_string(slot) +
+                " was rolled back to tokens that it had forgotten");
+  }
+  return sequence;
+}
+
+void Device::download(i32 slot, Sequence& sequence, Stream stream) {
+  Sequence::Impl& host = sequence.impl();
+  SequenceState state;
+  runtime_->download(&state, &slots_.table[slot].state, sizeof(state), stream);
+  const auto* device = reinterpret_cast<const std::byte*>(state.history.tokens);
+  Arena arena(host.memory.data());
+  state.place(arena, host.request.impl().needs);
+  state.overflowed = false;
+  state.each_live_range([&](std::size_t offset, std::size_t bytes) {
+    runtime_->download(host.memory.data() + offset, device + offset, bytes, stream);
+  });
+  host.state = state;
+}
+
+void Device::expect_replays() {
+  if (expects_replays_) return;
+  for (const std::optional<Resident>& resident : residents_) {
+    if (resident) require_replayable(resident->request, resident->capacity_was_given);
+  }
+  expects_replays_ = true;
+}
+
+void Device::make_room(i32 count, Stream stream) {
+  if (runtime_->is_capturing(stream)) return expect_replays();
+  if (clock_ + count > first_full_at_) {
+    i64 first_full_at = kNever;
+    for (i32 slot = 0; slot < slots_.count; ++slot) {
+      std::optional<Resident>& resident = residents_[slot];
+      if (!resident) continue;
+      // Those that are nearly due go too, so that one wait serves them all.
+      if (clock_ + count + kLeastRoom / 2 > resident->full_at) {
+        SequenceState state;
+        runtime_->download(&state, &slots_.table[slot].state, sizeof(state), stream);
+        const i32 room = state.capacity - state.history.length;
+        resident->full_at = state.is_full(false) ? kNever : clock_ + room;
+        if (!state.is_full(false) && room < count + kLeastRoom) {
+          Sequence sequence = read(slot, stream);
+          sequence.impl().reserve(room_for(sequence, count + kLeastRoom));
+          upload(slot, sequence, /*grows=*/true, stream);
+        }
+      }
+      first_full_at = lesser(first_full_at, resident->full_at);
+    }
+    first_full_at_ = first_full_at;
+  }
+  clock_ += count;
+}
+
+}  // namespace tokendraw::cuda

@@ -1,0 +1,155 @@
+// The GPU's list of candidates: a token to a thread, in shared memory.
+#pragma once
+
+#include "backend/cuda/routes/best_tokens.h"
+
+namespace tokendraw::cuda {
+
+// Starts the misses for the history that the stages will search.
+template <class Hw>
+TD_FN void prefetch_history() {
+  constexpr i32 kLine = 128 / sizeof(Token);
+  const SequenceState& state = Hw::shared().slot.state;
+  const Token* newest = state.history.tokens + state.history.length;
+  BlockTeam<Hw>::each(ceil_div(state.n_searched(), kLine),
+                      [=](i32 i) { Hw::prefetch_near(newest - 1 - i * kLine); });
+  if (const i32* breakers = Hw::shared().step.breakers.words()) Hw::prefetch_near(breakers);
+}
+
+// Starts the miss for a token's count.
+template <class Hw>
+TD_FN void prefetch_count(Token token) {
+  const TokenTable& counts = Hw::shared().slot.state.counts.table();
+  if (token != kNoToken && counts.size() > 0) Hw::prefetch_near(counts.home_of(token));
+}
+
+// A CandidateFinder.
+template <class Hw>
+class BlockFinder {
+ public:
+  static constexpr i32 kMostKept = Hw::kThreads;
+
+  // With late edits it starts the misses for the history, which then overlap the search.
+  TD_FN BlockFinder(const RawRow& row, bool has_edits, bool edits_late)
+      : row_(row), has_edits_(has_edits) {
+    if (!edits_late) return;
+    const History& history = Hw::shared().slot.state.history;
+    prefetch_history<Hw>();
+    if (history.length > 0) newest_ = history.tokens[history.length - 1];
+  }
+
+  template <class BoundFrom>
+  TD_FN Candidates find(i32 count, BoundFrom bound_from) const {
+    return BestTokenSearch<Hw>::find(row_, has_edits_, count, [&](float bound) {
+      prefetch_count<Hw>(newest_);
+      return bound_from(bound);
+    });
+  }
+
+  [[nodiscard]] TD_FN Candidates find_from(float bound) const {
+    return find_again(row_, has_edits_, bound);
+  }
+
+  TD_FN static float edit(i32 count) {
+    float most = -kLargest;
+    TD_NO_UNROLL
+    for (i32 base = 0; base < count; base += Hw::kThreads) {
+      const Find own = edited(own_find(base, count));
+      if (own.id != kNoToken) Finds<Hw>::set(base + Hw::thread(), own);
+      most = greater(most, own.logit);
+    }
+    return from_ordered(BlockTeam<Hw>::max(ordered(most)));
+  }
+
+  TD_FN static i32 keep_from(float bound, i32 count) {
+    if (Hw::thread() == 0) Hw::shared().head.clear();
+    TD_NO_UNROLL
+    for (i32 base = 0; base < count; base += Hw::kThreads) {
+      const Find own = own_find(base, count);
+      Hw::barrier();
+      if (own.logit >= bound) Finds<Hw>::add(own);
+    }
+    Hw::barrier();
+    return Finds<Hw>::count();
+  }
+
+ private:
+  // The threads' tokens, hashed into chains, and the longest repeat that each would extend.
+  struct Lengths {
+    u32 first[Hw::kThreads];  // a thread's number plus 1, or 0
+    u32 next[Hw::kThreads];
+    Token tokens[Hw::kThreads];
+    u32 longest[Hw::kThreads];
+
+    TD_FN u32& chain_of(Token token) { return first[token & (Hw::kThreads - 1)]; }
+  };
+
+  TD_OUTLINE static Candidates find_again(RawRow row, bool has_edits, float bound) {
+    Finds<Hw>::restart();
+    Finds<Hw>::open_from(bound, group_of(row.n_vocab + kGroupSize - 1));
+    return BestTokenSearch<Hw>::collect(row, has_edits, bound, Finds<Hw>::kCapacity);
+  }
+
+  // This thread's share of the finds from `base`.
+  TD_FN static Find own_find(i32 base, i32 count) {
+    const i32 index = base + Hw::thread();
+    return index < count ? Finds<Hw>::at(index) : Find{kNoToken, -kInfinity};
+  }
+
+  TD_FN static Find edited(Find own) {
+    Shared& shared = Hw::shared();
+    const Program& program = shared.slot.program;
+    prefetch_count<Hw>(own.id);
+    TD_NO_UNROLL
+    for (i32 i = shared.slot.plan.early_edits; i < program.edits_end; ++i) {
+      program.stages[i].visit<CandidateEdits>(
+          [&](const auto& stage) { own.logit = edit_of(stage, own.id).applied_to(own.logit); });
+    }
+    return own;
+  }
+
+  template <class Stage>
+  TD_FN static Edit edit_of(const Stage& stage, Token token) {
+    BlockTeam<Hw> team;
+    Edit edit;
+    stage.with_edits(team, Hw::shared().step, [&](auto edit_for) {
+      if (token != kNoToken) edit = edit_for(token);
+    });
+    return edit;
+  }
+
+  // DRY's own table is in global memory. This one holds only the candidates, in shared memory.
+  TD_FN static Edit edit_of(const Dry& stage, Token token) {
+    static_assert(sizeof(Lengths) <= sizeof(Key) * kListCapacity / 2);
+    BlockTeam<Hw> team;
+    Step& step = Hw::shared().step;
+    auto& lengths = *reinterpret_cast<Lengths*>(Hw::shared().list);
+    const i32 thread = Hw::thread();
+    lengths.first[thread] = lengths.longest[thread] = 0;
+    lengths.tokens[thread] = token;
+    Hw::barrier();
+    if (token != kNoToken)
+      lengths.next[thread] = Hw::exchange(&lengths.chain_of(token), static_cast<u32>(thread) + 1);
+    Hw::barrier();
+
+    // Lengths count from 1 here, since a repeat of none can be penalised.
+    const Token* text = step.sequence.history.tokens;
+    stage.each_repeat(team, step, text, step.breakers, [&](Token next, i32 length) {
+      for (u32 at = lengths.chain_of(next); at != 0; at = lengths.next[at - 1]) {
+        if (lengths.tokens[at - 1] == next)
+          Hw::fetch_max(&lengths.longest[at - 1], static_cast<u32>(length) + 1);
+      }
+    });
+    const auto reach = static_cast<i32>(team.max(lengths.longest[thread])) - 1;
+    if (reach < 0) return {};
+    const i32 limit = stage.breaker_limit(team, step, text, step.breakers, reach);
+    const i32 length = lesser(static_cast<i32>(lengths.longest[thread]) - 1, limit);
+    return stage.penalises(token, length, step.breakers) ? stage.edit_for(length) : Edit{};
+  }
+
+  RawRow row_;
+  bool has_edits_;
+  Token newest_ = kNoToken;
+};
+
+}  // namespace tokendraw::cuda

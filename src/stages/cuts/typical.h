@@ -1,0 +1,43 @@
+#pragma once
+
+#include "stages/stage.h"
+#include "stages/tallies.h"
+
+namespace tokendraw {
+
+// Keeps the tokens whose surprise is nearest the entropy, until their probability reaches p.
+struct Typical {
+  static constexpr Traits kTraits{"typical_p", Effect::other_cut};
+  float p;
+  i32 min_keep;
+
+  static StageSpec describe() {
+    return {.aliases = {"typ_p", "typical", "typ"},
+            .letter = 'y',
+            .after = {"tail_free", "tail_free", "min_p"},
+            .section = "cuts",
+            .settings = {{.name = "typical_p",
+                          .place = &Settings::typical_p,
+                          .help = "Keeps the tokens whose `-ln p` is nearest `H`, until their "
+                                  "probability reaches it. It may remove the best",
+                          .range = kFraction,
+                          .aliases = {"typ_p", "typical"},
+                          .turns_on = true,
+                          .spoils_greedy = true}},
+            .also_reads = {"min_keep"}};
+  }
+
+  static std::optional<Typical> make(Builder& builder) {
+    if (builder.settings.typical_p >= 1) return {};
+    return Typical{builder.settings.typical_p, builder.settings.min_keep};
+  }
+
+  template <class Row>
+  TD_FN void apply(Row& row, Step& /*step*/) const {
+    const EntropyTally entropy = row.tally(EntropyTally{row.weigher()});
+    const float depth = saturate(entropy.mean_depth() * kLn2 * row.temperature().value());
+    row.keep_nearest(-depth, p, entropy.mass, min_keep);
+  }
+};
+
+}  // namespace tokendraw

@@ -1,0 +1,133 @@
+// Requests that the planner gives a route of their own, on rows that it must sometimes give up on.
+#include <algorithm>
+#include <numeric>
+
+#include "cuda/backend.h"
+#include "suite/backend_suite.h"
+
+namespace tokendraw::test {
+namespace {
+
+Settings usual_settings(Random& random) {
+  Settings settings{.seed = random.bits() >> 33,
+                    .temperature = random.pick({1.0, 0.8, 3.0, 0.0, 1e-40})};
+  settings.top_k = random.pick({0, 0, 0, 0, 1, 2, 40, 63, 64, 65});
+  settings.top_p = random.pick({1.F, 0.F, 0.5F, 0.95F});
+  settings.min_p = random.pick({0.F, 0.F, 0.F, 1e-3F, 0.05F, 0.6F, 1.F});
+  settings.min_keep = random.pick({0, 0, 0, 0, 3, 70});
+  if (random.chance(0.5)) {
+    settings.repeat_penalty = random.pick({1.F, 0.8F, 1.1F, 1.4F, 5.F});
+    settings.frequency_penalty = random.pick({0.F, 0.F, 0.3F, -0.1F});
+    settings.repeat_last_n = random.pick({-1, 20});
+    settings.dry_multiplier = random.pick({0.F, 0.8F, 4.F});
+    settings.dry_allowed_length = random.between(0, 3);
+    settings.dry_rule = random.pick({DryRule::llama_cpp, DryRule::mlxcel});
+    if (random.chance(0.5)) settings.dry_breaker_ids = {{2}, {0, 1}};
+    if (random.chance(0.2)) settings.logit_bias = {{1, 2.F}};
+  }
+  std::vector order{Stage::top_k, Stage::top_p, Stage::min_p, Stage::temperature};
+  if (random.chance(0.5)) random.shuffle(order);
+  std::vector edits{Stage::penalties, Stage::dry};
+  random.shuffle(edits);
+  order.insert(order.begin(), edits.begin(), edits.end());
+  settings.samplers = order;
+  return settings;
+}
+
+TEST(Routes, EachChainTakesItsOwn) {
+  struct Chain {
+    const char* json;
+    Route cpu;
+    Route gpu;
+  };
+  using enum Route;
+  constexpr Chain kChains[] = {
+      {R"({"temperature": 0})", candidates, candidates},
+      {R"({"top_k": 40, "top_p": 0.95, "min_p": 0.05, "temperature": 0.8})", candidates,
+       candidates},
+      {R"({"top_k": 40, "logit_bias": [[1, 2]], "presence_penalty": -1})", candidates, candidates},
+      {R"({"min_p": 0.1})", race, candidates},
+      {R"({"top_k": 40, "repeat_penalty": 1.2, "repeat_last_n": -1})", late_edits, late_edits},
+      {R"({"min_p": 0.1, "dry_multiplier": 1, "presence_penalty": 1, "repeat_last_n": -1})",
+       late_edits, late_edits},
+      {R"({"top_k": 100, "xtc_probability": 1, "presence_penalty": 1, "repeat_last_n": -1})",
+       late_edits, general},
+      {R"({"temperature": 0.8})", race, race},
+      {R"({"top_p": 0.9, "repeat_penalty": 1.2})", race, race},
+      {R"({"typical_p": 0.9})", general, general},
+  };
+  constexpr int kVocab = 20'001;
+  Random random(1);
+  std::vector<float> logits(kVocab);
+  for (float& logit : logits) logit = static_cast<float>(3 * random.normal());
+  const std::vector<Token> prompt = random.tokens(2000, kVocab);
+  Sampler device(kVocab, {.backend = kBackend});
+  Sampler cpu(kVocab);
+  for (const Chain& chain : kChains) {
+    Sequence sequence(Request::from_json(chain.json, kVocab), {.seed = 1});
+    sequence.accept_prompt(prompt);
+    int n_taken = 0;
+    for (int step = 0; step < 12; ++step) {
+      const Token token = device.draw(sequence, logits).token;
+      // One launch in four of the emulator plays a GPU with too little shared memory for any route.
+      EXPECT_TRUE(sequence.last_route() == chain.gpu || sequence.last_route() == general)
+          << chain.json;
+      n_taken += sequence.last_route() == chain.gpu ? 1 : 0;
+      EXPECT_EQ(cpu.sample(sequence, logits).token, token) << chain.json;
+      EXPECT_EQ(sequence.last_route(), chain.cpu) << chain.json;
+    }
+    EXPECT_GE(n_taken, kBackend == Backend::cuda ? 12 : 5) << chain.json;
+  }
+}
+
+TEST(Routes, DrawsTheCpusToken) {
+  constexpr int kWidest = 140'032;
+  Sampler device(kWidest, {.backend = kBackend});
+  Sampler cpu(kWidest);
+  for (int seed = 0; seed < scaled(2000 * kEffort) && !HasFailure(); ++seed) {
+    Random random(seed);
+    const int n_vocab = seed % 40 == 0 ? kWidest : random.pick({3, 64, 1000, 8192, 20'001});
+    const int alphabet = std::min(n_vocab, random.pick({6, 6, 300}));
+    const Row row = random_row(random, n_vocab, alphabet);
+    Sequence sequence(Request(usual_settings(random), n_vocab));
+    sequence.accept_prompt(
+        random_history(random, random.pick({0, 9, 700}), alphabet, random.chance(0.3)));
+    for (int step = 0; step < 3; ++step) {
+      const Observation expected = observe(cpu, sequence, row, {});
+      EXPECT_EQ(difference(observe(device, sequence, row, {}), expected), "") << "seed " << seed;
+      sequence.accept(std::max(expected.draw.token, 0));
+    }
+  }
+}
+
+// The history is the row's best tokens, so the edits sink the whole first net, and often the next.
+TEST(Routes, FindsAHeadThatPenaltiesHaveSunk) {
+  constexpr int kVocab = 16'384;
+  Sampler device(kVocab, {.backend = kBackend});
+  Sampler cpu(kVocab);
+  for (int seed = 0; seed < 10 + scaled(400 * kEffort) && !HasFailure(); ++seed) {
+    Random random(seed);
+    std::vector<float> values(kVocab);
+    for (float& value : values) value = static_cast<float>(2 * random.normal());
+    std::vector<Token> best(kVocab);
+    std::iota(best.begin(), best.end(), 0);
+    std::ranges::stable_sort(best, std::greater(), [&](Token id) { return values[id]; });
+    best.resize(random.pick({60, 200, 700, 3000}));
+
+    Settings settings{.seed = seed, .temperature = 3};
+    settings.top_k = random.pick({0, 1, 50});
+    settings.min_p = settings.top_k == 0 ? 0.5F : 0;
+    settings.presence_penalty = random.pick({1.F, 20.F});
+    settings.repeat_last_n = -1;
+    settings.dry_multiplier = random.pick({0.F, 1.F});
+    settings.dry_allowed_length = 0;
+    Sequence sequence(Request(settings, kVocab));
+    sequence.accept_prompt(best);
+    const Row row(values, {.type = random.pick({DType::f32, DType::bf16})});
+    EXPECT_EQ(difference(observe(device, sequence, row, {}), observe(cpu, sequence, row, {})), "")
+        << "seed " << seed;
+  }
+}
+
+}  // namespace
+}  // namespace tokendraw::test
