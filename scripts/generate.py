@@ -14,7 +14,8 @@ from tokendraw._schema import SETTINGS, Setting
 
 ROOT = Path(__file__).resolve().parents[1]
 
-KEYWORDS = '''"""The settings as keywords, for editors and type checkers. `make generate` writes this file."""
+KEYWORDS = '''\
+"""The settings as keywords, for editors and type checkers. `make generate` writes this file."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias, TypedDict
