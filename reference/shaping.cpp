@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
+#include <map>
 
 #include "reference/reference.h"
 
@@ -31,6 +32,28 @@ void apply_smoothing(const State& state, Survivors& survivors) {
   survivors.rank();
 }
 
+float skew_of(const Settings& s) { return std::get<float>(s.get("skew")); }
+
+void apply_skew(const State& state, Survivors& survivors) {
+  const double a = std::exp(double{skew_of(state.settings)});
+  const std::vector<double> logprobs = survivors.logprobs();
+  std::map<Token, double> by_id;
+  for (std::size_t i = 0; i < logprobs.size(); ++i) {
+    if (logprobs[i] - logprobs[0] < -1000 * std::log(2.0)) break;
+    by_id[survivors.ranked[i].id] = std::exp(logprobs[i]);
+  }
+  survivors = {};
+  double c = 0;
+  for (const auto& [id, p] : by_id) {
+    const double before = c;
+    c += p;
+    // The logarithm of c^a - (c - p)^a, in a form that does not cancel.
+    const double rest = -std::expm1(-a * std::log1p(p / before));
+    survivors.ranked.push_back({id, a * std::log(c) + std::log(rest)});
+  }
+  survivors.rank();
+}
+
 void apply_adaptive_p(const State& state, Survivors& survivors) {
   const double average = state.weighted_sum / state.total_weight;
   const double target = std::clamp(2 * state.settings.adaptive_target - average, 0.0, 1.0);
@@ -56,6 +79,7 @@ std::span<const Definition> shaping_definitions() {
   static const Definition kAll[] = {
       {"temperature", [](const Settings& s) { return s.temperature != 1 || s.dynatemp_range > 0; }},
       {"smoothing", [](const Settings& s) { return s.smoothing_factor > 0; }, apply_smoothing},
+      {"skew", [](const Settings& s) { return skew_of(s) != 0; }, apply_skew},
       {"adaptive_p",
        [](const Settings& s) {
          return s.adaptive_target > 0 || (s.adaptive_target == 0 && s.samplers);

@@ -144,6 +144,9 @@ class Keywords(TypedDict, total=False):
     adaptive_target: float | None
     # The decay of `average`, the moving average of the drawn tokens' `p`
     adaptive_decay: float | None
+    # With `c` the sum of `p` over a token and those of lower id, `p` becomes `c^a - (c - p)^a`,
+    # where `a = exp(skew)`
+    skew: float | None
     # Keeps at least this many in each cut but `top_k` and `top_n_sigma`. It revives no banned token
     min_keep: int | None
     min_tokens_to_keep: int | None

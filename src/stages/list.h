@@ -23,6 +23,7 @@
 #include "stages/edits/thinking_budget.h"
 #include "stages/learning/adaptive_p.h"
 #include "stages/learning/mirostat.h"
+#include "stages/shaping/skew.h"
 #include "stages/shaping/smoothing.h"
 #include "stages/shaping/temperature.h"
 
@@ -36,6 +37,6 @@ struct StageList {};
 using AllStages = StageList<AllowedTokens, Bias, BadWords, NoRepeatNgram, MinTokens, ThinkingBudget,
                             Penalties, Dry, TopNSigma, TopH, TopK, TailFree, Typical, TopP, MinP,
                             TopA, Epsilon, Eta, PLess, Xtc, FixedTemperature, DynamicTemperature,
-                            Greedy, Smoothing, Mirostat1, Mirostat2, AdaptiveP>;
+                            Greedy, Smoothing, Mirostat1, Mirostat2, AdaptiveP, Skew>;
 
 }  // namespace tokendraw
