@@ -37,6 +37,7 @@ class TOKENDRAW_API Request {
   [[nodiscard]] std::span<const std::string> passed_over() const;
 
   struct Impl;
+  explicit Request(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
   [[nodiscard]] const Impl& impl() const { return *impl_; }
 
  private:

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "tokendraw/request.h"
 
@@ -43,6 +45,11 @@ class TOKENDRAW_API Sequence {
 
   // 0xFFFFFFFF leaves the sequence without a seed.
   void set_seed(std::uint64_t seed, std::uint32_t stream = 0);
+
+  // The whole sequence and its request, as bytes that this and every later release can restore
+  // without the vocabulary. `restore` gives a clone, and throws Error for damaged bytes.
+  [[nodiscard]] std::vector<std::byte> save() const;
+  [[nodiscard]] static Sequence restore(std::span<const std::byte> bytes);
 
   [[nodiscard]] const Request& request() const;
   [[nodiscard]] std::uint64_t seed() const;

@@ -240,6 +240,14 @@ TOKENDRAW_API tokendraw_result tokendraw_sequence_clone(const tokendraw_sequence
                                                         tokendraw_sequence** out);
 TOKENDRAW_API void tokendraw_sequence_free(tokendraw_sequence* sequence);
 
+/* Sets *size to the bytes that the sequence and its request take, and writes them to `bytes` unless
+ * that is NULL. It fails where they are more than `capacity`. */
+TOKENDRAW_API tokendraw_result tokendraw_sequence_save(const tokendraw_sequence* sequence,
+                                                       void* bytes, size_t capacity, size_t* size);
+/* Gives a clone of the sequence that was saved, by this or any earlier release. */
+TOKENDRAW_API tokendraw_result tokendraw_sequence_restore(const void* bytes, size_t size,
+                                                          tokendraw_sequence** out);
+
 /* Extends the prompt. It fails once there is output. */
 TOKENDRAW_API tokendraw_result tokendraw_sequence_accept_prompt(tokendraw_sequence* sequence,
                                                                 const tokendraw_token* tokens,

@@ -35,10 +35,30 @@ nb::object object_of(const T& value) {
     return nb::cast(value);
   } else if constexpr (std::is_enum_v<T>) {
     return nb::cast(name_of(value));
+  } else if constexpr (std::is_same_v<T, LogitBias>) {
+    return nb::make_tuple(value.token, value.bias);
+  } else if constexpr (std::is_same_v<T, std::string>) {
+    return nb::bytes(value.data(), value.size()).attr("decode")("utf-8", "backslashreplace");
+  } else if constexpr (requires { value.has_value(); }) {
+    return value ? object_of(*value) : nb::none();
   } else {
-    // An optional setting is unset by default, and a list is empty.
-    return requires { value.has_value(); } ? nb::none() : nb::object(nb::tuple());
+    nb::list items;
+    for (const auto& item : value) items.append(object_of(item));
+    return items;
   }
+}
+
+nb::object object_of(const SettingValue& value) {
+  return std::visit([](const auto& held) { return object_of(held); }, value);
+}
+
+nb::dict changed_settings(const Request& request) {
+  nb::dict changed;
+  for (const SettingInfo& info : setting_infos()) {
+    const SettingValue value = request.settings().get(info.name);
+    if (value != info.default_value) changed[nb::cast(info.name)] = object_of(value);
+  }
+  return changed;
 }
 
 std::vector<std::string_view> names_of(std::span<const Stage> stages) {
@@ -50,10 +70,11 @@ std::vector<std::string_view> names_of(std::span<const Stage> stages) {
 }  // namespace
 
 void bind_schema(nb::module_& module) {
+  module.def("changed_settings", changed_settings);
+
   nb::list settings;
   for (const SettingInfo& info : setting_infos()) {
-    const nb::object fallback =
-        std::visit([](const auto& value) { return object_of(value); }, info.default_value);
+    const nb::object fallback = object_of(info.default_value);
     settings.append(nb::make_tuple(info.name, info.aliases, kTypes[info.default_value.index()],
                                    fallback, info.range.low, info.range.high, info.help,
                                    info.section, names_of(info.stages), info.turns_on));

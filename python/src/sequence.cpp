@@ -27,6 +27,17 @@ void bind_sequence(nb::module_& module) {
            [](Sequence& self, const HostTokens& tokens) { self.accept_prompt(span_of(tokens)); })
       .def("accept", [](Sequence& self, const HostTokens& tokens) { self.accept(span_of(tokens)); })
       .def("follow", [](Sequence& self, const HostTokens& tokens) { self.follow(span_of(tokens)); })
+      .def("save",
+           [](const Sequence& self) {
+             const std::vector<std::byte> saved = self.save();
+             return nb::bytes(saved.data(), saved.size());
+           })
+      .def_static(
+          "restore",
+          [](const nb::bytes& saved) {
+            return Sequence::restore({static_cast<const std::byte*>(saved.data()), saved.size()});
+          })
+      .def_prop_ro("n_tokens", [](const Sequence& self) { return self.history().size(); })
       .def("roll_back", &Sequence::roll_back)
       .def("set_seed", &Sequence::set_seed)
       .def_prop_ro("request", [](const Sequence& self) { return self.request(); })

@@ -11,6 +11,8 @@ from tokendraw._slots import Slots
 from tokendraw._speculation import Proposal, Verdicts, Verification
 
 _MOST_SLOTS = 1 << 20
+# What a pickle holds: n_vocab, threads, the back end, and each slot's saved sampler.
+_State = tuple[int, int, Backend, list[bytes | None]]
 
 
 class Batch:
@@ -142,6 +144,24 @@ class Batch:
     def __delitem__(self, slot: int) -> None:
         with self._slots.using() as stream:
             self._slots.batch.leave(self._index(slot), stream)
+
+    def __getstate__(self) -> _State:
+        saved = [self[slot].save() if slot in self else None for slot in range(len(self))]
+        return self._slots.n_vocab, self._slots.threads, self._slots.backend, saved
+
+    def __setstate__(self, state: _State) -> None:
+        n_vocab, threads, backend, saved = state
+        self._slots = Slots(n_vocab, len(saved), threads, backend)
+        for slot, sampler in enumerate(saved):
+            if sampler is not None:
+                self[slot] = Sampler.restore(sampler)
+
+    def __repr__(self) -> str:
+        n_held = sum(slot in self for slot in range(len(self)))
+        slots = self._slots
+        place = slots.gpu or ("cpu" if slots.on_host else "cuda-emulated")
+        name = type(self).__name__
+        return f"<{name} of {slots.n_vocab} tokens, {n_held} of {len(self)} slots used, on {place}>"
 
     def _index(self, slot: int) -> int:
         if not 0 <= slot < len(self):

@@ -1,4 +1,5 @@
 import contextlib
+import reprlib
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
@@ -204,6 +205,30 @@ class Sampler:
     def __deepcopy__(self, memo: object) -> "Sampler":
         return self.clone()
 
+    def save(self) -> bytes:
+        """The whole sampler, as bytes that `restore` reads in this and every later release."""
+        with self._sequence() as sequence:
+            return sequence.save()
+
+    @classmethod
+    def restore(cls, saved: bytes, *, backend: Backend = "auto") -> "Sampler":
+        """A clone of the sampler that was saved. Damaged bytes raise Error."""
+        return cls._of(_core.Sequence.restore(bytes(memoryview(saved))), backend)
+
+    def __getstate__(self) -> tuple[bytes, Backend]:
+        return self.save(), self._slots.backend
+
+    def __setstate__(self, state: tuple[bytes, Backend]) -> None:
+        self._start(_core.Sequence.restore(state[0]), state[1])
+
+    def __repr__(self) -> str:
+        settings = _core.changed_settings(self._request).items()
+        shown = "".join(f", {name}={_shown(value)}" for name, value in settings)
+        # Reading the sequence where it lies leaves it on its GPU.
+        with self._slots.using() as stream:
+            n_tokens = self._slots.batch.read(0, stream).n_tokens
+        return f"<{type(self).__name__}({self.n_vocab}{shown}), history of {n_tokens}>"
+
     @property
     def n_vocab(self) -> int:
         return self._request.n_vocab
@@ -239,6 +264,11 @@ class Sampler:
     def prompt_size(self) -> int:
         with self._sequence() as sequence:
             return sequence.prompt_size
+
+
+def _shown(value: object) -> str:
+    # Most settings are f32, whose further digits were not typed by anyone.
+    return f"{value:.7g}" if isinstance(value, float) else reprlib.repr(value)
 
 
 Sampler.__doc__ = (

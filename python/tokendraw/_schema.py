@@ -29,7 +29,7 @@ class Setting(NamedTuple):
     def default_text(self) -> str:
         if isinstance(self.default, float):
             return f"{self.default:g}"
-        words = {"None": "unset", "()": "empty", "True": "true", "False": "false"}
+        words = {"None": "unset", "[]": "empty", "True": "true", "False": "false"}
         return words.get(str(self.default), str(self.default))
 
     @property

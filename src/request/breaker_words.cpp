@@ -114,4 +114,51 @@ std::vector<i32> Breakers::words() const {
   return words;
 }
 
+Breakers Breakers::of(std::span<const i32> words) {
+  const i32 n_heads = words[BreakerTable::kHeads];
+  const i32 n_nodes = words[BreakerTable::kStates];
+  const i32* heads = &words[BreakerTable::kHeaderWords + words[BreakerTable::kBitmapSize]];
+  const i32* nodes = heads + i64{2} * n_heads;
+  const Automaton automaton(nodes, n_nodes);
+  std::vector<i32> parents(n_nodes);
+  std::vector<i32> depths(n_nodes);
+  std::vector<i32> node_of_rank(n_nodes);
+  for (i32 node = 0; node < n_nodes; ++node) {
+    node_of_rank[nodes[Automaton::n_words(n_nodes) + node]] = node;
+    for (i32 child = automaton.first_child(node); child < automaton.first_child(node + 1);
+         ++child) {
+      parents[child] = node;
+      depths[child] = depths[node] + 1;
+    }
+  }
+
+  Breakers breakers;
+  std::map<i32, i32> tail_of_node;
+  const auto tail_of = [&](i32 node) {
+    const auto [known, is_new] = tail_of_node.try_emplace(node);
+    if (!is_new) return known->second;
+    std::vector<Token> tail;
+    for (; node != Automaton::kRoot; node = parents[node]) tail.push_back(automaton.symbol(node));
+    return known->second = breakers.add_tail(std::move(tail));
+  };
+  // A state is a tail where the longest breaker that it holds takes up all of its text.
+  const auto tails_in = [&](const i32* lengths) {
+    TailList list;
+    const i32 count = lengths[0];
+    for (i32 i = 1; i <= count && lengths[i] < n_nodes; ++i) {
+      const i32 node = node_of_rank[lengths[i]];
+      const bool is_replaced = i < count && lengths[i + 1] == lengths[i];
+      if (!is_replaced && lengths[count + i] == depths[node] + 1) list.push_back(tail_of(node));
+    }
+    return list;
+  };
+  std::map<i32, i32> list_at;
+  for (i32 i = 0; i < n_heads; ++i) {
+    const auto [known, is_new] = list_at.try_emplace(heads[n_heads + i]);
+    if (is_new) known->second = breakers.add_list(tails_in(&words[known->first]));
+    breakers.list_of_head[heads[i]] = known->second;
+  }
+  return breakers;
+}
+
 }  // namespace tokendraw

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <span>
 #include <vector>
 
 #include "tokendraw/types.h"
@@ -12,7 +13,7 @@ namespace tokendraw {
 struct Breakers {
   using TailList = std::vector<std::int32_t>;  // indices into `tails`
 
-  std::vector<std::vector<Token>> tails;
+  std::vector<std::vector<Token>> tails;  // each from its last token to its first
   std::vector<TailList> lists;
   std::map<Token, std::int32_t> list_of_head;
 
@@ -21,6 +22,8 @@ struct Breakers {
   std::int32_t add_list(TailList list);
 
   [[nodiscard]] std::vector<std::int32_t> words() const;
+  // The inverse of `words`.
+  static Breakers of(std::span<const std::int32_t> words);
 
  private:
   std::size_t n_listed_ = 0;

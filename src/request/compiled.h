@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -11,6 +12,7 @@ namespace tokendraw {
 struct Request::Impl {
   Settings settings;
   std::vector<Stage> stages;
+  std::vector<Token> stop_tokens;
   Program program;  // points into the next two
   std::vector<i32> pool;
   std::shared_ptr<const std::vector<i32>> breakers;  // null without DRY
@@ -21,5 +23,15 @@ struct Request::Impl {
   bool needs_spare = false;
   std::optional<Stage> reads_everything;  // the first stage that reads the whole history
 };
+
+// What a request takes from a vocabulary. A saved sequence holds it in the vocabulary's place.
+struct FromVocabulary {
+  std::vector<Token> end_tokens;
+  bool is_present = false;
+  std::function<std::shared_ptr<const std::vector<i32>>(const Settings&)> breakers;
+};
+
+std::shared_ptr<const Request::Impl> compile(Settings settings, i32 n_vocab,
+                                             const FromVocabulary& vocabulary);
 
 }  // namespace tokendraw

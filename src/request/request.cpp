@@ -8,13 +8,20 @@
 namespace tokendraw {
 namespace {
 
-std::vector<Token> stop_tokens(const Settings& settings, i32 n_vocab,
-                               const Vocabulary* vocabulary) {
-  std::vector<Token> tokens = settings.stop_token_ids;
-  if (vocabulary != nullptr) {
-    std::ranges::copy_if(vocabulary->end_tokens(), std::back_inserter(tokens),
-                         [&](Token token) { return token < n_vocab; });
+FromVocabulary taken_from(const Vocabulary* vocabulary) {
+  FromVocabulary taken{.is_present = vocabulary != nullptr};
+  if (taken.is_present) {
+    taken.end_tokens.assign(vocabulary->end_tokens().begin(), vocabulary->end_tokens().end());
   }
+  taken.breakers = [=](const Settings& settings) { return resolve_breakers(settings, vocabulary); };
+  return taken;
+}
+
+std::vector<Token> stop_tokens(const Settings& settings, i32 n_vocab,
+                               std::span<const Token> end_tokens) {
+  std::vector<Token> tokens = settings.stop_token_ids;
+  std::ranges::copy_if(end_tokens, std::back_inserter(tokens),
+                       [&](Token token) { return token < n_vocab; });
   std::ranges::sort(tokens);
   tokens.erase(std::unique(tokens.begin(), tokens.end()), tokens.end());
   return tokens;
@@ -36,16 +43,17 @@ void append(Program& program, const Instruction& instruction) {
 
 }  // namespace
 
-Request::Request(Settings settings, std::int32_t n_vocab, const Vocabulary* vocabulary) {
+std::shared_ptr<const Request::Impl> compile(Settings settings, i32 n_vocab,
+                                             const FromVocabulary& vocabulary) {
   const StandardFloats standard;
   validate(settings, n_vocab);
-  auto made = std::make_shared<Impl>();
+  auto made = std::make_shared<Request::Impl>();
   made->settings = std::move(settings);
   Program& program = made->program;
 
   Builder builder{.settings = made->settings,
-                  .stop_tokens = stop_tokens(made->settings, n_vocab, vocabulary)};
-  builder.has_vocabulary = vocabulary != nullptr;
+                  .stop_tokens = stop_tokens(made->settings, n_vocab, vocabulary.end_tokens)};
+  builder.has_vocabulary = vocabulary.is_present;
   builder.needs.n_vocab = n_vocab;
   const Registry& registry = Registry::instance();
   for (const Stage stage : registry.order_of(made->settings)) {
@@ -64,11 +72,12 @@ Request::Request(Settings settings, std::int32_t n_vocab, const Vocabulary* voca
   }
 
   made->pool = std::move(builder.pool);
+  made->stop_tokens = std::move(builder.stop_tokens);
   made->needs = builder.needs;
   made->first_feedback = builder.first_feedback;
   made->needs_spare = builder.needs_spare;
   if (builder.needs.dry_window > 0) {
-    made->breakers = resolve_breakers(made->settings, vocabulary);
+    made->breakers = vocabulary.breakers(made->settings);
     program.breakers = BreakerTable(made->breakers->data());
   }
   program.pool = made->pool.data();
@@ -79,8 +88,11 @@ Request::Request(Settings settings, std::int32_t n_vocab, const Vocabulary* voca
   program.learns = builder.needs.learns;
   made->plan = plan_step(program);
   made->planned = plan_stages(program, made->stages);
-  impl_ = std::move(made);
+  return made;
 }
+
+Request::Request(Settings settings, std::int32_t n_vocab, const Vocabulary* vocabulary)
+    : Request(compile(std::move(settings), n_vocab, taken_from(vocabulary))) {}
 
 Request Request::from_json(std::string_view json, std::int32_t n_vocab,
                            const Vocabulary* vocabulary, const ParseOptions& options) {

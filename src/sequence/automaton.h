@@ -22,11 +22,15 @@ class Automaton {
   // The node of the longest proper ending of this node's text. Its number is lower.
   [[nodiscard]] TD_FN i32 fallback(i32 node) const { return words_[n_nodes_ + node]; }
 
-  [[nodiscard]] TD_FN i32 next(i32 node, i32 symbol) const {
+  [[nodiscard]] TD_FN i32 symbol(i32 node) const { return words_[node]; }
+  // Its children end where those of the next node begin.
+  [[nodiscard]] TD_FN i32 first_child(i32 node) const { return words_[2 * n_nodes_ + node]; }
+
+  [[nodiscard]] TD_FN i32 next(i32 node, i32 wanted) const {
     for (;; node = fallback(node)) {
-      const i32* children = words_ + i64{2} * n_nodes_ + node;
-      const i32 found = index_of(words_ + children[0], children[1] - children[0], symbol);
-      if (found >= 0) return children[0] + found;
+      const i32 first = first_child(node);
+      const i32 found = index_of(words_ + first, first_child(node + 1) - first, wanted);
+      if (found >= 0) return first + found;
       if (node == kRoot) return kRoot;
     }
   }

@@ -110,7 +110,30 @@ static void test_settings_by_name(void) {
   tokendraw_request_free(request);
 }
 
+static void test_saving(void) {
+  tokendraw_request* request = NULL;
+  tokendraw_sequence* sequence = NULL;
+  OK(tokendraw_request_new_from_json("{\"seed\": 5}", 11, 4, NULL, &request));
+  OK(tokendraw_sequence_new(request, NULL, &sequence));
+  const tokendraw_token tokens[] = {3, 1};
+  OK(tokendraw_sequence_accept(sequence, tokens, 2));
+  char bytes[512];
+  size_t size = 0;
+  OK(tokendraw_sequence_save(sequence, NULL, 0, &size));
+  REFUSED(tokendraw_sequence_save(sequence, bytes, size - 1, &size), "needs");
+  OK(tokendraw_sequence_save(sequence, bytes, sizeof bytes, &size));
+  tokendraw_sequence_free(sequence);
+  tokendraw_request_free(request);
+
+  REFUSED(tokendraw_sequence_restore(bytes, size - 1, &sequence), "checksum");
+  OK(tokendraw_sequence_restore(bytes, size, &sequence));
+  CHECK(tokendraw_sequence_seed(sequence) == 5);
+  CHECK(tokendraw_sequence_history(sequence).data[1] == 1);
+  tokendraw_sequence_free(sequence);
+}
+
 int main(void) {
+  test_saving();
   test_settings_by_name();
   CHECK(tokendraw_version() == TOKENDRAW_VERSION);
   test_shorter_structs();

@@ -2,7 +2,7 @@ tokendraw_test(cpu cpu_targets_test.cpp LINK tokendraw-backend-suite)
 tokendraw_test(draw draw_test.cpp numeric_test.cpp streams_test.cpp work_test.cpp)
 target_include_directories(test-draw PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(test-draw PRIVATE -ffp-contract=off -fno-strict-aliasing)
-tokendraw_test(scale host_test.cpp scale_test.cpp LINK GTest::gmock)
+tokendraw_test(scale host_test.cpp saved_test.cpp scale_test.cpp LINK GTest::gmock)
 
 tokendraw_test(speculation block_test.cpp speculation_test.cpp LINK GTest::gmock)
 target_include_directories(test-speculation PRIVATE ${PROJECT_SOURCE_DIR}/src)

@@ -5,6 +5,7 @@
 
 #include "request/compiled.h"
 #include "support/random.h"
+#include "tokendraw/sequence.h"
 
 namespace tokendraw::test {
 namespace {
@@ -73,12 +74,16 @@ TEST(Breakers, TheTableGivesTheLongestSpellingAtEachPosition) {
       }
       n_long += expected[at] > 2 ? 1 : 0;
     }
-    std::vector<int> found(text.size());
-    each_breaker(request.impl().program.breakers, text.data(), 0, 200, 200, [&](int at, int size) {
-      found[at] = size;
-      return false;
-    });
-    ASSERT_EQ(found, expected) << "seed " << seed;
+    // A restored request has its table from the saved tokens, and not from the vocabulary.
+    const Request restored = Sequence::restore(Sequence(request).save()).request();
+    for (const Request& either : {request, restored}) {
+      std::vector<int> found(text.size());
+      each_breaker(either.impl().program.breakers, text.data(), 0, 200, 200, [&](int at, int size) {
+        found[at] = size;
+        return false;
+      });
+      ASSERT_EQ(found, expected) << "seed " << seed;
+    }
   }
   EXPECT_GT(n_long, 1000);
 }

@@ -135,7 +135,7 @@ TEST(LongHistory, UnderReplaysItForgetsOnlyWhatNoStageReads) {
       twin.roll_back(9);
       twin.advance(3);
     }
-    Sequence back = twin.device().read(0);
+    Sequence back = Sequence::restore(twin.device().read(0).save());
     ASSERT_GT(back.n_forgotten(), 3000);
     EXPECT_TRUE(
         std::ranges::equal(back.history(), twin.host().history().subspan(back.n_forgotten())));

@@ -1,4 +1,5 @@
 #include "api/c/boundary.h"
+#include "api/checks.h"
 
 using namespace tokendraw::capi;
 
@@ -23,6 +24,24 @@ tokendraw_result tokendraw_sequence_clone(const tokendraw_sequence* sequence,
 }
 
 void tokendraw_sequence_free(tokendraw_sequence* sequence) { delete sequence; }
+
+tokendraw_result tokendraw_sequence_save(const tokendraw_sequence* sequence, void* bytes,
+                                         size_t capacity, size_t* size) {
+  return guard(__func__, [&] {
+    const std::vector<std::byte> saved = required(sequence, "sequence").value.save();
+    required(size, "size") = saved.size();
+    if (bytes == nullptr) return;
+    tokendraw::require_size("bytes", capacity, saved.size(), "bytes");
+    std::memcpy(bytes, saved.data(), saved.size());
+  });
+}
+
+tokendraw_result tokendraw_sequence_restore(const void* bytes, size_t size,
+                                            tokendraw_sequence** out) {
+  return create(__func__, out, [&] {
+    return tokendraw::Sequence::restore(array(static_cast<const std::byte*>(bytes), size, "bytes"));
+  });
+}
 
 tokendraw_result tokendraw_sequence_accept_prompt(tokendraw_sequence* sequence,
                                                   const tokendraw_token* tokens, size_t count) {

@@ -1,0 +1,176 @@
+// Saves and restores a sequence. Only what cannot be worked out again is stored, and in the
+// manual's terms, so that the bytes outlive any change to the engine's tables.
+#include <cmath>
+
+#include "api/checks.h"
+#include "api/saved_stream.h"
+#include "backend/sequence_impl.h"
+#include "request/breaker_words.h"
+#include "request/document.h"
+#include "request/registry.h"
+
+namespace tokendraw {
+namespace {
+
+constexpr u64 kMagic = 0x7165737761726474;  // "tdrawseq"
+constexpr u32 kVersion = 1;
+
+// FNV-1a.
+u64 checksum(std::span<const std::byte> bytes) {
+  u64 sum = 0xCBF29CE484222325;
+  for (const std::byte byte : bytes) sum = (sum ^ static_cast<u64>(byte)) * 0x100000001B3;
+  return sum;
+}
+
+void require(bool holds, const char* what) {
+  if (!holds) throw Error(std::string(what) + " cannot be right");
+}
+
+void write_settings(ByteWriter& out, const Settings& settings) {
+  for (const RegisteredSetting& setting : Registry::instance().settings) {
+    if (!setting.is_set(settings)) continue;
+    setting.visit(settings, [&](const auto& value) { out.write(setting.name, value); });
+  }
+  out.write(std::string_view(), settings.passed_over, settings.overruled);
+}
+
+Settings read_settings(ByteReader& in) {
+  Settings settings;
+  for (std::string name; in.read(name), !name.empty();) {
+    const RegisteredSetting* setting = Registry::instance().find_setting(name);
+    if (setting == nullptr) throw Error("this version of tokendraw has no setting " + shown(name));
+    setting->visit(settings, [&](auto& value) { in.read(value); });
+  }
+  in.read(settings.passed_over, settings.overruled);
+  return settings;
+}
+
+void write_request(ByteWriter& out, const Request::Impl& request) {
+  out.write(request.program.n_vocab);
+  write_settings(out, request.settings);
+  const Breakers breakers = request.breakers ? Breakers::of(*request.breakers) : Breakers();
+  out.write(request.stop_tokens, breakers.tails, breakers.lists);
+  out.write(static_cast<u32>(breakers.list_of_head.size()));
+  for (const auto& [head, list] : breakers.list_of_head) out.write(head, list);
+}
+
+Breakers read_breakers(ByteReader& in, i32 n_vocab) {
+  Breakers breakers;
+  in.read(breakers.tails);
+  for (Breakers::TailList& list : in.next<std::vector<Breakers::TailList>>()) {
+    for (const i32 tail : list)
+      require(tail >= 0 && tail < std::ssize(breakers.tails), "a breaker");
+    breakers.add_list(std::move(list));
+  }
+  for (auto count = in.next<u32>(); count > 0; --count) {
+    const auto head = within("breaker", in.next<Token>(), 0, n_vocab - 1);
+    const auto list = in.next<i32>();
+    require(list >= 0 && list < std::ssize(breakers.lists), "a breaker");
+    breakers.list_of_head[head] = list;
+  }
+  return breakers;
+}
+
+Request read_request(ByteReader& in) {
+  const auto n_vocab = within("n_vocab", in.next<i32>(), 1, kMaxVocabulary);
+  Settings settings = read_settings(in);
+  auto stop_tokens = in.next<std::vector<Token>>();
+  check_tokens("stop tokens", stop_tokens, n_vocab);
+  const Breakers breakers = read_breakers(in, n_vocab);
+  return Request(compile(std::move(settings), n_vocab,
+                         {std::move(stop_tokens), true, [&](const Settings&) {
+                            return std::make_shared<const std::vector<i32>>(breakers.words());
+                          }}));
+}
+
+u64 hash_of_history(const SequenceState& state) {
+  SoloTeam team;
+  return hash_of(team, state.history.tokens, state.history.length, state.n_forgotten);
+}
+
+void read_history(ByteReader& in, Sequence& sequence) {
+  SequenceState& state = sequence.impl().state;
+  const auto tokens = in.next<std::vector<Token>>();
+  state.n_forgotten = within("forgotten", in.next<i32>(), 0, INT32_MAX - 2 * kMaxHistory);
+  require(std::ssize(tokens) <= state.capacity, "the capacity");
+  sequence.accept(tokens);
+  require(state.can_roll_back_to(state.history.length), "the history");
+  state.history.prompt = within("prompt", in.next<i32>(), -state.n_forgotten, state.history.length);
+  state.hash += in.next<u64>();
+}
+
+void read_feedback(ByteReader& in, SequenceState& state, const Request::Impl& request) {
+  const auto check = [&](Feedback feedback) {
+    const bool has_weight = request.first_feedback.weight > 0;
+    require(std::isfinite(feedback.value) && std::isfinite(feedback.weight) &&
+                (feedback.weight > 0) == has_weight,
+            "the feedback");
+  };
+  in.read(state.feedback, state.drawn, state.if_accepted);
+  check(state.feedback);
+  if (state.drawn != kNoToken) {
+    require(request.needs.learns, "the feedback");
+    check(state.if_accepted);
+  }
+  for (i32 least = 0; const auto& undo : in.next<std::vector<SequenceState::Undo>>()) {
+    require(request.needs.learns, "the feedback");
+    least = within("feedback", undo.position, least, state.history.length - 1) + 1;
+    check(undo.feedback);
+    state.undo[state.n_undo++] = undo;
+  }
+}
+
+Sequence read_sequence(std::span<const std::byte> bytes) {
+  ByteReader in(bytes);
+  if (bytes.size() < sizeof kMagic || in.next<u64>() != kMagic) {
+    throw Error("these bytes are not one");
+  }
+  if (const auto version = in.next<u32>(); version != kVersion) {
+    throw Error("its format is version " + std::to_string(version) +
+                ", and this tokendraw reads version " + std::to_string(kVersion));
+  }
+  const auto expected = in.next<u64>();
+  if (checksum(bytes.subspan(sizeof kMagic + sizeof kVersion + sizeof expected)) != expected) {
+    throw Error("the checksum is wrong, so the bytes were changed or cut short");
+  }
+  const Request request = read_request(in);
+  SequenceOptions options;
+  const auto capacity_was_given = in.next<bool>();
+  in.read(options.capacity.emplace(), options.seed, options.stream);
+  Sequence sequence(request, options);
+  // A sequence that had no seed does not take its request's.
+  sequence.impl().has_seed = options.seed.has_value();
+  sequence.impl().capacity_was_given = capacity_was_given;
+  read_history(in, sequence);
+  read_feedback(in, sequence.impl().state, request.impl());
+  require(in.is_done(), "its length");
+  return sequence;
+}
+
+}  // namespace
+
+std::vector<std::byte> Sequence::save() const {
+  const SequenceState& state = impl_->state;
+  ByteWriter body;
+  write_request(body, request().impl());
+  body.write(impl_->capacity_was_given, state.capacity,
+             impl_->has_seed ? std::optional(state.seed) : std::nullopt, state.stream);
+  body.write(history(), state.n_forgotten, state.history.prompt,
+             state.hash - hash_of_history(state));
+  body.write(state.feedback, state.drawn, state.drawn == kNoToken ? Feedback() : state.if_accepted,
+             std::span(state.undo, state.n_undo));
+  ByteWriter whole;
+  whole.write(kMagic, kVersion, checksum(body.bytes));
+  whole.bytes.insert(whole.bytes.end(), body.bytes.begin(), body.bytes.end());
+  return whole.bytes;
+}
+
+Sequence Sequence::restore(std::span<const std::byte> bytes) {
+  try {
+    return read_sequence(bytes);
+  } catch (const Error& error) {
+    throw Error(std::string("saved sequence: ") + error.what());
+  }
+}
+
+}  // namespace tokendraw
