@@ -44,7 +44,7 @@ class EmulatedBlock {
   static inline thread_local EmulatedRow* running = nullptr;
 
   static i32 thread() { return running->fibers.current() % kThreads; }
-  static i32 part() { return running->fibers.current() / kThreads; }
+  static i32 block_in_row() { return running->fibers.current() / kThreads; }
   static i32 row() { return running->index; }
   static Shared& shared() { return *reinterpret_cast<Shared*>(block().shared.data()); }
 
@@ -104,7 +104,7 @@ class EmulatedBlock {
   static void prefetch_near(const void* /*global*/) {}
 
   static void open_inbox(u32 n_quads) {
-    if (part() == 0 && thread() == 0) running->n_quads = static_cast<int>(n_quads);
+    if (block_in_row() == 0 && thread() == 0) running->n_quads = static_cast<int>(n_quads);
     cluster_round() =
         Fibers::arrive(running->cluster, static_cast<int>(running->blocks.size()) * kThreads);
   }
@@ -124,14 +124,16 @@ class EmulatedBlock {
 
  private:
   static std::size_t lane() { return static_cast<std::size_t>(thread() % kWarpSize); }
-  static EmulatedRow::Block& block() { return running->blocks[static_cast<std::size_t>(part())]; }
+  static EmulatedRow::Block& block() {
+    return running->blocks[static_cast<std::size_t>(block_in_row())];
+  }
   static EmulatedRow::Warp& warp() {
     return block().warps[static_cast<std::size_t>(thread() / kWarpSize)];
   }
   static u64& cluster_round() { return block().cluster_round[static_cast<std::size_t>(thread())]; }
 
-  static void meet(Fibers::Barrier& barrier, int members) {
-    running->fibers.wait(barrier, Fibers::arrive(barrier, members));
+  static void meet(Fibers::Barrier& barrier, int n_threads) {
+    running->fibers.wait(barrier, Fibers::arrive(barrier, n_threads));
   }
 
   // Every lane's value.

@@ -117,9 +117,9 @@ void Fibers::maybe_yield() {
   if (impl_->random() % 8 == 0) impl_->yield();
 }
 
-std::uint64_t Fibers::arrive(Barrier& barrier, int members) {
+std::uint64_t Fibers::arrive(Barrier& barrier, int n_threads) {
   const std::uint64_t round = barrier.round;
-  if (++barrier.arrived == members) barrier = {0, round + 1};
+  if (++barrier.arrived == n_threads) barrier = {0, round + 1};
   return round;
 }
 

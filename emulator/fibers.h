@@ -28,7 +28,7 @@ class Fibers {
   // Lets others run first, now and then.
   void maybe_yield();
   // Returns the round that this fiber has joined.
-  static std::uint64_t arrive(Barrier& barrier, int members);
+  static std::uint64_t arrive(Barrier& barrier, int n_threads);
   void wait(const Barrier& barrier, std::uint64_t round);
 
  private:

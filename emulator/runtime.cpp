@@ -67,13 +67,13 @@ class EmulatedRuntime final : public Runtime {
     const StandardFloats standard;
     for (i32 index = 0; index < n_rows; ++index) {
       EmulatedRow row{fibers_, index,
-                      std::vector<EmulatedRow::Block>(static_cast<std::size_t>(shape.parts))};
+                      std::vector<EmulatedRow::Block>(static_cast<std::size_t>(shape.n_blocks))};
       for (EmulatedRow::Block& block : row.blocks) {
         block.shared = Buffer(shape.shared_bytes);
         std::memset(block.shared.data(), kJunk, shape.shared_bytes);
       }
       EmulatedBlock::running = &row;
-      fibers_.run(shape.parts * EmulatedBlock::kThreads, next_random().a,
+      fibers_.run(shape.n_blocks * EmulatedBlock::kThreads, next_random().a,
                   [&] { run_block<EmulatedBlock>(launch); });
       EmulatedBlock::running = nullptr;
     }

@@ -97,7 +97,7 @@ void apply_dry(const State& state, std::vector<float>& logits) {
 
 void apply_edit(Stage stage, const State& state, Survivors& survivors) {
   std::vector<float> logits(state.n_vocab, -INFINITY);
-  for (const auto [id, logit] : survivors.ranked) logits[id] = survivors.heated(logit);
+  for (const auto [id, logit] : survivors.ranked) logits[id] = survivors.at_temperature(logit);
   (stage == Stage::dry ? apply_dry : apply_penalties)(state, logits);
   survivors = Survivors::of(logits);
 }

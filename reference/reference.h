@@ -28,7 +28,7 @@ struct Survivors {
   [[nodiscard]] std::vector<double> probabilities() const;
   [[nodiscard]] double entropy() const;
   // The f32 logit at the temperature. Where the top would overflow, it counts from the top.
-  [[nodiscard]] float heated(double logit) const;
+  [[nodiscard]] float at_temperature(double logit) const;
 };
 
 // All that a sequence knows.

@@ -48,7 +48,7 @@ double Survivors::entropy() const {
   return sum;
 }
 
-float Survivors::heated(double logit) const {
+float Survivors::at_temperature(double logit) const {
   const double top = ranked[0].logit;
   if (std::isinf(logit)) return INFINITY;
   const bool overflows = std::isfinite(top) && std::abs(top / temperature) > FLT_MAX;

@@ -17,7 +17,22 @@ fi
 build=$1
 shift
 
+# Prints the includes that break the layers of docs/architecture.md, and fails if there are any.
+check_layers() {
+  local layers=(numeric sequence stages plan engine request backend api) found=0
+  includes() { git grep --untracked -nE "^#include [\"<](\.\./)*(src/)?($1)/" -- "${@:2}"; }
+  joined() { (IFS='|' && echo "$*"); }
+  for i in "${!layers[@]}"; do
+    above=$(joined "${layers[@]:i+1}" emulator reference tools integrations)
+    ! includes "$above" "src/${layers[i]}" || found=1
+  done
+  ! includes "$(joined "${layers[@]}")" include integrations tools python examples reference || found=1
+  [ $found = 0 ] || echo 'Each include above reaches into a layer that its file may not use.' >&2
+  return $found
+}
+
 status=0
+check_layers || status=1
 files "${native[@]}" | xargs -0 clang-format --dry-run --Werror || status=1
 ruff format --check || status=1
 ruff check || status=1

@@ -135,7 +135,7 @@ def _table(place: Place, name: str, rows: Tokens, limit: int) -> Array:
     if len(rows.shape) != 2:
         raise _core.Error(f"{name}: the shape {tuple(rows.shape)} is not a row for each sequence")
     if not getattr(rows, "is_cuda", False):
-        within(name, host_ints(name, rows.reshape(-1)).max(initial=-1), -1, limit - 1)
+        within(name, int(host_ints(name, rows.reshape(-1)).max(initial=-1)), -1, limit - 1)
     return place.ints(name, rows.reshape(-1)).reshape(tuple(rows.shape))
 
 

@@ -12,7 +12,7 @@ constexpr i32 kMostRows = 1 << 24;
 std::unique_ptr<SlotStore> make_store(i32 n_vocab, i32 n_slots, const BatchOptions& options) {
   if (options.backend > Backend::cuda_emulated) throw Error("backend: unknown back end");
   checked_threads(options.threads, 0);
-  within("blocks_per_row", options.blocks_per_row, 0, cuda::kMostParts);
+  within("blocks_per_row", options.blocks_per_row, 0, cuda::kMostBlocksPerRow);
   if (options.backend != Backend::cpu)
     return std::make_unique<cuda::Device>(n_vocab, n_slots, options);
   return std::make_unique<cpu::Slots>(n_vocab, n_slots, options.threads);

@@ -50,8 +50,8 @@ void write_request(ByteWriter& out, const Request::Impl& request) {
   write_settings(out, request.settings);
   const Breakers breakers = request.breakers ? Breakers::of(*request.breakers) : Breakers();
   out.write(request.stop_tokens, breakers.tails, breakers.lists);
-  out.write(static_cast<u32>(breakers.list_of_head.size()));
-  for (const auto& [head, list] : breakers.list_of_head) out.write(head, list);
+  out.write(static_cast<u32>(breakers.list_of_opener.size()));
+  for (const auto& [opener, list] : breakers.list_of_opener) out.write(opener, list);
 }
 
 Breakers read_breakers(ByteReader& in, i32 n_vocab) {
@@ -63,10 +63,10 @@ Breakers read_breakers(ByteReader& in, i32 n_vocab) {
     breakers.add_list(std::move(list));
   }
   for (auto count = in.next<u32>(); count > 0; --count) {
-    const auto head = within("breaker", in.next<Token>(), 0, n_vocab - 1);
+    const auto opener = within("breaker", in.next<Token>(), 0, n_vocab - 1);
     const auto list = in.next<i32>();
     require(list >= 0 && list < std::ssize(breakers.lists), "a breaker");
-    breakers.list_of_head[head] = list;
+    breakers.list_of_opener[opener] = list;
   }
   return breakers;
 }

@@ -3,7 +3,7 @@
 
 #include "engine/source.h"
 #include "numeric/scale.h"
-#include "stages/tallies.h"
+#include "stages/reductions.h"
 
 namespace tokendraw {
 
@@ -11,7 +11,7 @@ namespace tokendraw {
 // is stored knows each group's maximum, which is then both bounds. One that is computed on demand
 // may know only an interval.
 template <class T>
-concept Row = requires(const T& row, i32 group, Token id) {
+concept LogitRow = requires(const T& row, i32 group, Token id) {
   { row.n_groups() } -> std::same_as<i32>;
   // No logit of the group is above it. NaN while it is unknown.
   { row.upper_bound(group) } -> std::same_as<float>;
@@ -21,7 +21,7 @@ concept Row = requires(const T& row, i32 group, Token id) {
   { row.logit(id) } -> std::same_as<float>;
 };
 
-static_assert(Row<Source>);
+static_assert(LogitRow<Source>);
 
 // A back end's passes over one row, which it has read once. All the threads of its team call each
 // of them together, but for mark_edited.
@@ -29,7 +29,7 @@ template <class T>
 concept RowPasses = requires(T& passes, i32 count, Key floor, Groups groups, float* out,
                              float (*map)(Token, float), bool (*sink)(Token, float)) {
   { passes.team() } -> Team;
-  { passes.source() } -> Row;
+  { passes.source() } -> LogitRow;
   // Room for kListCapacity keys, and a word, that the team shares.
   { passes.list() } -> std::same_as<Key*>;
   { passes.counter() } -> std::same_as<u32*>;
@@ -41,11 +41,11 @@ concept RowPasses = requires(T& passes, i32 count, Key floor, Groups groups, flo
   // A logit that at least `count` tokens reach, or -kLargest. The count is at most kShortLimit.
   { passes.bound_for(count) } -> std::same_as<float>;
 
-  // The tally of the tokens that the floor admits.
-  { passes.sweep(floor, MassTally()) } -> std::same_as<MassTally>;
+  // The reduction of the tokens that the floor admits.
+  { passes.sweep(floor, MassReduction()) } -> std::same_as<MassReduction>;
   // Calls sink(id, map(id, logit)) for the tokens of the open groups that lie in range.in(group).
   // `map` has no effects. A sink that returns false may end the visit.
-  passes.visit(groups, Range(), map, sink);
+  passes.visit(groups, LogitRange(), map, sink);
   // Sets out[id] = map(id, logit) for every token of the open groups.
   passes.store(groups, out, map);
 
@@ -63,9 +63,9 @@ concept Survivors =
     std::derived_from<T, Scale> && requires(T& row, i32 count, float value, Key floor,
                                             float (*change)(Token, float), bool (*test)(Token)) {
       { row.team() } -> Team;
-      { row.tally(MassTally()) } -> std::same_as<MassTally>;
+      { row.reduce(MassReduction()) } -> std::same_as<MassReduction>;
       { row.count_from(floor, test) } -> std::same_as<i32>;
-      { row.head(count) } -> std::same_as<Head>;
+      { row.best(count) } -> std::same_as<BestTokens>;
       { row.key_at(count) } -> std::same_as<Key>;
       row.keep_first(count);
       row.keep_from(value, count);

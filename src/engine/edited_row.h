@@ -16,7 +16,7 @@ class EditedRow : public Scale {
   [[nodiscard]] TD_FN auto& team() { return passes_.team(); }
   [[nodiscard]] TD_FN Passes& passes() { return passes_; }
 
-  // One member calls it. Within a stage, only bans may name a token twice.
+  // One thread calls it. Within a stage, only bans may name a token twice.
   TD_FN void edit(Token id, Edit change) {
     const Source& source = passes_.source();
     edit_in(source, {id, change}, source.raw(id));
@@ -51,9 +51,9 @@ class EditedRow : public Scale {
       source.maxima[group] = banned == ~u64{0} ? -kInfinity : kUnknownMaximum;
       if (banned == ~u64{0}) return;
       passes_.mark_edited(group, banned);
-      float* members = source.overlay + i64{group} * kGroupSize;
+      float* logits = source.overlay + i64{group} * kGroupSize;
       for (i32 i = 0; i < kGroupSize; ++i)
-        members[i] = ((banned >> i) & 1) != 0 ? -kInfinity : members[i];
+        logits[i] = ((banned >> i) & 1) != 0 ? -kInfinity : logits[i];
     });
   }
 
@@ -82,7 +82,7 @@ class EditedRow : public Scale {
     const i32 group = group_of(id);
     const float maximum = team().load(&source.maxima[group]);
     if (maximum == -kInfinity || !source.mask_allows(id)) return;
-    const u64 bit = u64{1} << member_of(id);
+    const u64 bit = u64{1} << index_in_group(id);
     const float before = (passes_.mark_edited(group, bit) & bit) != 0 ? source.overlay[id] : raw;
     const float after = edit.change.applied_to(before);
     source.overlay[id] = after;

@@ -2,18 +2,18 @@
 // engine/routes/race_first.h.
 #pragma once
 
-#include "engine/ranking.h"
+#include "engine/best.h"
 #include "engine/routes/race_first.h"
-#include "stages/tallies.h"
+#include "stages/reductions.h"
 
 namespace tokendraw {
 
 struct Nucleus {
   float p = 0;
   Weigher weigher;
-  Key floor = 0;   // of the tokens that p is a share of; 0 where no cut is waiting
-  Key sure = 0;    // min_keep keeps this token and those before it
-  Mass total = 0;  // 0 until it is known
+  Key floor = 0;        // of the tokens that p is a share of; 0 where no cut is waiting
+  Key always_kept = 0;  // min_keep keeps this token and those before it
+  Mass total = 0;       // 0 until it is known
 
   [[nodiscard]] TD_FN bool is_waiting() const { return floor != 0; }
 
@@ -21,9 +21,9 @@ struct Nucleus {
   // cheapest proofs first.
   template <class Passes>
   TD_FN bool holds(Passes& passes, Key key) {
-    if (key >= sure) return true;
+    if (key >= always_kept) return true;
     const float logit = logit_of(key);
-    const Lesser rest = groups_below(passes, logit);
+    const Below rest = groups_below(passes, logit);
     const bool few_before = rest.count > static_cast<u32>(passes.source().n_groups() / 8 * 7);
     Mass before = 0;
     if (few_before) {
@@ -46,21 +46,21 @@ struct Nucleus {
     const Mass reach = target(passes);
     const ByMass mass{weigher, total};
     const Key* list = passes.list();
-    const i32 size = list_best(passes, top, later, kLikelyHead);
+    const i32 size = list_best(passes, top, later, kLikelyBest);
     const i32 last = first_reaching(passes.team(), size, reach, [=](i32 i) {
                        return mass(logit_of(list[i]));
                      }).index;
     Key key = last < size ? list[last] : later;
     passes.team().sync();
-    if (last == kLikelyHead)
+    if (last == kLikelyBest)
       key = select(passes, later, ByRank{}, later, make_key(top, 0), mass, reach);
-    return greater(later, lesser(key, sure));
+    return greater(later, lesser(key, always_kept));
   }
 
  private:
   template <class Passes>
   TD_FN Mass mass_from(Passes& passes, Key from) const {
-    return outlined(passes, [from, empty = MassTally{weigher}](Passes& same) {
+    return outlined(passes, [from, empty = MassReduction{weigher}](Passes& same) {
       return same.sweep(from, empty).mass;
     });
   }
@@ -71,18 +71,18 @@ struct Nucleus {
     return mass_to_reach(p, total);
   }
 
-  struct Lesser {
+  struct Below {
     Mass mass = 0;
     u32 count = 0;
   };
 
-  // The maxima of the groups that lie wholly below a logit: part of the mass after that token.
+  // The maxima of the groups that lie wholly below a logit: a lower bound on the mass after it.
   template <class Passes>
-  TD_FN Lesser groups_below(Passes& passes, float logit) const {
+  TD_FN Below groups_below(Passes& passes, float logit) const {
     auto& team = passes.team();
-    const Lesser own = team.fold(
-        passes.source().n_groups(), Lesser{},
-        [=, row = passes.source(), weigher = weigher, edge = logit_of(floor)](Lesser& sums, i32 g) {
+    const Below own = team.fold(
+        passes.source().n_groups(), Below{},
+        [=, row = passes.source(), weigher = weigher, edge = logit_of(floor)](Below& sums, i32 g) {
           const bool is_below = row.upper_bound(g) < logit;
           const float reached = row.lower_bound(g);
           sums.mass += weigher.mass(is_below & (reached > edge) ? reached : -kInfinity);
@@ -91,9 +91,10 @@ struct Nucleus {
     return {team.sum(own.mass), static_cast<u32>(team.sum(own.count))};
   }
 
-  // Rough weights of the tokens above a logit, at it and below it.
+  // Rough weights of the tokens above a logit, at it and below it. docs/exactness.md derives the
+  // error factor and the margin.
   struct RoughSplit {
-    enum Part : std::uint8_t { kAbove, kTied, kBelow };
+    enum Side : std::uint8_t { kAbove, kTied, kBelow };
 
     Weigher weigher;
     float at;
@@ -117,18 +118,18 @@ struct Nucleus {
     // Even if the token is the last of its ties.
     [[nodiscard]] TD_FN bool is_surely_within(float share, i32 n_vocab) const {
       const float own = weigher.rough_weight(at);
-      const float before = (sums[kAbove] + sums[kTied]) * doubt(n_vocab) - own;
+      const float before = (sums[kAbove] + sums[kTied]) * error_factor(n_vocab) - own;
       return is_inside_nucleus(share, before, own + sums[kBelow], margin());
     }
 
     // Even if it is the first.
     [[nodiscard]] TD_FN bool is_surely_past(float share, i32 n_vocab) const {
-      const float after = (sums[kTied] + sums[kBelow]) * doubt(n_vocab);
+      const float after = (sums[kTied] + sums[kBelow]) * error_factor(n_vocab);
       return is_outside_nucleus(share, sums[kAbove], after, margin());
     }
 
     // The most that the ratio of two sums can be off by, their own rounding included.
-    TD_FN static float doubt(i32 n_vocab) {
+    TD_FN static float error_factor(i32 n_vocab) {
       return kRoughExp2Spread + 1e-4F + static_cast<float>(n_vocab) * 0x1p-28F;
     }
 

@@ -1,7 +1,7 @@
 // A few survivors, sorted. It has WideRow's primitives (see there), but for edits.
 #pragma once
 
-#include "engine/order.h"
+#include "engine/rankings.h"
 #include "numeric/scale.h"
 
 namespace tokendraw {
@@ -15,10 +15,10 @@ class ShortList : public Scale {
 
   [[nodiscard]] TD_FN Team& team() { return team_; }
 
-  template <class Tally>
-  TD_FN Tally tally(Tally empty) {
-    Tally sums =
-        team_.fold(size_, empty, [keys = keys_](Tally& own, i32 i) { own.add(logit_of(keys[i])); });
+  template <class Reduction>
+  TD_FN Reduction reduce(Reduction empty) {
+    Reduction sums = team_.fold(
+        size_, empty, [keys = keys_](Reduction& own, i32 i) { own.add(logit_of(keys[i])); });
     sums.join(team_);
     return sums;
   }
@@ -30,7 +30,7 @@ class ShortList : public Scale {
     }));
   }
 
-  [[nodiscard]] TD_FN Head head(i32 count) const { return {keys_, lesser(count, size_)}; }
+  [[nodiscard]] TD_FN BestTokens best(i32 count) const { return {keys_, lesser(count, size_)}; }
   [[nodiscard]] TD_FN Key key_at(i32 rank) const { return keys_[lesser(rank, size_) - 1]; }
 
   TD_FN i32 sort_into(u32* sorted) {
@@ -56,10 +56,10 @@ class ShortList : public Scale {
 
   TD_FN void keep_nearest(float offset, float p, Mass total, i32 min_keep) {
     const Mass target = mass_to_reach(p, total);
-    const ByDistance order{top_, offset};
+    const ByDistance ranking{top_, offset};
     const Key* keys = keys_;
     Key* nearest = keys_ + size_;
-    team_.each(size_, [=](i32 i) { nearest[i] = order.key(logit_of(keys[i]), id_of(keys[i])); });
+    team_.each(size_, [=](i32 i) { nearest[i] = ranking.key(logit_of(keys[i]), id_of(keys[i])); });
     team_.sort(nearest, size_);
     // Bisects for the shortest prefix, since sorting parted the distances from their weights.
     i32 enough = size_;
@@ -68,7 +68,7 @@ class ShortList : public Scale {
       const Mass mass =
           sum_over(team_, size_, [=, last = nearest[middle - 1], weights = weigher()](i32 i) {
             const float logit = logit_of(keys[i]);
-            return weights.mass(order.key(logit, id_of(keys[i])) >= last ? logit : -kInfinity);
+            return weights.mass(ranking.key(logit, id_of(keys[i])) >= last ? logit : -kInfinity);
           });
       if (mass >= target) {
         enough = middle;
@@ -77,7 +77,7 @@ class ShortList : public Scale {
       }
     }
     rewrite(kAnyLive, [=, last = nearest[enough - 1]](Token id, float logit) {
-      return order.key(logit, id) >= last ? logit : -kInfinity;
+      return ranking.key(logit, id) >= last ? logit : -kInfinity;
     });
   }
 
@@ -102,14 +102,14 @@ class ShortList : public Scale {
   TD_FN Key draw(const Noise& noise) {
     if (size_ == 1) return keys_[0];
     const Key* keys = keys_;
-    i32 n_runners = size_;
+    i32 n_scored = size_;
     if constexpr (Team::size() == 1) {
       // A whole vector of noise costs about as much as two tokens' alone, so the best runs again.
-      for (; n_runners % Team::kLanes != 0; ++n_runners) keys_[n_runners] = keys[0];
+      for (; n_scored % Team::kLanes != 0; ++n_scored) keys_[n_scored] = keys[0];
     }
-    const Token winner = holder_of(max_over(team_, n_runners, [=, weights = weigher()](i32 i) {
+    const Token winner = token_of(max_over(team_, n_scored, [=, weights = weigher()](i32 i) {
       const Token id = id_of(keys[i]);
-      return ticket(noise.token(id), weights.weight(logit_of(keys[i])), id);
+      return score_key(noise.token(id), weights.weight(logit_of(keys[i])), id);
     }));
     return max_over(team_, size_, [=](i32 i) { return id_of(keys[i]) == winner ? keys[i] : 0; });
   }
@@ -123,7 +123,7 @@ class ShortList : public Scale {
 
   // `row` is all -inf.
   TD_FN void write_into(float* row) {
-    team_.each(size_, [&](i32 i) { row[id_of(keys_[i])] = heated(logit_of(keys_[i])); });
+    team_.each(size_, [&](i32 i) { row[id_of(keys_[i])] = at_temperature(logit_of(keys_[i])); });
   }
 
  private:

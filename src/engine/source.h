@@ -14,7 +14,8 @@ inline constexpr i32 kShortLimit = 1024;
 // A group's maximum while it is not known, or where the group holds a live NaN.
 inline constexpr float kUnknownMaximum = std::numeric_limits<float>::quiet_NaN();
 
-// The floor that opens the groups whose maximum is unknown, and at most the first besides.
+// A floor that opens only the groups whose maximum is unknown. It is the key of token 0 at +inf, so
+// it may also open the first group, which does no harm.
 inline constexpr Key kOnlyUnknown = 0xFF800000FFFFFFFF;
 
 // A token's logit is -inf where the mask bans it or its group's maximum is -inf; otherwise it is
@@ -27,10 +28,10 @@ struct Source {
   u16 stride = 1;          // in elements. Only the CPU has rows with another
   bool has_edits = false;  // until then, `edited` may hold anything
 
-  float* maxima = nullptr;   // a group each
-  float* marks = nullptr;    // a group each: the race's bounds
-  u64* edited = nullptr;     // a group each
-  float* overlay = nullptr;  // a token each, up to a whole group
+  float* maxima = nullptr;         // a group each
+  float* gumbel_bounds = nullptr;  // a group each: see engine/race.h
+  u64* edited = nullptr;           // a group each
+  float* overlay = nullptr;        // a token each, up to a whole group
 
   [[nodiscard]] TD_FN i32 n_groups() const { return group_of(n_vocab + kGroupSize - 1); }
   [[nodiscard]] TD_FN float upper_bound(i32 group) const { return maxima[group]; }
@@ -52,7 +53,7 @@ struct Source {
   [[nodiscard]] TD_FN float logit(Token id) const {
     const i32 group = group_of(id);
     if (maxima[group] == -kInfinity || !mask_allows(id)) return -kInfinity;
-    return ((edited_in(group) >> member_of(id)) & 1) != 0 ? overlay[id] : raw(id);
+    return ((edited_in(group) >> index_in_group(id)) & 1) != 0 ? overlay[id] : raw(id);
   }
 };
 
@@ -71,14 +72,14 @@ struct Groups {
 };
 
 // The logits that a visit reports: those in [low, high], but for the hole between them.
-struct Range {
+struct LogitRange {
   float low = -kLargest;
   float high = kInfinity;
   float hole_low = 0;  // both ends lie outside the hole
   float hole_high = 0;
 
   // A visit asks for each group's range, and this one is the same in all.
-  [[nodiscard]] TD_FN Range in(i32 /*group*/) const { return *this; }
+  [[nodiscard]] TD_FN LogitRange in(i32 /*group*/) const { return *this; }
 
   [[nodiscard]] TD_FN bool holds(float logit) const {
     return logit >= low && !(logit > high) && !(logit > hole_low && logit < hole_high);

@@ -39,8 +39,9 @@ TD_FN Step step_of(const Program& program, SequenceState& sequence, const Noise&
   return {sequence, noise, program.n_vocab, program.pool, program.breakers, mask, spare};
 }
 
-// Describes the best survivors in `out`. The keys are ranked in the buffer's first half, and each
-// round widens the upper half of what is left, which overwrites none that is still needed.
+// Describes the best survivors in `out`, with no other memory. Their keys, half the size of a
+// Candidate, are ranked in the buffer's first half. Each round then turns the later half of the
+// keys that are left into Candidates, which overwrite no key that is still needed.
 template <class Row>
 TD_FN i32 describe_best(Row& row, double total, Candidate* out, i32 capacity) {
   if (capacity == 0) return 0;
@@ -169,7 +170,7 @@ TD_FN Draw run_stages(WideRow<Passes>& row, Step& step, const Program& program, 
     step.sequence.last_route = listed > 0 ? route : races ? Route::race : Route::general;
   }
   if (listed == 0) return finish(row, step, program, task);
-  return row.team().narrowed([&](auto& few) {
+  return row.team().for_short_list([&](auto& few) {
     ShortList list(few, row, row.passes().list(), listed);
     for (i32 i = next; i < end; ++i) apply_cut(program.stages[i], list, step);
     return finish(list, step, program, task);
@@ -187,8 +188,8 @@ TD_FN Draw with_raw_logprobs(Passes passes, const Task& task, Draw draw) {
   return draw;
 }
 
-// Every member of the team gets the result. The team also has narrowed(work), which returns work(a
-// team that suits a short list).
+// Every thread of the team gets the result. Besides what Team asks for, the team needs
+// for_short_list(work), which calls `work` with a team of the right size for a short list.
 template <RowPasses Passes>
 TD_FN Draw run_step(const Passes& passes, Step& step, const Program& program, const Task& task,
                     const StepPlan* plan = nullptr) {

@@ -1,11 +1,11 @@
 // The primitives that stages are written in, over a row of any size. The survivors are the tokens
-// whose key is at least a floor.
+// whose key is at least a floor. A top-p cut may also be waiting: see engine/nucleus.h.
 #pragma once
 
+#include "engine/best.h"
 #include "engine/edited_row.h"
 #include "engine/nucleus.h"
 #include "engine/race.h"
-#include "engine/ranking.h"
 
 namespace tokendraw {
 
@@ -28,7 +28,7 @@ class WideRow : public EditedRow<Passes> {
     team().sync();
     if (floor_ != kAnyLive || nucleus_.is_waiting() || temperature_.value() != 1) {
       replace([scale = static_cast<const Scale&>(*this)](Token, float logit) {
-        return scale.heated(logit);
+        return scale.at_temperature(logit);
       });
     }
     passes_.start_edits();
@@ -36,9 +36,9 @@ class WideRow : public EditedRow<Passes> {
 
   // ---- Measures of the survivors.
 
-  // See stages/tallies.h.
-  template <class Tally>
-  TD_FN Tally tally(Tally empty) {
+  // See stages/reductions.h.
+  template <class Reduction>
+  TD_FN Reduction reduce(Reduction empty) {
     return outlined(*this,
                     [=](WideRow& row) { return row.passes_.sweep(row.settled_floor(), empty); });
   }
@@ -55,7 +55,7 @@ class WideRow : public EditedRow<Passes> {
   }
 
   // The best `count`, which is at most kShortLimit. It is valid until the next primitive.
-  TD_FN Head head(i32 count) {
+  TD_FN BestTokens best(i32 count) {
     const i32 size = outlined(*this, [=](WideRow& row) {
       return list_best(row.passes_, row.top_, row.settled_floor(), count);
     });
@@ -69,7 +69,7 @@ class WideRow : public EditedRow<Passes> {
     });
   }
 
-  // Writes ordered(logit) of each, descending, and returns how many they are.
+  // Writes sortable(logit) of each, descending, and returns how many they are.
   TD_FN i32 sort_into(u32* sorted) {
     return outlined(*this, [=](WideRow& row) {
       const Key floor = row.settled_floor();
@@ -77,7 +77,7 @@ class WideRow : public EditedRow<Passes> {
       u32* counter = row.passes_.counter();
       if (team.rank() == 0) *counter = 0;
       visit_from(row.passes_, floor,
-                 [=, &team](Token, u32 order) { sorted[team.fetch_add(counter, 1)] = order; });
+                 [=, &team](Token, u32 bits) { sorted[team.fetch_add(counter, 1)] = bits; });
       const auto count = static_cast<i32>(*counter);
       team.sort(sorted, count);
       return count;
@@ -115,18 +115,18 @@ class WideRow : public EditedRow<Passes> {
   // Keeps those nearest the logit top + offset that have a share p of the total mass, and at least
   // min_keep.
   TD_FN void keep_nearest(float offset, float p, Mass total, i32 min_keep) {
-    const ByDistance order{top_, offset};
+    const ByDistance ranking{top_, offset};
     const Key last = outlined(*this, [=](WideRow& row) {
       const Key floor = row.settled_floor();
-      const Key cut = nearest_reaching(row.passes_, floor, order, ByMass{row.weigher(), total},
+      const Key cut = nearest_reaching(row.passes_, floor, ranking, ByMass{row.weigher(), total},
                                        mass_to_reach(p, total));
       if (min_keep <= 1) return cut;
       const auto count = static_cast<u64>(min_keep);
-      return lesser(cut, nearest_reaching(row.passes_, floor, order, ByCount{}, count));
+      return lesser(cut, nearest_reaching(row.passes_, floor, ranking, ByCount{}, count));
     });
-    floor_ = greater(floor_, floor_at(order.range(last, ByDistance::nearest()).low));
+    floor_ = greater(floor_, floor_at(ranking.range(last, ByDistance::nearest()).low));
     rewrite(kAnyLive, [=](Token id, float logit) {
-      return admits(last, order.value(logit), id) ? logit : -kInfinity;
+      return admits(last, ranking.value(logit), id) ? logit : -kInfinity;
     });
   }
 
@@ -170,7 +170,7 @@ class WideRow : public EditedRow<Passes> {
     });
   }
 
-  // Writes the keys of the best, in rank order, as many as fit. Returns how many.
+  // Writes the keys of the best, in rank ranking, as many as fit. Returns how many.
   TD_FN i32 rank_into(Key* ranked, i32 capacity) {
     return outlined(*this, [=](WideRow& row) {
       const bool all_fit = capacity >= row.passes_.source().n_vocab;
@@ -181,18 +181,20 @@ class WideRow : public EditedRow<Passes> {
     });
   }
 
-  // Writes the survivors' heated logits into a row that is all -inf.
+  // Writes the survivors' logits, at the temperature, into a row that is all -inf.
   TD_FN void write_into(float* out) {
     outlined(*this, [=](WideRow& row) {
       const Key floor = row.settled_floor();
-      const auto store = [&](auto heat) {
+      const auto store = [&](auto scaled) {
         row.passes_.store({row.passes_.source().maxima, floor}, out, [=](Token id, float logit) {
-          const float heated = heat(logit);
-          return admits(floor, logit, id) ? heated : -kInfinity;
+          const float value = scaled(logit);
+          return admits(floor, logit, id) ? value : -kInfinity;
         });
       };
       if (row.temperature_.inverse() == 1) return store([](float logit) { return logit; });
-      store([scale = static_cast<const Scale&>(row)](float logit) { return scale.heated(logit); });
+      store([scale = static_cast<const Scale&>(row)](float logit) {
+        return scale.at_temperature(logit);
+      });
     });
   }
 
@@ -213,7 +215,7 @@ class WideRow : public EditedRow<Passes> {
     const Key floor = settled_floor();
     passes_.start_edits();
     const Source& source = passes_.source();
-    // Where only the head changes, the floor still serves for the rest.
+    // Where only the best tokens change, the floor still serves for the rest.
     const bool whole = from <= floor;
     const Groups groups{source.maxima, greater(from, floor)};
     passes_.store(groups, source.overlay, [=](Token id, float logit) {

@@ -9,20 +9,20 @@ namespace tokendraw {
 using Key = u64;
 
 // An integer that orders as the float does, with -0 equal to +0. Not for NaN.
-TD_FN u32 ordered(float value) {
+TD_FN u32 sortable(float value) {
   const auto bits = bits_as<i32>(value + 0.0F);
   return static_cast<u32>(bits) ^ (static_cast<u32>(bits >> 31) | 0x80000000U);
 }
 
-TD_FN float from_ordered(u32 order) {
-  return bits_as<float>(order ^ (static_cast<u32>(~static_cast<i32>(order) >> 31) | 0x80000000U));
+TD_FN float from_sortable(u32 bits) {
+  return bits_as<float>(bits ^ (static_cast<u32>(~static_cast<i32>(bits) >> 31) | 0x80000000U));
 }
 
 TD_FN Key make_key(float logit, Token id) {
-  return (u64{ordered(logit)} << 32) | ~static_cast<u32>(id);
+  return (u64{sortable(logit)} << 32) | ~static_cast<u32>(id);
 }
 
-TD_FN float logit_of(Key key) { return from_ordered(static_cast<u32>(key >> 32)); }
+TD_FN float logit_of(Key key) { return from_sortable(static_cast<u32>(key >> 32)); }
 
 // The id in a key. It is unsigned because a floor may lie past every real id.
 TD_FN u32 last_id(Key key) { return ~static_cast<u32>(key); }
@@ -30,7 +30,7 @@ TD_FN u32 last_id(Key key) { return ~static_cast<u32>(key); }
 TD_FN Token id_of(Key key) { return static_cast<Token>(last_id(key)); }
 
 // The floor that admits every token with at least this logit.
-TD_FN Key floor_at(float logit) { return u64{ordered(logit)} << 32; }
+TD_FN Key floor_at(float logit) { return u64{sortable(logit)} << 32; }
 
 // floor_at(-kLargest): the floor that admits every live token.
 inline constexpr Key kAnyLive = u64{0x00800000} << 32;

@@ -1,7 +1,7 @@
 // The noise of the draw: a pure function of what it is keyed on, with no generator state.
 //
 // Each token has an Exp(1) value, made in two levels so that most are never computed. The least
-// of a group's 64 values is Exp(1) / 64, at a uniformly chosen leader; every other member has that
+// of a group's 64 values is Exp(1) / 64, at a uniformly chosen leader; every other token has that
 // plus a fresh Exp(1). The leading 16 bits behind the least value come eight groups to a block, and
 // bound it from below. Seeded text depends on every detail here.
 #pragma once
@@ -14,7 +14,7 @@ namespace tokendraw {
 inline constexpr i32 kGroupSize = 64;
 
 TD_FN i32 group_of(Token id) { return id >> 6; }
-TD_FN i32 member_of(Token id) { return id & (kGroupSize - 1); }
+TD_FN i32 index_in_group(Token id) { return id & (kGroupSize - 1); }
 
 struct Block128 {
   u32 a, b, c, d;
@@ -86,13 +86,13 @@ struct Noise {
   }
 
   [[nodiscard]] TD_FN float token(Token id, const GroupNoise& its_group) const {
-    return member(id, block(kToken, id), its_group);
+    return in_group(id, block(kToken, id), its_group);
   }
 
   // The token's own block comes first, so that a device can compute all three side by side.
   [[nodiscard]] TD_INLINE float token(Token id) const {
     const Block128 own = block(kToken, id);
-    return member(id, own, group(group_of(id)));
+    return in_group(id, own, group(group_of(id)));
   }
 
   // Uniform on [0, 1).
@@ -104,9 +104,9 @@ struct Noise {
  private:
   enum Level : std::uint8_t { kLeading, kGroup, kToken, kCoin };
 
-  TD_FN static float member(Token id, const Block128& own, const GroupNoise& its_group) {
+  TD_FN static float in_group(Token id, const Block128& own, const GroupNoise& its_group) {
     const float extra = exponential(own.a, own.b);
-    return its_group.least + (member_of(id) == its_group.leader ? 0 : extra);
+    return its_group.least + (index_in_group(id) == its_group.leader ? 0 : extra);
   }
 
   [[nodiscard]] TD_FN Block128 block(Level level, i32 index) const {
@@ -117,14 +117,14 @@ struct Noise {
   }
 };
 
-// A token's place in the race: the least noise / weight wins, and then the lower id. The winner has
-// the largest ticket, and no ticket is 0.
-TD_FN u64 ticket(float noise, float weight, Token id) {
+// A token's score, noise / weight, and its id as one integer. The least score wins, and then the
+// lower id, so the winner has the largest key. No key is 0.
+TD_FN u64 score_key(float noise, float weight, Token id) {
   return ~(u64{bits_as<u32>(noise / weight)} << 32 | static_cast<u32>(id));
 }
 
-TD_FN Token holder_of(u64 ticket) { return static_cast<Token>(~static_cast<u32>(ticket)); }
+TD_FN Token token_of(u64 key) { return static_cast<Token>(~static_cast<u32>(key)); }
 
-TD_FN float score_of(u64 ticket) { return bits_as<float>(~static_cast<u32>(ticket >> 32)); }
+TD_FN float score_of(u64 key) { return bits_as<float>(~static_cast<u32>(key >> 32)); }
 
 }  // namespace tokendraw

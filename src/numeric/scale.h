@@ -6,7 +6,7 @@
 namespace tokendraw {
 
 // The best tokens of a row, in rank order.
-struct Head {
+struct BestTokens {
   const Key* keys;
   i32 size;
 };
@@ -23,10 +23,10 @@ class Scale {
   [[nodiscard]] TD_FN const Temperature& temperature() const { return temperature_; }
   [[nodiscard]] TD_FN Weigher weigher() const { return {top_, temperature_}; }
 
-  TD_FN void heat(const Temperature& factor) { temperature_ = temperature_ * factor; }
+  TD_FN void apply_temperature(const Temperature& factor) { temperature_ = temperature_ * factor; }
 
   // The logit with the temperature applied. Where the top would overflow, it counts from the top.
-  [[nodiscard]] TD_FN float heated(float logit) const {
+  [[nodiscard]] TD_FN float at_temperature(float logit) const {
     const double top = top_ < kInfinity ? top_ : 0;
     const double origin = fabs(top * temperature_.inverse()) > kLargest ? top : 0;
     const float scaled = saturate((logit - origin) * temperature_.inverse());
@@ -39,7 +39,7 @@ class Scale {
     const Weigher weights = weigher();
     const float weight = weights.exponent(logit) > kLeastExponent ? weights.weight(logit) : 0;
     const double gap = double{logit == top_ ? 0 : logit} - (logit == top_ ? 0 : top_);
-    return {id_of(key), heated(logit), static_cast<float>(weight / total),
+    return {id_of(key), at_temperature(logit), static_cast<float>(weight / total),
             saturate(gap * temperature_.inverse() - log_total)};
   }
 

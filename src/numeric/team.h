@@ -1,5 +1,5 @@
 // A team is the set of threads that work on one row: a single thread on the CPU, a block or a warp
-// on a GPU. Shared code runs on every member with the same control flow. SoloTeam states the
+// on a GPU. Shared code runs on every thread with the same control flow. SoloTeam states the
 // interface; the functions after it serve every team.
 #pragma once
 
@@ -11,11 +11,11 @@
 namespace tokendraw {
 
 struct Scanned {
-  u64 upto;  // the sum over this member and those before it
+  u64 upto;  // the sum over this thread and those before it
   u64 total;
 };
 
-// SoloTeam documents each member.
+// SoloTeam says what each function does.
 template <class T>
 concept Team = requires(std::remove_reference_t<T>& team, u64 value, u32* word, void (*body)(i32),
                         bool (*test)(i32)) {
@@ -35,10 +35,10 @@ struct SoloTeam {
   static constexpr i32 rank() { return 0; }
   static constexpr i32 size() { return 1; }
 
-  // Afterwards every member sees what every member wrote before.
+  // Afterwards every thread sees what every thread wrote before.
   static void sync() {}
 
-  // Collectives: every member calls them and gets the same answer. They imply sync().
+  // Collectives: every thread calls them and gets the same answer. They imply sync().
   static u64 sum(u64 value) { return value; }
   static u64 max(u64 value) { return value; }
   static Scanned scan(u64 value) { return {value, value}; }
@@ -55,7 +55,7 @@ struct SoloTeam {
   static float load(const float* at) { return *at; }
   static void store(float* at, float value) { *at = value; }
 
-  // Loops: the members share out i in [0, n), in no order. They do not sync.
+  // Loops: the threads share out i in [0, n), in no order. They do not sync.
   template <class Body>
   static void each(i32 n, Body body) {
     for (i32 i = 0; i < n; ++i) body(i);
@@ -75,7 +75,7 @@ struct SoloTeam {
     for (i32 i = 0; i < n; ++i) body(fetch(i));
   }
 
-  // Returns this member's accumulator after body(accumulator, i).
+  // Returns this thread's accumulator after body(accumulator, i).
   template <class Accumulator, class Body>
   static Accumulator fold(i32 n, Accumulator accumulator, Body body) {
     for (i32 i = 0; i < n; ++i) body(accumulator, i);
@@ -86,7 +86,7 @@ struct SoloTeam {
   // before and after.
 };
 
-// Runs `change` on one member, after all have read the old state and before any reads the new.
+// Runs `change` on one thread, after all have read the old state and before any reads the new.
 template <class Team, class Change>
 TD_FN void once(Team& team, Change change) {
   team.sync();

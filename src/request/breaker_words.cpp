@@ -86,13 +86,13 @@ i32 Breakers::add_list(TailList list) {
 std::vector<i32> Breakers::words() const {
   const AutomatonWords automaton(tails);
   const std::vector<Ranks> ranks = ranks_of(automaton);
-  const auto n_heads = static_cast<i32>(list_of_head.size());
-  const i32 bitmap_size = n_heads > 0 ? list_of_head.rbegin()->first / 32 + 1 : 0;
-  const i32 heads_at = BreakerTable::kHeaderWords + bitmap_size;
+  const auto n_openers = static_cast<i32>(list_of_opener.size());
+  const i32 bitmap_size = n_openers > 0 ? list_of_opener.rbegin()->first / 32 + 1 : 0;
+  const i32 openers_at = BreakerTable::kHeaderWords + bitmap_size;
 
-  std::vector<i32> words{n_heads > 0 ? automaton.depths.back() + 1 : 0, bitmap_size, n_heads,
+  std::vector<i32> words{n_openers > 0 ? automaton.depths.back() + 1 : 0, bitmap_size, n_openers,
                          automaton.n_nodes()};
-  words.resize(heads_at + 2 * n_heads);
+  words.resize(openers_at + 2 * n_openers);
   words.insert(words.end(), automaton.words.begin(), automaton.words.end());
   for (const Ranks& range : ranks) words.push_back(range.begin);
 
@@ -105,20 +105,20 @@ std::vector<i32> Breakers::words() const {
     }
     append_lengths(std::move(matches), words);
   }
-  for (i32 i = 0; const auto& [head, list] : list_of_head) {
-    words[BreakerTable::kHeaderWords + head / 32] |= static_cast<i32>(1U << (head % 32));
-    words[heads_at + i] = head;
-    words[heads_at + n_heads + i++] = offsets[list];
+  for (i32 i = 0; const auto& [opener, list] : list_of_opener) {
+    words[BreakerTable::kHeaderWords + opener / 32] |= static_cast<i32>(1U << (opener % 32));
+    words[openers_at + i] = opener;
+    words[openers_at + n_openers + i++] = offsets[list];
   }
   words.shrink_to_fit();
   return words;
 }
 
 Breakers Breakers::of(std::span<const i32> words) {
-  const i32 n_heads = words[BreakerTable::kHeads];
+  const i32 n_openers = words[BreakerTable::kOpeners];
   const i32 n_nodes = words[BreakerTable::kStates];
-  const i32* heads = &words[BreakerTable::kHeaderWords + words[BreakerTable::kBitmapSize]];
-  const i32* nodes = heads + i64{2} * n_heads;
+  const i32* openers = &words[BreakerTable::kHeaderWords + words[BreakerTable::kBitmapSize]];
+  const i32* nodes = openers + i64{2} * n_openers;
   const Automaton automaton(nodes, n_nodes);
   std::vector<i32> parents(n_nodes);
   std::vector<i32> depths(n_nodes);
@@ -153,10 +153,10 @@ Breakers Breakers::of(std::span<const i32> words) {
     return list;
   };
   std::map<i32, i32> list_at;
-  for (i32 i = 0; i < n_heads; ++i) {
-    const auto [known, is_new] = list_at.try_emplace(heads[n_heads + i]);
+  for (i32 i = 0; i < n_openers; ++i) {
+    const auto [known, is_new] = list_at.try_emplace(openers[n_openers + i]);
     if (is_new) known->second = breakers.add_list(tails_in(&words[known->first]));
-    breakers.list_of_head[heads[i]] = known->second;
+    breakers.list_of_opener[openers[i]] = known->second;
   }
   return breakers;
 }

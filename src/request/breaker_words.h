@@ -9,13 +9,13 @@
 
 namespace tokendraw {
 
-// Breakers as tokens. Thousands of heads can have the same tails, so they share one list.
+// Breakers as tokens. Thousands of openers can have the same tails, so they share one list.
 struct Breakers {
   using TailList = std::vector<std::int32_t>;  // indices into `tails`
 
   std::vector<std::vector<Token>> tails;  // each from its last token to its first
   std::vector<TailList> lists;
-  std::map<Token, std::int32_t> list_of_head;
+  std::map<Token, std::int32_t> list_of_opener;
 
   std::int32_t add_tail(std::vector<Token> tail);
   // Throws Error once the lists outgrow the limit on a table.

@@ -1,4 +1,4 @@
-// Turns DRY's breakers, as strings and ids, into heads and tails.
+// Turns DRY's breakers, as strings and ids, into openers and tails.
 #include <array>
 #include <bitset>
 #include <unordered_map>
@@ -26,7 +26,7 @@ std::vector<std::vector<i32>> bytes_of(std::span<const std::string> strings) {
 
 // Reads each token's text once, for all the strings together. A token whose text holds a string is
 // a breaker by itself. One whose text ends with the first bytes of a string that it does not hold
-// is the head of a breaker, and the tokens of the remaining bytes are the tail.
+// is the opener of a breaker, and the tokens of the remaining bytes are the tail.
 class StringResolver {
  public:
   StringResolver(std::span<const std::string> strings, const Vocabulary& vocabulary, Breakers& out)
@@ -66,7 +66,7 @@ class StringResolver {
     const StringSet open = nodes_[node].open & ~held;
     const auto [known, is_new] = lists_[node * 2 + (held.any() ? 1 : 0)].try_emplace(open);
     if (is_new) known->second = out_->add_list(tails_of(node, open, held.any()));
-    out_->list_of_head.emplace_hint(out_->list_of_head.end(), token, known->second);
+    out_->list_of_opener.emplace_hint(out_->list_of_opener.end(), token, known->second);
   }
 
  private:
@@ -112,17 +112,17 @@ BreakerWords words_of(const BreakerList& given, const Vocabulary* vocabulary) {
     for (Token token = 0; const std::string& text : vocabulary->impl().texts)
       resolver.add(token++, text);
   }
-  std::map<Token, Breakers::TailList> by_head;
+  std::map<Token, Breakers::TailList> by_opener;
   for (const std::vector<Token>& ids : given.ids) {
-    by_head[ids.front()].push_back(breakers.add_tail({ids.begin() + 1, ids.end()}));
+    by_opener[ids.front()].push_back(breakers.add_tail({ids.begin() + 1, ids.end()}));
   }
-  for (auto& [head, list] : by_head) {
-    if (const auto shared = breakers.list_of_head.find(head);
-        shared != breakers.list_of_head.end()) {
+  for (auto& [opener, list] : by_opener) {
+    if (const auto shared = breakers.list_of_opener.find(opener);
+        shared != breakers.list_of_opener.end()) {
       const Breakers::TailList& more = breakers.lists[shared->second];
       list.insert(list.end(), more.begin(), more.end());
     }
-    breakers.list_of_head[head] = breakers.add_list(std::move(list));
+    breakers.list_of_opener[opener] = breakers.add_list(std::move(list));
   }
   return std::make_shared<const std::vector<i32>>(breakers.words());
 }

@@ -1,8 +1,9 @@
 // Finds DRY's breakers in a history, in time that does not depend on how many or how long they are.
 //
-// A breaker is a first token, its head, and a tail of any length. One string can have thousands of
-// heads, so they are kept apart from the tails. The history is read backwards through an automaton
-// of the reversed tails, whose state knows every tail that starts at the position just read.
+// A breaker is a first token, called its opener, and a tail of any length. One string can have
+// thousands of openers, so they are kept apart from the tails. The history is read backwards
+// through an automaton of the reversed tails, whose state knows every tail that starts at the
+// position just read.
 #pragma once
 
 #include "numeric/team.h"
@@ -13,15 +14,15 @@
 namespace tokendraw {
 
 // One flat array, which a device can use as it is. After the header come:
-//   - a bitmap of the heads;
-//   - the heads, sorted, and then the offset of each one's lengths;
+//   - a bitmap of the openers;
+//   - the openers, sorted, and then the offset of each one's lengths;
 //   - the automaton, and then each state's rank in a depth-first walk of the fallback links. The
 //     states that hold a given tail have neighbouring ranks;
-//   - the lengths, which heads with the same tails share: a count n, n rising ranks, and for the
+//   - the lengths, which openers with the same tails share: a count n, n rising ranks, and for the
 //     states from each of those ranks on, the length of the longest breaker.
 class BreakerTable {
  public:
-  enum Header : std::uint8_t { kLongest, kBitmapSize, kHeads, kStates, kHeaderWords };
+  enum Header : std::uint8_t { kLongest, kBitmapSize, kOpeners, kStates, kHeaderWords };
 
   BreakerTable() = default;
   TD_FN explicit BreakerTable(const i32* words) : words_(words) {}
@@ -29,7 +30,7 @@ class BreakerTable {
   [[nodiscard]] TD_FN const i32* words() const { return words_; }
   [[nodiscard]] TD_FN i32 longest() const { return words_[kLongest]; }
 
-  [[nodiscard]] TD_FN bool is_head(Token token) const {
+  [[nodiscard]] TD_FN bool is_opener(Token token) const {
     return token / 32 < words_[kBitmapSize] &&
            ((words_[kHeaderWords + token / 32] >> (token % 32)) & 1) != 0;
   }
@@ -44,19 +45,19 @@ class BreakerTable {
   // The length of the longest breaker that starts with `token` and goes on in the state's text, or
   // 0. The root stands for no text.
   [[nodiscard]] TD_FN i32 length_at(Token token, i32 state) const {
-    if (!is_head(token)) return 0;
+    if (!is_opener(token)) return 0;
     if (longest() == 1) return 1;
     const i32* lengths =
-        words_ + heads()[words_[kHeads] + index_of(heads(), words_[kHeads], token)];
+        words_ + openers()[words_[kOpeners] + index_of(openers(), words_[kOpeners], token)];
     const i32 rank = automaton()[Automaton::n_words(words_[kStates]) + state];
     return lengths[lengths[0] + count_below(lengths + 1, lengths[0], rank + 1)];
   }
 
  private:
-  [[nodiscard]] TD_FN const i32* heads() const {
+  [[nodiscard]] TD_FN const i32* openers() const {
     return words_ + kHeaderWords + words_[kBitmapSize];
   }
-  [[nodiscard]] TD_FN const i32* automaton() const { return heads() + i64{2} * words_[kHeads]; }
+  [[nodiscard]] TD_FN const i32* automaton() const { return openers() + i64{2} * words_[kOpeners]; }
 
   const i32* words_ = nullptr;
 };

@@ -126,7 +126,7 @@ struct alignas(16) SequenceState {
   // making the noise of one that of another text.
   [[nodiscard]] TD_FN Noise noise(u32 attempt = 0) const { return {seed, hash + stream, attempt}; }
 
-  // There is room for the token. One member of a team calls it.
+  // There is room for the token. One thread of a team calls it.
   TD_FN void accept(Token token) {
     if (token == drawn) {
       undo[n_undo++] = {history.length, feedback};

@@ -22,7 +22,7 @@ inline constexpr std::size_t kMaxPhraseTokens = 256;       // in one of those, o
 inline constexpr std::size_t kMaxPhrasesTokens = 1 << 20;  // in all the phrases of one setting
 inline constexpr std::size_t kMaxBreakerStrings = 256;
 inline constexpr std::size_t kMaxBreakerBytes = 256;
-// Pairs of a tail and a kind of head, which take 16 bytes each.
+// Pairs of a tail and a kind of opener, which take 16 bytes each.
 inline constexpr std::size_t kMaxBreakerPairs = 1 << 20;
 
 }  // namespace tokendraw

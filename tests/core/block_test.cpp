@@ -77,7 +77,7 @@ void each_ending(const Model& target, const DraftView& draft, unsigned script,
     std::ranges::sort(keys, std::greater());
     ShortList row(team, {logit_of(keys[0]), {}}, keys.data(), static_cast<i32>(keys.size()));
     const Overlap overlap(team, trial, kVocab, survivors_of(row), row.weigher(),
-                          row.tally(MassTally{row.weigher()}).mass);
+                          row.reduce(MassReduction{row.weigher()}).mass);
     if (trial.kind == Trial::Kind::weigh) {
       finding = overlap.finding();
       round.advance(team, sequence, {Status::ok, trial.token});

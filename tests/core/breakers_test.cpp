@@ -36,14 +36,14 @@ Vocabulary vocabulary_of(Random& random, int size, int n_letters) {
 std::set<Tokens> spellings(const Vocabulary& vocabulary, const std::vector<std::string>& strings) {
   std::set<Tokens> all;
   for (const std::string& breaker : strings) {
-    for (Token head = 0; head < vocabulary.size(); ++head) {
-      const std::string_view text = vocabulary.text(head);
+    for (Token opener = 0; opener < vocabulary.size(); ++opener) {
+      const std::string_view text = vocabulary.text(opener);
       const bool holds = text.find(breaker) != std::string_view::npos;
-      if (holds) all.insert({head});
+      if (holds) all.insert({opener});
       for (std::size_t overlap = 1; !holds && overlap < breaker.size(); ++overlap) {
         if (!text.ends_with(breaker.substr(0, overlap))) continue;
         Tokens tokens = vocabulary.tokenize(breaker.substr(overlap));
-        tokens.insert(tokens.begin(), head);
+        tokens.insert(tokens.begin(), opener);
         all.insert(tokens);
       }
     }
@@ -88,7 +88,7 @@ TEST(Breakers, TheTableGivesTheLongestSpellingAtEachPosition) {
   EXPECT_GT(n_long, 1000);
 }
 
-// Every token that ends with the strings' first letter is a head of them all.
+// Every token that ends with the strings' first letter is an opener of them all.
 TEST(Breakers, HeadsShareTheirTails) {
   Random random(1);
   const Vocabulary vocabulary = vocabulary_of(random, 1 << 18, 26);

@@ -40,9 +40,9 @@ struct CountedBreakers {
   i64* work;
 
   [[nodiscard]] i32 longest() const { return table.longest(); }
-  [[nodiscard]] bool is_head(Token token) const {
+  [[nodiscard]] bool is_opener(Token token) const {
     ++*work;
-    return table.is_head(token);
+    return table.is_opener(token);
   }
   i32 prepend(Token token, i32& state) const {
     ++*work;

@@ -100,7 +100,8 @@ TEST(Routes, DrawsTheCpusToken) {
   }
 }
 
-// The history is the row's best tokens, so the edits sink the whole first net, and often the next.
+// The history is the row's best tokens, so the edits push the whole first list of candidates below
+// its bound, and often the next.
 TEST(Routes, FindsAHeadThatPenaltiesHaveSunk) {
   constexpr int kVocab = 16'384;
   Sampler device(kVocab, {.backend = kBackend});

@@ -175,7 +175,7 @@ class StepCheck {
       if (rounded_) continue;
       require(close(got.logprob, logprobs[i], 1e-6), "rank ", i, " has logprob ", got.logprob,
               ", not ", logprobs[i]);
-      const float logit = survivors_.heated(ranked[i].logit);
+      const float logit = survivors_.at_temperature(ranked[i].logit);
       require(got.logit == logit || (survivors_.temperature != 1 && close(got.logit, logit, 2e-7)),
               "token ", got.id, " has logit ", got.logit, ", not ", logit);
     }

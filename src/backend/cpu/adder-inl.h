@@ -1,4 +1,4 @@
-// Adds runs of logits to a tally, in loops that the compiler vectorises.
+// Adds runs of logits to a reduction, in loops that the compiler vectorises.
 #if defined(TOKENDRAW_CPU_ADDER_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef TOKENDRAW_CPU_ADDER_INL_H
 #undef TOKENDRAW_CPU_ADDER_INL_H
@@ -13,20 +13,21 @@
 
 #include "backend/cpu/group-inl.h"
 #include "backend/cpu/scratch.h"
-#include "stages/tallies.h"
+#include "stages/reductions.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tokendraw::cpu::HWY_NAMESPACE {
 
-template <class Tally>
+template <class Reduction>
 inline constexpr std::size_t kFloatSums = 0;
 
-template <class Tally>
-  requires requires { Tally::sums; }
-inline constexpr std::size_t kFloatSums<Tally> = std::extent_v<decltype(Tally::sums)>;
+template <class Reduction>
+  requires requires { Reduction::sums; }
+inline constexpr std::size_t kFloatSums<Reduction> = std::extent_v<decltype(Reduction::sums)>;
 
-// MassTally's sum in 32-bit words, which spares converting each weight to a double. One rounding
-// leaves a weight's units of 2^-20 in a float's low bits, and another the rest, in units of mass.
+// MassReduction's sum in 32-bit words, which spares converting each weight to a double. One
+// rounding leaves a weight's units of 2^-20 in a float's low bits, and another the rest, in units
+// of mass.
 struct SplitMass {
   static constexpr i32 kMostTokens = 2048;
   static constexpr float kCoarse = 0x1p3F;
@@ -53,14 +54,14 @@ HWY_NOINLINE inline void widen_groups(const u16* from, DType type, i32 n, float*
   for (i32 i = 0; i < n; i += kGroupSize) widen_group(from + i, type, to + i);
 }
 
-template <class Tally>
+template <class Reduction>
 class Adder {
  public:
-  explicit Adder(const Tally& empty) : tally_(empty) {}
+  explicit Adder(const Reduction& empty) : tally_(empty) {}
 
   // n is whole groups.
   HWY_NOINLINE HWY_FLATTEN void add(const float* logits, i32 n) {
-    if constexpr (std::is_same_v<Tally, MassTally>) {
+    if constexpr (std::is_same_v<Reduction, MassReduction>) {
       for (i32 first = 0; first < n; first += SplitMass::kMostTokens) {
         const i32 size = lesser(n - first, SplitMass::kMostTokens) & -kGroupSize;
         SplitMass sums{tally_.weigher};
@@ -70,12 +71,12 @@ class Adder {
         tally_.mass += sums.mass_of(static_cast<u32>(size));
       }
     } else if constexpr (kSums == 0) {
-      Tally tally = tally_;
+      Reduction reduction = tally_;
 #pragma GCC unroll 4
-      for (i32 i = 0; i < (n & -kGroupSize); ++i) tally.add(logits[i]);
-      tally_ = tally;
+      for (i32 i = 0; i < (n & -kGroupSize); ++i) reduction.add(logits[i]);
+      tally_ = reduction;
     } else {
-      add_roughly(n, [logits](Tally& tally, i32 i) { tally.add(logits[i]); });
+      add_roughly(n, [logits](Reduction& reduction, i32 i) { reduction.add(logits[i]); });
     }
   }
 
@@ -88,7 +89,9 @@ class Adder {
     }
     const auto* halves = static_cast<const u16*>(row);
     if constexpr (kSums > 0) {
-      // Rough sums are so quick that widening apart from them would show.
+      // A rough sum costs so little that a separate pass to widen 16-bit logits would be noticed,
+      // so this
+      // widens them as it adds.
       if (type == DType::bf16) return add_bf16(halves, n);
     }
     HWY_ALIGN float logits[kBatch];
@@ -100,29 +103,29 @@ class Adder {
     return n;
   }
 
-  [[nodiscard]] Tally total() const {
-    Tally tally = tally_;
+  [[nodiscard]] Reduction total() const {
+    Reduction reduction = tally_;
     if constexpr (kSums > 0) {
       for (std::size_t k = 0; k < kSums; ++k) {
-        for (const float share : shares_[k]) tally.sums[k] += share;
+        for (const float share : shares_[k]) reduction.sums[k] += share;
       }
     }
-    return tally;
+    return reduction;
   }
 
  private:
-  static constexpr std::size_t kSums = kFloatSums<Tally>;
+  static constexpr std::size_t kSums = kFloatSums<Reduction>;
 
-  // No compiler reorders a sum of floats, so each member of a group has a share of its own.
+  // No compiler reorders a sum of floats, so each place in a group has its own accumulator.
   template <class Add>
   HWY_INLINE void add_roughly(i32 n, Add add_one) {
-    Tally tally = tally_;
+    Reduction reduction = tally_;
     auto shares = shares_;
     for (i32 first = 0; first < n; first += kGroupSize) {
       for (i32 i = 0; i < kGroupSize; ++i) {
-        for (std::size_t k = 0; k < kSums; ++k) tally.sums[k] = shares[k][i];
-        add_one(tally, first + i);
-        for (std::size_t k = 0; k < kSums; ++k) shares[k][i] = tally.sums[k];
+        for (std::size_t k = 0; k < kSums; ++k) reduction.sums[k] = shares[k][i];
+        add_one(reduction, first + i);
+        for (std::size_t k = 0; k < kSums; ++k) shares[k][i] = reduction.sums[k];
       }
     }
     shares_ = shares;
@@ -130,16 +133,16 @@ class Adder {
 
   // Order does not matter, so a word widens where it lies.
   HWY_NOINLINE HWY_FLATTEN i32 add_bf16(const u16* logits, i32 n) {
-    add_roughly(n / 2, [logits](Tally& tally, i32 i) {
+    add_roughly(n / 2, [logits](Reduction& reduction, i32 i) {
       u32 pair = 0;
       memcpy(&pair, logits + i64{2} * i, sizeof(pair));
-      tally.add(bits_as<float>(pair << 16));
-      tally.add(bits_as<float>(pair & 0xFFFF0000U));
+      reduction.add(bits_as<float>(pair << 16));
+      reduction.add(bits_as<float>(pair & 0xFFFF0000U));
     });
     return n;
   }
 
-  Tally tally_;
+  Reduction tally_;
   std::array<std::array<float, kGroupSize>, kSums> shares_{};
 };
 

@@ -19,10 +19,10 @@ using Floats = hn::ScalableTag<float>;
 using Ints = hn::RebindToSigned<Floats>;
 inline constexpr i32 kLanes = static_cast<i32>(hn::MaxLanes(Floats()));
 
-// The mask of the lanes that hold a group's members from `first` on.
+// The mask of the lanes that hold a group's chosen tokens from `first` on.
 template <class D>
-HWY_INLINE auto lanes_of(D d, u64 members, i32 first) {
-  const u64 bits = members >> first;
+HWY_INLINE auto lanes_of(D d, u64 chosen, i32 first) {
+  const u64 bits = chosen >> first;
   return hn::LoadMaskBits(d, reinterpret_cast<const std::uint8_t*>(&bits));
 }
 
@@ -30,13 +30,13 @@ HWY_INLINE auto lanes_of(D d, u64 members, i32 first) {
 template <class Test>
 HWY_INLINE u64 members_where(const float* values, Test test) {
   const Floats d;
-  u64 members = 0;
+  u64 chosen = 0;
   for (i32 i = 0; i < kGroupSize; i += kLanes) {
-    u64 part = 0;
-    hn::StoreMaskBits(d, test(hn::LoadU(d, values + i)), reinterpret_cast<std::uint8_t*>(&part));
-    members |= part << i;
+    u64 bits = 0;
+    hn::StoreMaskBits(d, test(hn::LoadU(d, values + i)), reinterpret_cast<std::uint8_t*>(&bits));
+    chosen |= bits << i;
   }
-  return members;
+  return chosen;
 }
 
 HWY_INLINE void widen_group(const u16* HWY_RESTRICT from, DType type, float* HWY_RESTRICT to) {

@@ -18,7 +18,7 @@ HWY_BEFORE_NAMESPACE();
 namespace tokendraw::cpu::HWY_NAMESPACE {
 
 // Of 64 values numbered from `first`: those above the edge or NaN, and those at it up to `last`.
-HWY_INLINE u64 members_from(const float* values, i32 first, float edge, i64 last) {
+HWY_INLINE u64 chosen_from(const float* values, i32 first, float edge, i64 last) {
   const auto edges = hn::Set(Floats(), edge);
   const u64 reach =
       ~members_where(values, [edges](auto value) HWY_ATTR { return hn::Lt(value, edges); });
@@ -28,20 +28,20 @@ HWY_INLINE u64 members_from(const float* values, i32 first, float edge, i64 last
   return reach & ~(last < first ? tied : tied & (~u64{1} << (last - first)));
 }
 
-// Writes the members' values to `values` and their numbers to `numbers`, either of which may be
-// nullptr, and returns how many they are. It may write a whole group.
+// Writes the chosen tokens' values to `values` and their numbers to `numbers`, either of which may
+// be nullptr, and returns how many they are. It may write a whole group.
 template <class Values, class Numbers>
-HWY_INLINE i32 pack(u64 members, const float* group, i32 first, Values values, Numbers numbers) {
+HWY_INLINE i32 pack(u64 chosen, const float* group, i32 first, Values values, Numbers numbers) {
   constexpr bool kValues = std::is_pointer_v<Values>;
   constexpr bool kNumbers = std::is_pointer_v<Numbers>;
   constexpr i32 kFew = 4;
-  const i32 count = count_bits(members);
+  const i32 count = count_bits(chosen);
   if (count <= kFew) {
     // Always kFew of them, so that the loop is never mispredicted.
-    for (i32 i = 0; i < kFew; ++i, members &= members - 1) {
-      const i32 member = lowest_bit(members | u64{1} << 63);
-      if constexpr (kValues) values[i] = group[member];
-      if constexpr (kNumbers) numbers[i] = first + member;
+    for (i32 i = 0; i < kFew; ++i, chosen &= chosen - 1) {
+      const i32 index = lowest_bit(chosen | u64{1} << 63);
+      if constexpr (kValues) values[i] = group[index];
+      if constexpr (kNumbers) numbers[i] = first + index;
     }
     return count;
   }
@@ -50,12 +50,12 @@ HWY_INLINE i32 pack(u64 members, const float* group, i32 first, Values values, N
   for (i32 i = 0, at = 0; i < kGroupSize; i += kLanes) {
     // Not CompressStore, which Highway 1.0.3 makes slow on Zen 4.
     if constexpr (kValues)
-      hn::StoreU(hn::Compress(hn::LoadU(d, group + i), lanes_of(d, members, i)), d, values + at);
+      hn::StoreU(hn::Compress(hn::LoadU(d, group + i), lanes_of(d, chosen, i)), d, values + at);
     if constexpr (kNumbers) {
       const auto all = hn::Add(hn::Iota(di, 0), hn::Set(di, first + i));
-      hn::StoreU(hn::Compress(all, lanes_of(di, members, i)), di, numbers + at);
+      hn::StoreU(hn::Compress(all, lanes_of(di, chosen, i)), di, numbers + at);
     }
-    at += count_bits((members >> i) & ((u64{1} << kLanes) - 1));
+    at += count_bits((chosen >> i) & ((u64{1} << kLanes) - 1));
   }
   return count;
 }
@@ -87,8 +87,8 @@ class Packer {
   HWY_NOINLINE i32 admitted(Key floor, float* HWY_RESTRICT out) {
     const float edge = logit_of(floor);
     const i32 size = fill([&](i32 group, const float* logits, i32 at) HWY_ATTR {
-      const u64 members = members_from(logits, group * kGroupSize, edge, last_id(floor));
-      if (members != ~u64{0}) return pack(members, logits, 0, out + at, nullptr);
+      const u64 chosen = chosen_from(logits, group * kGroupSize, edge, last_id(floor));
+      if (chosen != ~u64{0}) return pack(chosen, logits, 0, out + at, nullptr);
       for (i32 i = 0; i < kGroupSize; i += kLanes)
         hn::StoreU(hn::LoadU(Floats(), logits + i), Floats(), out + at + i);
       return i32{kGroupSize};
@@ -99,7 +99,7 @@ class Packer {
   }
 
  private:
-  HWY_INLINE static u64 members_in(const Range& range, const float* logits) {
+  HWY_INLINE static u64 members_in(const LogitRange& range, const float* logits) {
     return members_where(logits, [&range](auto value) HWY_ATTR {
       const Floats d;
       const auto in_hole = hn::And(hn::Gt(value, hn::Set(d, range.hole_low)),

@@ -40,8 +40,8 @@ class Passes {
   [[nodiscard]] u32* counter() const { return &scratch_->counter; }
 
   [[nodiscard]] float largest_maximum() {
-    return from_ordered(max_over(team_, source_.n_groups(), [maxima = source_.maxima](i32 g) {
-      return ordered(maxima[g]) | (is_nan(maxima[g]) ? ~0U : 0);
+    return from_sortable(max_over(team_, source_.n_groups(), [maxima = source_.maxima](i32 g) {
+      return sortable(maxima[g]) | (is_nan(maxima[g]) ? ~0U : 0);
     }));
   }
 
@@ -74,8 +74,8 @@ class Passes {
     }
   }
 
-  // Deals the groups into bins, a few times k of them, and takes the k-th largest bin. Where the
-  // groups are too few, it deals their tokens.
+  // Spreads the groups over a few times k bins. At least k tokens reach the k-th largest bin's
+  // maximum. Where the groups are too few, it spreads their tokens instead.
   HWY_NOINLINE float bound_for(i32 k) {
     const Source source = source_;
     const i32 n_groups = source.n_groups();
@@ -98,15 +98,15 @@ class Passes {
       }
     }
     auto* orders = reinterpret_cast<u32*>(bins);
-    for (i32 i = 0; i < n_bins; ++i) orders[i] = ordered(bins[i]);
+    for (i32 i = 0; i < n_bins; ++i) orders[i] = sortable(bins[i]);
     team_.sort(orders, n_bins);
-    return from_ordered(orders[k - 1]);
+    return from_sortable(orders[k - 1]);
   }
 
-  template <class Tally>
-  Tally sweep(Key floor, Tally empty) {
+  template <class Reduction>
+  Reduction sweep(Key floor, Reduction empty) {
     if (is_nan(logit_of(floor))) return empty;  // the floor just above token 0 at +inf
-    Adder<Tally> adder(empty);
+    Adder<Reduction> adder(empty);
     i32 done = 0;
     if (floor == kAnyLive && source_.mask == nullptr && !source_.has_edits && source_.stride == 1)
       done = adder.add_row(source_.data, source_.type, source_.n_vocab);
@@ -183,9 +183,9 @@ class Passes {
     const i64 last_tied = last_id(groups.floor) / kGroupSize;
     i32* end = scratch_->open;
     for (; first < n_groups; first += kGroupSize) {
-      const u64 members = members_from(groups.values + first, first, edge, last_tied);
-      if (members == 0) continue;
-      end += pack(members & allowed_in(nullptr, n_groups - first, 0), nullptr, first, nullptr, end);
+      const u64 chosen = chosen_from(groups.values + first, first, edge, last_tied);
+      if (chosen == 0) continue;
+      end += pack(chosen & allowed_in(nullptr, n_groups - first, 0), nullptr, first, nullptr, end);
     }
     return {scratch_->open, end};
   }

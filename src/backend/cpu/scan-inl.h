@@ -139,7 +139,7 @@ HWY_INLINE auto reduce_groups(Reader& reader, i32 first) {
 
 template <class Reader>
 HWY_NOINLINE void scan_with(const Reader& start, i32 n_groups, float* maxima) {
-  constexpr i32 kRun = kLanes / 4;
+  constexpr i32 kChunk = kLanes / 4;
   const typename Reader::Lane d;
   Reader reader = start;
   for (i32 next = 0; next < n_groups; next += kLanes) {
@@ -147,7 +147,7 @@ HWY_NOINLINE void scan_with(const Reader& start, i32 n_groups, float* maxima) {
     hn::Vec<typename Reader::Lane> runs[4];
     // Unrolled, each load would stride too far for the processor to fetch ahead of it.
 #pragma GCC unroll 1
-    for (i32 i = 0; i < 4; ++i) runs[i] = reduce_groups<kRun>(reader, first + i * kRun);
+    for (i32 i = 0; i < 4; ++i) runs[i] = reduce_groups<kChunk>(reader, first + i * kChunk);
     reader.finish(merged(d, merged(d, runs[0], runs[1]), merged(d, runs[2], runs[3])),
                   maxima + first);
   }

@@ -30,7 +30,7 @@ struct Arrays {
     const i32 groups = ceil_div(n_vocab, kGroupSize);
     const i32 padded = groups + kGroupSize;
     source.maxima = arena.take<float>(padded);
-    source.marks = arena.take<float>(padded);
+    source.gumbel_bounds = arena.take<float>(padded);
     source.edited = arena.take<u64>(groups);
     source.overlay = arena.take<float>(i64{groups} * kGroupSize);
     list = arena.take<Key>(kListCapacity);

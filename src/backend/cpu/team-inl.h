@@ -63,7 +63,7 @@ struct VectorTeam : SoloTeam {
   }
 
   template <class Work>
-  auto narrowed(Work work) {
+  auto for_short_list(Work work) {
     return work(*this);
   }
 };
@@ -71,14 +71,14 @@ struct VectorTeam : SoloTeam {
 // As any team's, but it finds the terms in runs, which vectorise.
 template <class Term>
 HWY_FLATTEN Reached first_reaching(VectorTeam& /*team*/, i32 n, u64 target, Term term) {
-  constexpr i32 kRun = 16;
-  u64 terms[kRun];
+  constexpr i32 kChunk = 16;
+  u64 terms[kChunk];
   u64 before = 0;
   i32 i = 0;
-  for (; i + kRun <= n; i += kRun) {
+  for (; i + kChunk <= n; i += kChunk) {
 #pragma GCC unroll 1
-    for (i32 j = 0; j < kRun; ++j) terms[j] = term(i + j);
-    for (i32 j = 0; j < kRun; before += terms[j++]) {
+    for (i32 j = 0; j < kChunk; ++j) terms[j] = term(i + j);
+    for (i32 j = 0; j < kChunk; before += terms[j++]) {
       if (before + terms[j] >= target) return {i + j, before};
     }
   }

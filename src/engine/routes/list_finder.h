@@ -1,7 +1,7 @@
 #pragma once
 
+#include "engine/best.h"
 #include "engine/concepts.h"
-#include "engine/ranking.h"
 #include "engine/routes/candidates.h"
 
 namespace tokendraw {

@@ -8,7 +8,7 @@
 namespace tokendraw {
 
 struct ListedSurvivors {
-  Head list;
+  BestTokens list;
 
   TD_FN float operator()(Token id) const {
     for (i32 i = 0; i < list.size; ++i) {
@@ -30,7 +30,7 @@ struct WideSurvivors {
 
 template <class Team>
 TD_FN ListedSurvivors survivors_of(ShortList<Team>& row) {
-  return {row.head(kShortLimit)};
+  return {row.best(kShortLimit)};
 }
 
 template <class Passes>
@@ -86,7 +86,7 @@ TD_FN Key judge(Row& row, const Step& step, const Trial& trial) {
   };
   if (trial.kind == Kind::take) return key_of(trial.token);
 
-  const Mass total = row.tally(MassTally{row.weigher()}).mass;
+  const Mass total = row.reduce(MassReduction{row.weigher()}).mass;
   const Overlap overlap(team, trial, step.n_vocab, survivors, row.weigher(), total);
   if (trial.kind == Kind::weigh) {
     report(overlap.finding());

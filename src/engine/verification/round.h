@@ -1,5 +1,5 @@
 // One sequence's round of verification, for any back end. It names a row, the back end runs a step
-// on that row without accepting, and `advance` decides what follows. Every member of a team holds
+// on that row without accepting, and `advance` decides what follows. Every thread of a team holds
 // its own copy.
 //
 // Block verification is that of Sun et al. (arXiv 2403.10444). With w the chance that the draft is

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "stages/reductions.h"
 #include "stages/stage.h"
-#include "stages/tallies.h"
 
 namespace tokendraw {
 
@@ -30,7 +30,7 @@ struct Eta {
 
   template <class Row>
   TD_FN void apply(Row& row, Step& /*step*/) const {
-    const EntropyTally entropy = row.tally(EntropyTally{row.weigher()});
+    const EntropyReduction entropy = row.reduce(EntropyReduction{row.weigher()});
     const double log2_edge = lesser(log2_cutoff, log2_cutoff / 2 - entropy.bits());
     keep_weights_from(row, log2_edge + log2_f64(to_real(entropy.mass)), min_keep);
   }

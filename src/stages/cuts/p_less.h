@@ -1,7 +1,7 @@
 #pragma once
 
+#include "stages/reductions.h"
 #include "stages/stage.h"
-#include "stages/tallies.h"
 
 namespace tokendraw {
 
@@ -45,7 +45,7 @@ struct PLess {
 
   template <class Row>
   TD_FN void apply(Row& row, Step& /*step*/) const {
-    const Squares sums = row.tally(Squares{row.weigher()});
+    const Squares sums = row.reduce(Squares{row.weigher()});
     keep_weights_from(row, log2_f64(to_real(sums.squares) / to_real(sums.mass)), min_keep);
   }
 };

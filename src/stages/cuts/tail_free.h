@@ -1,7 +1,7 @@
 #pragma once
 
+#include "stages/reductions.h"
 #include "stages/stage.h"
-#include "stages/tallies.h"
 
 namespace tokendraw {
 
@@ -40,7 +40,7 @@ struct TailFree {
     // In double: the differences of f32 weights would be mostly rounding on a flat row.
     const auto weight = [sorted = step.spare, top = row.top(),
                          scale = row.temperature().inverse() * kLog2E](i32 i) {
-      const float logit = from_ordered(sorted[i]);
+      const float logit = from_sortable(sorted[i]);
       return exp2_f64(logit == top ? 0 : (double{logit} - top) * scale);
     };
     const auto bend = [=](i32 i) {

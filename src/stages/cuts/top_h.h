@@ -1,7 +1,7 @@
 #pragma once
 
+#include "stages/reductions.h"
 #include "stages/stage.h"
-#include "stages/tallies.h"
 
 namespace tokendraw {
 
@@ -32,7 +32,7 @@ struct TopH {
 
   template <class Row>
   TD_FN void apply(Row& row, Step& /*step*/) const {
-    const auto [keys, size] = row.head(kConsidered);
+    const auto [keys, size] = row.best(kConsidered);
     const Weigher weigher = row.weigher();
     const auto mass = [=, keys = keys](i32 i) { return weigher.mass(logit_of(keys[i])); };
     const double log2_total = log2_f64(to_real(sum_over(row.team(), size, mass)));

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "stages/reductions.h"
 #include "stages/stage.h"
-#include "stages/tallies.h"
 
 namespace tokendraw {
 
@@ -105,9 +105,9 @@ struct TopNSigma {
   TD_FN void apply(Row& row, Step& /*step*/) const {
     float edge = kInfinity;
     if (row.top() < kInfinity) {
-      const Extent extent = row.tally(Extent{});
+      const Extent extent = row.reduce(Extent{});
       if (extent.lowest() == row.top()) return;
-      const double variance = row.tally(Spread(row.top(), extent.lowest())).variance(extent.count);
+      const double variance = row.reduce(Spread(row.top(), extent.lowest())).variance(extent.count);
       edge = round_up(row.top() - n * (1 + kSlack) * sqrt(variance));
     }
     row.keep_from(edge, 1);

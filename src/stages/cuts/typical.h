@@ -1,7 +1,7 @@
 #pragma once
 
+#include "stages/reductions.h"
 #include "stages/stage.h"
-#include "stages/tallies.h"
 
 namespace tokendraw {
 
@@ -34,9 +34,9 @@ struct Typical {
 
   template <class Row>
   TD_FN void apply(Row& row, Step& /*step*/) const {
-    const EntropyTally entropy = row.tally(EntropyTally{row.weigher()});
-    const float depth = saturate(entropy.mean_depth() * kLn2 * row.temperature().value());
-    row.keep_nearest(-depth, p, entropy.mass, min_keep);
+    const EntropyReduction entropy = row.reduce(EntropyReduction{row.weigher()});
+    const float surprise = saturate(entropy.mean_surprise() * kLn2 * row.temperature().value());
+    row.keep_nearest(-surprise, p, entropy.mass, min_keep);
   }
 };
 

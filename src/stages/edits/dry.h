@@ -184,7 +184,7 @@ struct Dry {
     const i32 end = step.sequence.history.length;
     const i32 from = greater(begin, end - reach - breakers.longest());
     const i32 to = rule == DryRule::llama_cpp ? end : end - 1;
-    // Each member reads a tail's length past its share, so a share is no shorter than that.
+    // Each thread reads a tail's length past its share, so a share is no shorter than that.
     const i32 share = greater(ceil_div(to - from, team.size()), breakers.longest());
     const u64 latest = max_over(team, ceil_div(to - from, share), [=](i32 i) {
       u64 found = 0;
@@ -205,7 +205,7 @@ struct Dry {
   template <class Text, class Breakers>
   TD_FN static bool ends_inside_breaker(Text text, Breakers breakers, i32 begin, i32 end) {
     for (i32 at = greater(begin, end - breakers.longest() + 1); at < end - 1; ++at) {
-      if (breakers.is_head(text[at])) return true;
+      if (breakers.is_opener(text[at])) return true;
     }
     return false;
   }

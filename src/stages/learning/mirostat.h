@@ -1,7 +1,7 @@
 #pragma once
 
+#include "stages/reductions.h"
 #include "stages/stage.h"
-#include "stages/tallies.h"
 
 namespace tokendraw {
 
@@ -71,7 +71,7 @@ struct Mirostat1 : Mirostat {
   template <class Row>
   TD_FN static double zipf_exponent(Row& row) {
     constexpr double kSteepest = 1024;  // a term that is larger leaves one token all the same
-    const auto [keys, size] = row.head(kFitted);
+    const auto [keys, size] = row.best(kFitted);
     if (size == 1) return 1;
     const auto run = [](i32 i) { return log2_f64((i + 2.0) / (i + 1)) * kLn2; };
     const Mass rises = sum_over(

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "stages/cuts/top_k.h"
+#include "stages/reductions.h"
 #include "stages/stage.h"
-#include "stages/tallies.h"
 
 namespace tokendraw {
 
@@ -45,7 +45,7 @@ struct FixedTemperature {
 
   template <class Row>
   TD_FN void apply(Row& row, Step& /*step*/) const {
-    row.heat(temperature);
+    row.apply_temperature(temperature);
   }
 };
 
@@ -67,12 +67,12 @@ struct DynamicTemperature {
   TD_FN void apply(Row& row, Step& /*step*/) const {
     const i32 count = count_of(row);
     if (count == 1) return;
-    const double share = row.tally(EntropyTally{row.weigher()}).bits() / log2_f64(count);
+    const double share = row.reduce(EntropyReduction{row.weigher()}).bits() / log2_f64(count);
     const double at_zero = exponent == 0 ? 1 : 0;
     const double chosen =
         low + (high - low) * (share > 0 ? exp2_f64(exponent * log2_f64(share)) : at_zero);
     if (chosen > 0) {
-      row.heat(Temperature(chosen));
+      row.apply_temperature(Temperature(chosen));
     } else {
       row.keep_first(1);
     }

@@ -19,7 +19,7 @@ struct Hardware {
   static constexpr u32 kWholeWarp = ~0U;
 
   __device__ static i32 thread() { return static_cast<i32>(threadIdx.x); }
-  __device__ static i32 part() { return static_cast<i32>(blockIdx.x); }
+  __device__ static i32 block_in_row() { return static_cast<i32>(blockIdx.x); }
   __device__ static i32 row() { return static_cast<i32>(blockIdx.y); }
 
   __device__ static Shared& shared() {
@@ -82,7 +82,7 @@ struct Hardware {
   // cluster barrier would do, but its fence takes 0.6 microseconds. Clusters exist from sm_90 on.
   __device__ static void open_inbox([[maybe_unused]] u32 n_quads) {
 #if __CUDA_ARCH__ >= 900
-    if (part() == 0 && thread() == 0) {
+    if (block_in_row() == 0 && thread() == 0) {
       ptx::mbarrier_init(&shared().inbox, 1);
       ptx::mbarrier_arrive_expect_tx(ptx::sem_release, ptx::scope_cta, ptx::space_shared,
                                      &shared().inbox, n_quads * sizeof(Quad));

@@ -9,7 +9,7 @@ namespace tokendraw::cuda {
 // The rows of one launch, which bounds the scratch. A larger batch takes several launches.
 inline constexpr i32 kMostRowsAtOnce = 256;
 // The most blocks that share a row.
-inline constexpr i32 kMostParts = 16;
+inline constexpr i32 kMostBlocksPerRow = 16;
 // The groups that a pass lists at a time.
 inline constexpr i32 kOpenCapacity = 4096;
 
@@ -20,7 +20,7 @@ struct alignas(16) Quad {
 
 // A sum of weights, relative to `top`: see backend/cuda/passes/rough_mass.h.
 struct alignas(8) RoughMass {
-  static constexpr i32 kMostInRow = 16 * kMostParts;  // a warp each
+  static constexpr i32 kMostInRow = 16 * kMostBlocksPerRow;  // a warp each
 
   float top = -kLargest;
   float sum = 0;
@@ -41,32 +41,32 @@ struct alignas(8) RowRoute {
   Status status;
   Route kind;
   std::uint8_t n_candidates;
-  bool has_edits;  // in the row, before the quick way
+  bool has_edits;  // in the row, before the route
   bool accepts;
 };
 
 // The start of a block's shared memory. The group arrays follow where they fit.
 struct alignas(Arena::kAlignment) Shared {
-  // What the quick routes work in.
-  struct Head {
+  // What the candidates route and the race work in.
+  struct RouteState {
     static constexpr i32 kBuckets = 128;
     static constexpr i32 kBins = 128;
 
     alignas(Quad) float bins[kBins];
-    u64 tickets[kMostUsualBest];
+    u64 score_keys[kMostUsualBest];
     // These start at zero.
     u32 counts[kBuckets];
-    u32 bound;  // as ordered()
+    u32 bound;  // as sortable()
     u32 top;
     u32 n_open;
     u32 n_found;
-    u32 n_entrants;
+    u32 n_scored;
 
-    TD_FN void clear() { bound = top = n_open = n_found = n_entrants = 0; }
+    TD_FN void clear() { bound = top = n_open = n_found = n_scored = 0; }
   };
 
   Key list[kListCapacity];
-  Head head;
+  RouteState route_state;
   Slot slot;
   Source source;
   Task task;
@@ -87,7 +87,7 @@ struct alignas(Arena::kAlignment) Shared {
 // touched only where a stage changes a logit.
 struct RowLayout {
   u32 masses = 0;
-  u32 marks = 0;
+  u32 gumbel_bounds = 0;
   u32 edited = 0;
   u32 overlay = 0;  // also the size of the group arrays
   u32 mask = 0;     // for one of the caller's that is short
@@ -111,7 +111,7 @@ struct RowLayout {
 };
 
 struct Shape {
-  i32 parts = 1;  // the blocks that read one row
+  i32 n_blocks = 1;  // the blocks that read one row
 
   bool clustered = false;  // whether they send to the first; if not, the last to arrive goes on
   bool groups_in_shared = false;
@@ -128,7 +128,7 @@ struct Slots {
   }
 };
 
-// The grid is shape.parts by the launch's rows, which start at first_row.
+// The grid is shape.n_blocks by the launch's rows, which start at first_row.
 struct StepLaunch {
   // What the first loads need fills the first line of the parameters, as each line is a cache miss.
   const std::byte* logits = nullptr;

@@ -52,16 +52,16 @@ struct Threads {
     for (i32 i = rank(); i < n; i += kSize) body(i);
   }
 
-  // Tests a run of indices before it acts on any, so that their loads are in flight together.
+  // Tests a chunk of indices before it acts on any, so that their loads are in flight together.
   template <class Test, class Body>
   TD_FN static void each_where(i32 n, Test test, Body body) {
-    constexpr i32 kRun = 16;
+    constexpr i32 kChunk = 16;
     TD_NO_UNROLL
-    for (i32 base = rank(); base < n; base += kRun * kSize) {
+    for (i32 base = rank(); base < n; base += kChunk * kSize) {
       u32 passed = 0;
-      if (base + (kRun - 1) * kSize < n) {
+      if (base + (kChunk - 1) * kSize < n) {
         TD_UNROLL
-        for (i32 j = 0; j < kRun; ++j) passed |= test(base + j * kSize) ? 1U << j : 0;
+        for (i32 j = 0; j < kChunk; ++j) passed |= test(base + j * kSize) ? 1U << j : 0;
       } else {
         TD_UNROLL_BY_8
         for (i32 j = 0; base + j * kSize < n; ++j) passed |= test(base + j * kSize) ? 1U << j : 0;
@@ -72,14 +72,14 @@ struct Threads {
 
   template <class Fetch, class Body>
   TD_FN static void each_fetched(i32 n, Fetch fetch, Body body) {
-    constexpr i32 kRun = 6;
+    constexpr i32 kChunk = 6;
     TD_NO_UNROLL
-    for (i32 base = rank(); base < n; base += kRun * kSize) {
-      decltype(fetch(0)) fetched[kRun];
+    for (i32 base = rank(); base < n; base += kChunk * kSize) {
+      decltype(fetch(0)) fetched[kChunk];
       TD_UNROLL
-      for (i32 j = 0; j < kRun; ++j) fetched[j] = fetch(lesser(base + j * kSize, n - 1));
+      for (i32 j = 0; j < kChunk; ++j) fetched[j] = fetch(lesser(base + j * kSize, n - 1));
       TD_UNROLL
-      for (i32 j = 0; j < kRun; ++j) {
+      for (i32 j = 0; j < kChunk; ++j) {
         if (base + j * kSize < n) body(fetched[j]);
       }
     }
@@ -142,7 +142,7 @@ struct BlockTeam : Threads<Hw, Hw::kThreads> {
 
   // One warp does the work on a short list, with no barriers.
   template <class Work>
-  TD_FN static Draw narrowed(Work work) {
+  TD_FN static Draw for_short_list(Work work) {
     Draw& result = Hw::shared().result;
     Hw::barrier();
     if (Hw::thread() < kWarpSize) {

@@ -29,17 +29,18 @@ std::size_t Device::verify_scratch_bytes(i32 n_vocab, i32 n_sequences) {
 Shape Device::shape_for(DType type, i32 n_rows) const {
   const Limits limits = runtime_->limits();
   Shape shape;
-  const i32 most =
-      lesser(ceil_div(n_vocab_ * static_cast<i32>(size_of(type)), limits.least_share), kMostParts);
-  for (i32 parts = 2; parts <= most; ++parts) {
-    if (n_rows <= limits.rows_at_once[static_cast<std::size_t>(parts)]) shape.parts = parts;
+  const i32 most = lesser(ceil_div(n_vocab_ * static_cast<i32>(size_of(type)), limits.least_share),
+                          kMostBlocksPerRow);
+  for (i32 n_blocks = 2; n_blocks <= most; ++n_blocks) {
+    if (n_rows <= limits.rows_at_once[static_cast<std::size_t>(n_blocks)])
+      shape.n_blocks = n_blocks;
   }
-  if (options_.blocks_per_row > 0) shape.parts = options_.blocks_per_row;
+  if (options_.blocks_per_row > 0) shape.n_blocks = options_.blocks_per_row;
 
   const u32 with_groups = shape.shared_bytes + RowLayout::of(n_vocab_).overlay;
   shape.groups_in_shared = with_groups <= limits.shared_bytes;
   if (shape.groups_in_shared) shape.shared_bytes = with_groups;
-  shape.clustered = limits.has_clusters && shape.parts > 1 && shape.groups_in_shared;
+  shape.clustered = limits.has_clusters && shape.n_blocks > 1 && shape.groups_in_shared;
   return shape;
 }
 
@@ -62,7 +63,7 @@ StepLaunch Device::launch_of(const BatchStep& given) const {
     launch.masks = static_cast<const u32*>(step.scratch) + launch.layout.mask / sizeof(u32);
     launch.mask_stride = launch.layout.row_bytes / sizeof(u32);
   }
-  launch.share = ceil_div(ceil_div(n_vocab_, kGroupSize), 4 * launch.shape.parts) * 4;
+  launch.share = ceil_div(ceil_div(n_vocab_, kGroupSize), 4 * launch.shape.n_blocks) * 4;
   const bool has_outputs =
       step.logprobs != LogProbs::none || step.kept_size > 0 || step.processed != nullptr;
   launch.token_only = step.first_stage == 0 && step.last_stage >= Program::kMostStages &&

@@ -49,9 +49,9 @@ class HardwareRuntime final : public Runtime {
             "allowing large clusters");
     }
     const int processors = attribute(cudaDevAttrMultiProcessorCount);
-    for (i32 parts = 2; parts <= kMostParts; ++parts) {
-      limits_.rows_at_once[parts] =
-          limits_.has_clusters ? clusters_at_once(parts) : processors / parts;
+    for (i32 n_blocks = 2; n_blocks <= kMostBlocksPerRow; ++n_blocks) {
+      limits_.rows_at_once[n_blocks] =
+          limits_.has_clusters ? clusters_at_once(n_blocks) : processors / n_blocks;
     }
   }
 
@@ -163,9 +163,9 @@ class HardwareRuntime final : public Runtime {
   template <class Use>
   static cudaError_t configured(i32 n_rows, const Shape& shape, Stream stream, Use use) {
     cudaLaunchAttribute cluster{.id = cudaLaunchAttributeClusterDimension};
-    cluster.val.clusterDim = {static_cast<unsigned>(shape.parts), 1, 1};
+    cluster.val.clusterDim = {static_cast<unsigned>(shape.n_blocks), 1, 1};
     return use(cudaLaunchConfig_t{
-        .gridDim = {static_cast<unsigned>(shape.parts), static_cast<unsigned>(n_rows)},
+        .gridDim = {static_cast<unsigned>(shape.n_blocks), static_cast<unsigned>(n_rows)},
         .blockDim = Hardware::kThreads,
         .dynamicSmemBytes = shape.shared_bytes,
         .stream = native(stream),
@@ -174,9 +174,10 @@ class HardwareRuntime final : public Runtime {
   }
 
   // Fewer than the processors would suggest, since a cluster lies within one group of them.
-  [[nodiscard]] i32 clusters_at_once(i32 parts) const {
+  [[nodiscard]] i32 clusters_at_once(i32 n_blocks) const {
     int count = 0;
-    const Shape shape{.parts = parts, .clustered = true, .shared_bytes = limits_.shared_bytes};
+    const Shape shape{
+        .n_blocks = n_blocks, .clustered = true, .shared_bytes = limits_.shared_bytes};
     const cudaError_t error = configured(1, shape, nullptr, [&](const cudaLaunchConfig_t& config) {
       return cudaOccupancyMaxActiveClusters(&count, kernel<StepLaunch>, &config);
     });

@@ -13,7 +13,7 @@ namespace tokendraw::cuda {
 // What decides a launch's shape.
 struct Limits {
   // By the blocks to a row: how many rows run together with a processor for each block.
-  std::array<i32, kMostParts + 1> rows_at_once{};
+  std::array<i32, kMostBlocksPerRow + 1> rows_at_once{};
   i32 least_share = 0;  // bytes below which a block's share is not worth a split
   u32 shared_bytes = 0;
   bool has_clusters = false;

@@ -54,7 +54,7 @@ TD_FN float opaque_zero() {
 }
 
 // A small batch spends much of its time fetching instructions, and more the further apart they lie.
-// So the quick ways are in line, with the most usual first.
+// So the planned routes are in line, with the most usual first, and the general one is out of line.
 template <class Hw>
 TD_FN void run_block(const StepLaunch& launch) {
   const RowJob job = launch.job(launch.first_row + Hw::row());
@@ -65,7 +65,7 @@ TD_FN void run_block(const StepLaunch& launch) {
     if (!read_row<Hw, false>(launch, share)) return;
     const RowRoute route = shared.route;
     if (!route.has_edits && (route.kind == Route::candidates || route.kind == Route::late_edits)) {
-      const Token token = draw_from_head<Hw, false>(route);
+      const Token token = draw_from_candidates<Hw, false>(route);
       if (token != kNoToken) return conclude_step<Hw>({Status::ok, token}, shared.route.kind);
     }
     // With a plain `else`, the compiler would put the other read first.
@@ -73,16 +73,16 @@ TD_FN void run_block(const StepLaunch& launch) {
   }
   if (share.scale > 0 && !read_row<Hw, true>(launch, share)) return;
   if (shared.route.has_edits && shared.route.kind != Route::general) {
-    const Token token = edit_and_draw_from_head<Hw>();
+    const Token token = edit_and_draw_from_candidates<Hw>();
     if (token != kNoToken) return conclude_step<Hw>({Status::ok, token}, shared.route.kind);
   }
-  // The race also takes over from a head that min_p leaves too long.
+  // The race also takes over where min_p leaves too many candidates.
   if ((shared.route.kind == Route::race || shared.route.kind == Route::candidates) &&
       shared.slot.plan.weighing_scale > 0) {
     const Token token =
         FusedRace<Hw>::run(RawRow::of(shared.source), shared.route.has_edits,
-                           launch.layout.masses_after(Finds<Hw>::maxima()),
-                           share.scale > 0 ? launch.shape.parts * Hw::kThreads / kWarpSize : 0);
+                           launch.layout.masses_after(TokenList<Hw>::maxima()),
+                           share.scale > 0 ? launch.shape.n_blocks * Hw::kThreads / kWarpSize : 0);
     if (token != kNoToken) return conclude_step<Hw>({Status::ok, token}, Route::race);
   }
   whole_step<Hw>();

@@ -75,8 +75,7 @@ TD_FN RawOctet load_parts(const void* data, DType type, i32 octet, i32 present) 
   return raw;
 }
 
-TD_OUTLINE inline RawOctet load_parts_outlined(const void* data, DType type, i32 octet,
-                                               i32 present) {
+TD_OUTLINE inline RawOctet load_singly(const void* data, DType type, i32 octet, i32 present) {
   return load_parts(data, type, octet, present);
 }
 
@@ -93,7 +92,7 @@ TD_FN RawOctet load_octet(const RawRow& row, DType type, i32 octet) {
     raw = load_whole(row, type, octet);
   } else {
     raw = kInLine ? load_parts(row.data, type, octet, present)
-                  : load_parts_outlined(row.data, type, octet, present);
+                  : load_singly(row.data, type, octet, present);
   }
   raw.allowed = allowed & ((1U << present) - 1);
   return raw;
@@ -152,7 +151,7 @@ TD_FN void with_reader(const RawRow& row, bool has_edits, const Source& source, 
     use([&](i32 index) { return load_whole(row, kType, index); },
         [](i32 /*index*/, const RawOctet& raw) { return widened<kType>(raw); });
   };
-  const bool is_plain = row.is_plain() && member_of(row.n_vocab) == 0 && !has_edits;
+  const bool is_plain = row.is_plain() && index_in_group(row.n_vocab) == 0 && !has_edits;
   if (is_plain && row.type == DType::bf16) {
     use_plain.template operator()<DType::bf16>();
   } else if (is_plain && row.type == DType::f32) {

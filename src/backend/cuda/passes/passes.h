@@ -45,7 +45,7 @@ class Passes {
 
   TD_FN static float largest_maximum() {
     const float own = largest_of(Hw::thread(), Hw::kThreads, -kInfinity);
-    return from_ordered(Team::max(is_nan(own) ? ~0U : ordered(own)));
+    return from_sortable(Team::max(is_nan(own) ? ~0U : sortable(own)));
   }
 
   TD_FN static void refresh() {
@@ -56,10 +56,11 @@ class Passes {
     });
   }
 
-  // Deals the groups into bins, a few times k of them, and takes the k-th largest bin.
+  // Spreads the groups over a few times k bins. At least k tokens reach the k-th largest bin's
+  // maximum.
   TD_FN static float bound_for(i32 k) {
     if (k > kMostUsualBest) return bound_by_sorting(k);
-    if (Hw::thread() == 0) Hw::shared().head.bound = 0;
+    if (Hw::thread() == 0) Hw::shared().route_state.bound = 0;
     const float own = Bins<Hw>::fill(largest_of(Bins<Hw>::first_group(), Hw::kThreads, -kLargest));
     Hw::barrier();
     const float bound = Bins<Hw>::kth(own, k);
@@ -67,26 +68,26 @@ class Passes {
     return bound;
   }
 
-  template <class Tally>
-  TD_FN Tally sweep(Key floor, Tally tally) {
+  template <class Reduction>
+  TD_FN Reduction sweep(Key floor, Reduction reduction) {
     const RawRow row = RawRow::of(source());
     if (floor == kAnyLive && row.is_plain() && row.n_vocab % kOctet == 0 && !source().has_edits) {
-      sweep_plain(row, tally);
-      return tally;
+      sweep_plain(row, reduction);
+      return reduction;
     }
     each_octet({source().maxima, floor}, [&](i32 index, Octet octet) {
       if (floor != kAnyLive) apply_floor(octet, index, floor);
       TD_UNROLL
-      for (const float logit : octet.logits) tally.add(logit);
+      for (const float logit : octet.logits) reduction.add(logit);
     });
-    tally.join(team_);
-    return tally;
+    reduction.join(team_);
+    return reduction;
   }
 
   template <class Ranges, class Map, class Sink>
   TD_FN static void visit(const Groups& groups, const Ranges& ranges, Map map, Sink sink) {
     each_octet(groups, [&](i32 index, const Octet& octet) {
-      const Range range = ranges.in(greater(index, 0) >> 3);
+      const LogitRange range = ranges.in(greater(index, 0) >> 3);
       u32 wanted = 0;
       TD_UNROLL
       for (i32 i = 0; i < kOctet; ++i) wanted |= range.holds(octet.logits[i]) ? 1U << i : 0;
@@ -109,26 +110,26 @@ class Passes {
   }
 
  private:
-  static constexpr i32 kRun = 4;  // the groups that a thread looks at together
+  static constexpr i32 kChunk = 4;  // the groups that a thread looks at together
 
   // The largest of `least` and every stride-th maximum.
   TD_FN static float largest_of(i32 first, i32 stride, float least) {
     const float* maxima = source().maxima;
     const i32 n_groups = source().n_groups();
     TD_NO_UNROLL
-    for (i32 base = first; base < n_groups; base += kRun * stride) {
-      float run[kRun];
+    for (i32 base = first; base < n_groups; base += kChunk * stride) {
+      float chunk[kChunk];
       TD_UNROLL
-      for (i32 j = 0; j < kRun; ++j)
-        run[j] = base + j * stride < n_groups ? maxima[base + j * stride] : -kInfinity;
-      least = max_or_nan(least, maximum_of(run));
+      for (i32 j = 0; j < kChunk; ++j)
+        chunk[j] = base + j * stride < n_groups ? maxima[base + j * stride] : -kInfinity;
+      least = max_or_nan(least, maximum_of(chunk));
     }
     return least;
   }
 
   // The whole row, with no list of groups.
-  template <class Tally>
-  TD_FN void sweep_plain(const RawRow& row, Tally& tally) {
+  template <class Reduction>
+  TD_FN void sweep_plain(const RawRow& row, Reduction& reduction) {
     const i32 last = row.n_vocab / kOctet - 1;
     const auto load = [&](i32 octet) { return load_whole(row, row.type, lesser(octet, last)); };
     RawOctet ahead[2] = {load(Hw::thread()), load(Hw::thread() + Hw::kThreads)};
@@ -138,25 +139,25 @@ class Passes {
       ahead[0] = ahead[1];
       ahead[1] = load(index + 2 * Hw::kThreads);
       TD_UNROLL
-      for (const float logit : octet.logits) tally.add(logit);
+      for (const float logit : octet.logits) reduction.add(logit);
     }
-    tally.join(team_);
+    reduction.join(team_);
   }
 
   TD_OUTLINE static float bound_by_sorting(i32 k) {
     const i32 n_bins = 1 << bit_width(static_cast<u64>(k) * 2 - 1);
     auto* bins = reinterpret_cast<u32*>(list());
     Hw::barrier();
-    Team::each(n_bins, [=](i32 bin) { bins[bin] = ordered(largest_of(bin, n_bins, -kLargest)); });
+    Team::each(n_bins, [=](i32 bin) { bins[bin] = sortable(largest_of(bin, n_bins, -kLargest)); });
     Team::sort(bins, n_bins);
-    return from_ordered(bins[k - 1]);
+    return from_sortable(bins[k - 1]);
   }
 
   // Calls body(index, octet) for the octets of the open groups, with barriers before and after.
   // Whole warps call it; a thread with no octet gets a negative index and logits of -inf.
   template <class Body>
   TD_FN static void each_octet(const Groups& groups, Body body) {
-    static_assert(kOpenCapacity % (kRun * Hw::kThreads) == 0);
+    static_assert(kOpenCapacity % (kChunk * Hw::kThreads) == 0);
     Shared& shared = Hw::shared();
     const i32 n_groups = source().n_groups();
     TD_NO_UNROLL
@@ -165,10 +166,10 @@ class Passes {
       Hw::barrier();
       const i32 end = lesser(n_groups, base + kOpenCapacity);
       TD_NO_UNROLL
-      for (i32 first = base + Hw::thread(); first < end; first += kRun * Hw::kThreads) {
+      for (i32 first = base + Hw::thread(); first < end; first += kChunk * Hw::kThreads) {
         u32 opens = 0;
         TD_UNROLL
-        for (i32 j = 0; j < kRun; ++j) {
+        for (i32 j = 0; j < kChunk; ++j) {
           const i32 group = first + j * Hw::kThreads;
           opens |= groups.opens(group, group < end ? groups.values[group] : 0) & (group < end)
                        ? 1U << j

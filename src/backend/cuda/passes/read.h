@@ -28,14 +28,15 @@ TD_FN std::byte* group_arrays(const StepLaunch& launch) {
 TD_FN RowRoute route_of(const StepLaunch& launch, i32 index, const Slot& slot) {
   const SequenceState& state = slot.state;
   const bool is_full = state.is_full(launch.step.accept);
-  bool is_quick = launch.token_only & launch.shape.groups_in_shared & slot.plan.is_usual & !is_full;
+  bool follows_plan =
+      launch.token_only & launch.shape.groups_in_shared & slot.plan.is_usual & !is_full;
   if (launch.step.row_options != nullptr) {
     const RowOptions own = launch.step.row_options[index];
-    is_quick &= (own.logprobs == LogProbs::none) & (own.kept <= 0) & !own.processed;
+    follows_plan &= (own.logprobs == LogProbs::none) & (own.kept <= 0) & !own.processed;
   }
   const StepPlan& plan = slot.plan;
   return {slot.is_empty() ? Status::no_sequence : Status::ok,
-          is_quick ? plan.route : Route::general, static_cast<std::uint8_t>(plan.n_candidates),
+          follows_plan ? plan.route : Route::general, static_cast<std::uint8_t>(plan.n_candidates),
           plan.early_edits > 0, launch.step.accept};
 }
 
@@ -47,9 +48,9 @@ TD_FN void prepare(const StepLaunch& launch, const RawRow& row, const RowJob& jo
   Shared& shared = Hw::shared();
   const i32 thread = Hw::thread();
   const i32 index = launch.first_row + Hw::row();
-  Quad part{};
+  Quad piece{};
   const bool copies = thread < static_cast<i32>(sizeof(Slot) / sizeof(Quad));
-  if (copies && stored != nullptr) part = reinterpret_cast<const Quad*>(stored)[thread];
+  if (copies && stored != nullptr) piece = reinterpret_cast<const Quad*>(stored)[thread];
   if (thread == Hw::kThreads - 1) {
     std::byte* groups = group_arrays<Hw>(launch);
     shared.source = {
@@ -58,13 +59,13 @@ TD_FN void prepare(const StepLaunch& launch, const RawRow& row, const RowJob& jo
         .n_vocab = row.n_vocab,
         .type = row.type,
         .maxima = reinterpret_cast<float*>(groups),
-        .marks = reinterpret_cast<float*>(groups + launch.layout.marks),
+        .gumbel_bounds = reinterpret_cast<float*>(groups + launch.layout.gumbel_bounds),
         .edited = reinterpret_cast<u64*>(groups + launch.layout.edited),
         .overlay = reinterpret_cast<float*>(scratch_of<Hw>(launch) + launch.layout.overlay)};
   } else if (thread == Hw::kThreads - 1 - kWarpSize) {
     shared.task =
         task_of(launch.step, index, job.output, launch.proposes ? &launch.proposal : job.trial);
-    shared.head.clear();
+    shared.route_state.clear();
   } else if (thread == Hw::kThreads - 1 - 2 * kWarpSize && stored != nullptr) {
     new (&shared.step) Step(step_of(stored->program, shared.slot.state,
                                     stored->state.noise(options_of(launch.step, index).attempt),
@@ -76,8 +77,8 @@ TD_FN void prepare(const StepLaunch& launch, const RawRow& row, const RowJob& jo
     shared.route = stored != nullptr ? route_of(launch, index, *stored)
                                      : RowRoute{.status = Status::no_sequence};
   }
-  if (thread < Shared::Head::kBuckets) shared.head.counts[thread] = 0;
-  if (copies) reinterpret_cast<Quad*>(&shared.slot)[thread] = part;
+  if (thread < Shared::RouteState::kBuckets) shared.route_state.counts[thread] = 0;
+  if (copies) reinterpret_cast<Quad*>(&shared.slot)[thread] = piece;
 }
 
 // What this block reads.
@@ -89,11 +90,11 @@ struct Share {
   float scale;  // at which to weigh it, or 0
 };
 
-// Also starts the first round's misses, before anything else has to be worked out.
+// Also prefetches the first bytes of the share, before anything else has to be worked out.
 template <class Hw>
 TD_FN Share start_share(const StepLaunch& launch, const RowJob& job) {
   const i32 n_groups = group_of(launch.n_vocab + kGroupSize - 1);
-  const i32 begin = lesser(Hw::part() * launch.share, n_groups);
+  const i32 begin = lesser(Hw::block_in_row() * launch.share, n_groups);
   const i32 end = lesser(begin + launch.share, n_groups);
   const i32 group_bytes = launch.type == DType::f32 ? 4 * kGroupSize : 2 * kGroupSize;
   const i32 ahead = begin * group_bytes + Hw::thread() * 128;
@@ -109,18 +110,18 @@ template <class Hw, bool kWeighs>
 TD_FN bool read_row(const StepLaunch& launch, const Share& share) {
   constexpr i32 kWarps = Hw::kThreads / kWarpSize;
   constexpr i32 kMassQuads = kWeighs ? kWarps * sizeof(RoughMass) / sizeof(Quad) : 0;
-  static_assert(kWarps * kMostParts <= RoughMass::kMostInRow);
+  static_assert(kWarps * kMostBlocksPerRow <= RoughMass::kMostInRow);
   const Shape& shape = launch.shape;
   const RawRow row = row_of<Hw>(launch, share.job.row);
   const auto quads_of = [](i32 n_groups) { return (n_groups + 3) >> 2; };
-  const auto sends = [&] { return shape.clustered && Hw::part() != 0; };
+  const auto sends = [&] { return shape.clustered && Hw::block_in_row() != 0; };
   const auto get_ready = [&] {
     if (shape.clustered) {
       Hw::open_inbox(static_cast<u32>(quads_of(share.n_groups) - quads_of(share.end) +
-                                      (shape.parts - 1) * kMassQuads));
+                                      (shape.n_blocks - 1) * kMassQuads));
     }
     if (!sends()) prepare<Hw>(launch, row, share.job);
-    const bool meets_in_scratch = shape.parts > 1 && !shape.clustered;
+    const bool meets_in_scratch = shape.n_blocks > 1 && !shape.clustered;
     return reinterpret_cast<float*>(meets_in_scratch ? scratch_of<Hw>(launch)
                                                      : group_arrays<Hw>(launch));
   };
@@ -128,12 +129,12 @@ TD_FN bool read_row(const StepLaunch& launch, const Share& share) {
   if constexpr (kWeighs) {
     maxima = get_ready();
     scan_and_weigh<Hw>(row, share.begin, share.end, share.scale, maxima,
-                       launch.layout.masses_after(maxima) + Hw::part() * kWarps);
+                       launch.layout.masses_after(maxima) + Hw::block_in_row() * kWarps);
   } else {
     maxima = scan<Hw>(row, share.begin, share.end, get_ready);
   }
   Hw::barrier();
-  if (shape.parts == 1) return true;
+  if (shape.n_blocks == 1) return true;
 
   auto* quads = reinterpret_cast<Quad*>(&Hw::shared() + 1);
   const auto first_mass = static_cast<i32>(launch.layout.masses / sizeof(Quad));
@@ -143,16 +144,17 @@ TD_FN bool read_row(const StepLaunch& launch, const Share& share) {
       BlockTeam<Hw>::each(count, [=](i32 i) { Hw::send_to_first_block(quads + first + i); });
     };
     if (sends()) send(share.begin >> 2, quads_of(share.end - share.begin));
-    if (kWeighs && sends()) send(first_mass + Hw::part() * kMassQuads, kMassQuads);
+    if (kWeighs && sends()) send(first_mass + Hw::block_in_row() * kMassQuads, kMassQuads);
     if (!sends()) Hw::await_mail();
     return !sends();
   }
   u32* arrivals = launch.arrivals + Hw::row();
-  const bool last = Hw::thread() == 0 && Hw::arrive(arrivals) + 1 == static_cast<u32>(shape.parts);
+  const bool last =
+      Hw::thread() == 0 && Hw::arrive(arrivals) + 1 == static_cast<u32>(shape.n_blocks);
   if (last) *arrivals = 0;
   if (!Hw::barrier_any(last)) return false;
   if (shape.groups_in_shared) {
-    BlockTeam<Hw>::each(first_mass + shape.parts * kMassQuads,
+    BlockTeam<Hw>::each(first_mass + shape.n_blocks * kMassQuads,
                         [=](i32 i) { quads[i] = reinterpret_cast<const Quad*>(maxima)[i]; });
     Hw::barrier();
   }

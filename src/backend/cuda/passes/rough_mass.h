@@ -7,11 +7,12 @@
 
 namespace tokendraw::cuda {
 
-// A bound on the error of a share of two rough masses. A thread adds up at most 256 octets.
+// Bounds the error of one rough mass as a share of another; docs/exactness.md derives it. It needs
+// a thread to add up at most 256 octets, which holds for any row whose groups fit in shared memory.
 inline constexpr float kRoughShareError = 3e-4F;
 
 // exp2((logit - top) * scale), for a finite top that no logit is above.
-TD_FN float close_weight(float logit, float top, float scale) {
+TD_FN float rough_weight(float logit, float top, float scale) {
   float power = (logit - top) * scale;
 #ifdef __CUDA_ARCH__
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(power));
@@ -21,23 +22,23 @@ TD_FN float close_weight(float logit, float top, float scale) {
 #endif
 }
 
-TD_FN float close_weight(const Octet& octet, float top, float scale) {
+TD_FN float rough_weight(const Octet& octet, float top, float scale) {
   float sums[2] = {};
   TD_UNROLL
-  for (i32 i = 0; i < kOctet; ++i) sums[i % 2] += close_weight(octet.logits[i], top, scale);
+  for (i32 i = 0; i < kOctet; ++i) sums[i % 2] += rough_weight(octet.logits[i], top, scale);
   return sums[0] + sums[1];
 }
 
 // Counts the mass from `top`, if that is higher than its own.
 TD_FN void raise_top(RoughMass& mass, float top, float scale) {
   const float higher = max_or_nan(mass.top, top);
-  mass = {higher, mass.sum * close_weight(mass.top, higher, scale)};
+  mass = {higher, mass.sum * rough_weight(mass.top, higher, scale)};
 }
 
 // The mass of the whole warp.
 template <class Hw>
 TD_FN RoughMass warp_total(RoughMass mass, float scale) {
-  raise_top(mass, from_ordered(Hw::warp_max(is_nan(mass.top) ? ~0U : ordered(mass.top))), scale);
+  raise_top(mass, from_sortable(Hw::warp_max(is_nan(mass.top) ? ~0U : sortable(mass.top))), scale);
   TD_UNROLL
   for (i32 lanes = 1; lanes < kWarpSize; lanes *= 2) mass.sum += shuffled<Hw>(mass.sum, lanes);
   return mass;
@@ -46,7 +47,7 @@ TD_FN RoughMass warp_total(RoughMass mass, float scale) {
 // Every warp works the total out for itself.
 template <class Hw>
 TD_FN RoughMass total_of(const RoughMass* masses, i32 count, float scale) {
-  constexpr i32 kEach = kMostParts * Hw::kThreads / kWarpSize / kWarpSize;
+  constexpr i32 kEach = kMostBlocksPerRow * Hw::kThreads / kWarpSize / kWarpSize;
   RoughMass own[kEach];
   RoughMass total;
   TD_UNROLL
@@ -57,7 +58,7 @@ TD_FN RoughMass total_of(const RoughMass* masses, i32 count, float scale) {
   }
   TD_UNROLL
   for (const RoughMass& mass : own)
-    total.sum += mass.sum * close_weight(mass.top, total.top, scale);
+    total.sum += mass.sum * rough_weight(mass.top, total.top, scale);
   return warp_total<Hw>(total, scale);
 }
 
@@ -92,7 +93,7 @@ TD_FN void scan_and_weigh(const RawRow& row, i32 begin, i32 end, float scale, fl
         if (index > last) continue;
         if (lane % kOctetsInGroup == 0) maxima[index >> 3] = most;
         raise_top(mass, most, scale);
-        mass.sum += close_weight(octet, mass.top, scale);
+        mass.sum += rough_weight(octet, mass.top, scale);
       }
     }
   });

@@ -7,18 +7,18 @@ namespace tokendraw::cuda {
 
 // Eight neighbouring threads each hold a part of eight groups. Thread i gets group i's maximum.
 template <class Hw>
-TD_FN float own_maximum(float (&parts)[kOctetsInGroup]) {
+TD_FN float own_maximum(float (&partials)[kOctetsInGroup]) {
   TD_UNROLL
   for (i32 half = kOctetsInGroup / 2; half > 0; half /= 2) {
     const bool upper = (Hw::thread() & half) != 0;
     TD_UNROLL
     for (i32 i = 0; i < half; ++i) {
-      const float given = upper ? parts[i] : parts[i + half];
-      const float kept = upper ? parts[i + half] : parts[i];
-      parts[i] = max_or_nan(kept, shuffled<Hw>(given, half));
+      const float given = upper ? partials[i] : partials[i + half];
+      const float kept = upper ? partials[i + half] : partials[i];
+      partials[i] = max_or_nan(kept, shuffled<Hw>(given, half));
     }
   }
-  return parts[0];
+  return partials[0];
 }
 
 // Reads the groups [begin, end) of any row, kLayers times eight loads a thread at a time.
@@ -46,9 +46,9 @@ TD_FN float* scan_with(Reader reader, i32 begin, i32 end, WhileLoading while_loa
     TD_UNROLL
     for (i32 layer = 0; layer < kLayers; ++layer) {
       if (base + layer * Hw::kThreads >= end) break;
-      float parts[kOctetsInGroup];
-      reader.maxima(raw[layer], parts);
-      const float most = own_maximum<Hw>(parts);
+      float partials[kOctetsInGroup];
+      reader.maxima(raw[layer], partials);
+      const float most = own_maximum<Hw>(partials);
       const i32 group = base + layer * Hw::kThreads + lane * kAcross + column;
       if (group < end) maxima[group] = most;
     }
@@ -66,10 +66,11 @@ struct FloatReader {
     return {load_quad(at), load_quad(at + kOctetsInGroup), 0};
   }
 
-  TD_FN static void maxima(const RawOctet (&raw)[kOctetsInGroup], float (&parts)[kOctetsInGroup]) {
+  TD_FN static void maxima(const RawOctet (&raw)[kOctetsInGroup],
+                           float (&partials)[kOctetsInGroup]) {
     TD_UNROLL
     for (i32 i = 0; i < kOctetsInGroup; ++i)
-      parts[i] = maximum_of(widened<DType::f32>(raw[i]).logits);
+      partials[i] = maximum_of(widened<DType::f32>(raw[i]).logits);
   }
 };
 
@@ -81,13 +82,13 @@ struct HalfReader {
     return load_quad(quads + lane + i64{group} * kOctetsInGroup);
   }
 
-  TD_FN void maxima(const Quad (&raw)[kOctetsInGroup], float (&parts)[kOctetsInGroup]) const {
+  TD_FN void maxima(const Quad (&raw)[kOctetsInGroup], float (&partials)[kOctetsInGroup]) const {
     if (type == DType::bf16) {
       TD_UNROLL
-      for (i32 i = 0; i < kOctetsInGroup; ++i) parts[i] = maximum<DType::bf16>(raw[i]);
+      for (i32 i = 0; i < kOctetsInGroup; ++i) partials[i] = maximum<DType::bf16>(raw[i]);
     } else {
       TD_UNROLL
-      for (i32 i = 0; i < kOctetsInGroup; ++i) parts[i] = maximum<DType::f16>(raw[i]);
+      for (i32 i = 0; i < kOctetsInGroup; ++i) partials[i] = maximum<DType::f16>(raw[i]);
     }
   }
 
@@ -124,12 +125,13 @@ struct AnyReader {
     return load_octet<true>(row, kType, group * kOctetsInGroup + lane);
   }
 
-  TD_FN static void maxima(const RawOctet (&raw)[kOctetsInGroup], float (&parts)[kOctetsInGroup]) {
+  TD_FN static void maxima(const RawOctet (&raw)[kOctetsInGroup],
+                           float (&partials)[kOctetsInGroup]) {
     TD_UNROLL
     for (i32 i = 0; i < kOctetsInGroup; ++i) {
       Octet octet = widened<kType>(raw[i]);
       apply_mask(octet, raw[i].allowed);
-      parts[i] = maximum_of(octet.logits);
+      partials[i] = maximum_of(octet.logits);
     }
   }
 };

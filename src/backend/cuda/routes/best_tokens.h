@@ -1,8 +1,9 @@
-// Finds and sorts a row's best few tokens, as WideRow::head does, in as few instructions as it can:
-// a warp issues one about every five cycles here, so they are most of a small batch's time.
+// Finds and sorts a row's best few tokens, as WideRow::best does. It is written for the fewest
+// instructions: in a small batch a warp issues only one in about five cycles, and that sets the
+// time.
 #pragma once
 
-#include "backend/cuda/passes/finds.h"
+#include "backend/cuda/passes/token_list.h"
 #include "engine/routes/candidates.h"
 
 namespace tokendraw::cuda {
@@ -10,12 +11,13 @@ namespace tokendraw::cuda {
 template <class Hw>
 class BestTokenSearch {
  public:
-  // Finds the tokens from bound_from(b) up, where at least k tokens reach b or all do, and b is the
-  // top for a k of 1. Needs the maxima in shared memory, all known, and Shared::head zeroed.
+  // Finds the tokens from bound_from(b) up, where at least k tokens reach b or all do, and b is
+  // the top for a k of 1. Needs the maxima in shared memory, all known, and Shared::route_state
+  // zeroed.
   template <class BoundFrom>
   TD_FN static Candidates find(const RawRow& row, bool has_edits, i32 k, BoundFrom bound_from) {
     const i32 n_groups = group_of(row.n_vocab + kGroupSize - 1);
-    float own[Pass::kRun];
+    float own[Pass::kChunk];
     float most = -kLargest;
     TD_NO_UNROLL
     for (i32 base = (n_groups - 1) & -Pass::kSpan; base >= 0; base -= Pass::kSpan) {
@@ -35,12 +37,12 @@ class BestTokenSearch {
     if (Pass::n_open() > most) return {};
     Pass::collect(row, has_edits, [=](i32 /*group*/) { return bound; });
     const i32 count = Pass::count();
-    return {count <= most ? count : 0, from_ordered(Hw::shared().head.top), bound};
+    return {count <= most ? count : 0, from_sortable(Hw::shared().route_state.top), bound};
   }
 
-  // This thread's token of those found, or 0. Here and in rank, they are at most a thread each.
+  // This thread's token of those found, or 0. This and `rank` need no more tokens than threads.
   TD_FN static Key own_key(const Candidates& tokens) {
-    const Find own = Pass::at(Hw::thread());
+    const ListedToken own = Pass::at(Hw::thread());
     return Hw::thread() < tokens.count ? make_key(own.logit, own.id) : 0;
   }
 
@@ -54,11 +56,12 @@ class BestTokenSearch {
     const i32 n_found = tokens.count;
     const Key key = own_key(tokens);
     const bool real = Hw::thread() < n_found;
-    // Where infinities make this NaN, it is so for the lowest logits or for all.
-    const float depth = (tokens.top - logit_of(key)) *
-                        rough_quotient(Shared::Head::kBuckets, tokens.top - tokens.bound);
-    const i32 bucket = real ? static_cast<i32>(fminf(depth, Shared::Head::kBuckets - 1)) : 0;
-    const u32 arrival = real ? Hw::fetch_add(&shared.head.counts[bucket], 1) : 0;
+    // Infinities can make this NaN, but only for the lowest logits or for all of them. fminf puts
+    // those in the last bucket, which keeps the order.
+    const float place = (tokens.top - logit_of(key)) *
+                        rough_quotient(Shared::RouteState::kBuckets, tokens.top - tokens.bound);
+    const i32 bucket = real ? static_cast<i32>(fminf(place, Shared::RouteState::kBuckets - 1)) : 0;
+    const u32 arrival = real ? Hw::fetch_add(&shared.route_state.counts[bucket], 1) : 0;
     Hw::barrier();
 
     Key* bucketed = Pass::storage();
@@ -66,14 +69,14 @@ class BestTokenSearch {
     u32 end = 0;
     // Zeros pad the keys to a multiple of 8.
     if ((Hw::thread() & -kWarpSize) < n_found) {
-      const Quad* quads = reinterpret_cast<const Quad*>(shared.head.counts);
+      const Quad* quads = reinterpret_cast<const Quad*>(shared.route_state.counts);
       const Quad own = quads[Hw::thread() & (kWarpSize - 1)];
       const Quad near = quads[bucket >> 2];
       const u32 own_total = own.words[0] + own.words[1] + own.words[2] + own.words[3];
       begin = Hw::shuffle(Hw::warp_sum_before(own_total), bucket >> 2);
       TD_UNROLL
       for (i32 i = 0; i < 3; ++i) begin += i < (bucket & 3) ? near.words[i] : 0;
-      end = begin + shared.head.counts[bucket];
+      end = begin + shared.route_state.counts[bucket];
       bucketed[real ? begin + arrival : static_cast<u32>(Hw::thread())] = key;
     }
     Hw::barrier();
@@ -95,7 +98,7 @@ class BestTokenSearch {
   }
 
  private:
-  using Pass = Finds<Hw>;
+  using Pass = TokenList<Hw>;
 };
 
 }  // namespace tokendraw::cuda

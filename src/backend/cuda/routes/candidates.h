@@ -6,7 +6,8 @@
 
 namespace tokendraw::cuda {
 
-// The head as a row for the cuts, in one warp's registers: a lane holds two neighbouring ranks.
+// The sorted candidates as a row for the cuts, in one warp's registers: a lane holds two
+// neighbouring ranks.
 template <class Hw>
 class WarpList : public Scale {
  public:
@@ -50,27 +51,27 @@ class WarpList : public Scale {
   float logits_[2];
 };
 
-// Cuts the head and draws. Like every quick way it returns kNoToken where it gives up. Otherwise
-// the first warp has the token.
+// Cuts the candidates and draws. It returns kNoToken where the general route has to take over.
+// Otherwise the first warp has the token.
 template <class Hw>
 TD_FN Token draw_from(const Candidates& found) {
   static_assert(kMostUsualBest == 2 * kWarpSize && kMostUsualBest + kWarpSize <= Hw::kThreads);
   Shared& shared = Hw::shared();
   const StepPlan& plan = shared.slot.plan;
   if (found.count == 0) return kNoToken;
-  const auto ticket_of = [&](Key key) {
+  const auto score_key_of = [&](Key key) {
     const float weight = Weigher(found.top, plan.temperature).weight(logit_of(key));
-    return ticket(shared.step.noise.token(id_of(key)), weight, id_of(key));
+    return score_key(shared.step.noise.token(id_of(key)), weight, id_of(key));
   };
   if (!plan.has_top_k && !plan.top_p.is_on) {
     const Key key = BestTokenSearch<Hw>::own_key(found);
-    return holder_of(BlockTeam<Hw>::max(key != 0 ? ticket_of(key) : 0));
+    return token_of(BlockTeam<Hw>::max(key != 0 ? score_key_of(key) : 0));
   }
   if (!plan.has_top_k && found.count > kMostUsualBest) return kNoToken;
   const i32 listed = plan.has_top_k ? lesser(found.count, plan.n_best) : found.count;
   BestTokenSearch<Hw>::rank(found, listed);
 
-  // The first warp cuts while the next two run the race for the whole head.
+  // The first warp cuts while the next two run the race for all the candidates.
   i32 kept = 0;
   if (Hw::thread() < kWarpSize) {
     WarpList<Hw> list(shared.list, listed);
@@ -80,26 +81,27 @@ TD_FN Token draw_from(const Candidates& found) {
     list.apply(plan.late_min_p, shared.step);
     kept = list.size();
   } else if (const i32 i = Hw::thread() - kWarpSize; i < listed) {
-    shared.head.tickets[i] = ticket_of(shared.list[i]);
+    shared.route_state.score_keys[i] = score_key_of(shared.list[i]);
   }
   Hw::barrier();
   const i32 i = Hw::thread();
   if (i >= kWarpSize) return 0;
-  const u64* tickets = shared.head.tickets;
-  return holder_of(WarpTeam<Hw>::max(
-      greater(i < kept ? tickets[i] : 0, i + kWarpSize < kept ? tickets[i + kWarpSize] : 0)));
+  const u64* score_keys = shared.route_state.score_keys;
+  return token_of(WarpTeam<Hw>::max(
+      greater(i < kept ? score_keys[i] : 0, i + kWarpSize < kept ? score_keys[i + kWarpSize] : 0)));
 }
 
 template <class Hw, bool kHasEdits>
-TD_FN Token draw_from_head(const RowRoute route) {
+TD_FN Token draw_from_candidates(const RowRoute route) {
   Shared& shared = Hw::shared();
   BlockFinder<Hw> finder(RawRow::of(shared.source), kHasEdits, route.kind == Route::late_edits);
   return draw_from<Hw>(find_candidates(finder, shared.slot.plan, route.kind, route.n_candidates));
 }
 
-// Edits the row itself, and then tries its head. A call in the usual path would spill registers.
+// Applies the early edits to the row, and then tries the candidates route. It is out of line so
+// that the usual path, which has no edits, makes no call and spills no registers.
 template <class Hw>
-TD_OUTLINE Token edit_and_draw_from_head() {
+TD_OUTLINE Token edit_and_draw_from_candidates() {
   Shared& shared = Hw::shared();
   const i32 count = shared.slot.plan.early_edits;
   prefetch_history<Hw>();
@@ -107,7 +109,7 @@ TD_OUTLINE Token edit_and_draw_from_head() {
   for (i32 i = 0; i < count; ++i) apply_edit(shared.slot.program.stages[i], row, shared.step);
   Passes<Hw>::refresh();
   once(row.team(), [&] { shared.task.first_stage = count; });
-  return shared.route.kind == Route::race ? kNoToken : draw_from_head<Hw, true>(shared.route);
+  return shared.route.kind == Route::race ? kNoToken : draw_from_candidates<Hw, true>(shared.route);
 }
 
 }  // namespace tokendraw::cuda

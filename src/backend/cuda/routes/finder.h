@@ -5,7 +5,7 @@
 
 namespace tokendraw::cuda {
 
-// Starts the misses for the history that the stages will search.
+// Prefetches the history that the stages will search.
 template <class Hw>
 TD_FN void prefetch_history() {
   constexpr i32 kLine = 128 / sizeof(Token);
@@ -16,7 +16,7 @@ TD_FN void prefetch_history() {
   if (const i32* breakers = Hw::shared().step.breakers.words()) Hw::prefetch_near(breakers);
 }
 
-// Starts the miss for a token's count.
+// Prefetches a token's count.
 template <class Hw>
 TD_FN void prefetch_count(Token token) {
   const TokenTable& counts = Hw::shared().slot.state.counts.table();
@@ -29,7 +29,7 @@ class BlockFinder {
  public:
   static constexpr i32 kMostKept = Hw::kThreads;
 
-  // With late edits it starts the misses for the history, which then overlap the search.
+  // With late edits it prefetches the history, which then arrives during the search.
   TD_FN BlockFinder(const RawRow& row, bool has_edits, bool edits_late)
       : row_(row), has_edits_(has_edits) {
     if (!edits_late) return;
@@ -54,23 +54,23 @@ class BlockFinder {
     float most = -kLargest;
     TD_NO_UNROLL
     for (i32 base = 0; base < count; base += Hw::kThreads) {
-      const Find own = edited(own_find(base, count));
-      if (own.id != kNoToken) Finds<Hw>::set(base + Hw::thread(), own);
+      const ListedToken own = edited(own_token(base, count));
+      if (own.id != kNoToken) TokenList<Hw>::set(base + Hw::thread(), own);
       most = greater(most, own.logit);
     }
-    return from_ordered(BlockTeam<Hw>::max(ordered(most)));
+    return from_sortable(BlockTeam<Hw>::max(sortable(most)));
   }
 
   TD_FN static i32 keep_from(float bound, i32 count) {
-    if (Hw::thread() == 0) Hw::shared().head.clear();
+    if (Hw::thread() == 0) Hw::shared().route_state.clear();
     TD_NO_UNROLL
     for (i32 base = 0; base < count; base += Hw::kThreads) {
-      const Find own = own_find(base, count);
+      const ListedToken own = own_token(base, count);
       Hw::barrier();
-      if (own.logit >= bound) Finds<Hw>::add(own);
+      if (own.logit >= bound) TokenList<Hw>::add(own);
     }
     Hw::barrier();
-    return Finds<Hw>::count();
+    return TokenList<Hw>::count();
   }
 
  private:
@@ -85,18 +85,18 @@ class BlockFinder {
   };
 
   TD_OUTLINE static Candidates find_again(RawRow row, bool has_edits, float bound) {
-    Finds<Hw>::restart();
-    Finds<Hw>::open_from(bound, group_of(row.n_vocab + kGroupSize - 1));
-    return BestTokenSearch<Hw>::collect(row, has_edits, bound, Finds<Hw>::kCapacity);
+    TokenList<Hw>::restart();
+    TokenList<Hw>::open_from(bound, group_of(row.n_vocab + kGroupSize - 1));
+    return BestTokenSearch<Hw>::collect(row, has_edits, bound, TokenList<Hw>::kCapacity);
   }
 
-  // This thread's share of the finds from `base`.
-  TD_FN static Find own_find(i32 base, i32 count) {
+  // This thread's token of the list, counting from `base`.
+  TD_FN static ListedToken own_token(i32 base, i32 count) {
     const i32 index = base + Hw::thread();
-    return index < count ? Finds<Hw>::at(index) : Find{kNoToken, -kInfinity};
+    return index < count ? TokenList<Hw>::at(index) : ListedToken{kNoToken, -kInfinity};
   }
 
-  TD_FN static Find edited(Find own) {
+  TD_FN static ListedToken edited(ListedToken own) {
     Shared& shared = Hw::shared();
     const Program& program = shared.slot.program;
     prefetch_count<Hw>(own.id);

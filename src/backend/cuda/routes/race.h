@@ -2,9 +2,9 @@
 // whose score is within a reach, and serves all the races that the proofs may need.
 #pragma once
 
-#include "backend/cuda/passes/finds.h"
 #include "backend/cuda/passes/passes.h"
 #include "backend/cuda/passes/rough_mass.h"
+#include "backend/cuda/passes/token_list.h"
 
 namespace tokendraw::cuda {
 
@@ -20,21 +20,22 @@ class FusedRace {
   }
 
  private:
-  using Pass = Finds<Hw>;
+  using Pass = TokenList<Hw>;
   using Warp = WarpTeam<Hw>;
 
-  static constexpr float kFirstEntrants = 5;  // expected; there are none once in 150 draws
+  static constexpr float kExpectedScored =
+      5;  // in the first round; there are none once in 150 draws
   static constexpr i32 kMostRounds = 8;
 
-  struct Entrant {
-    u64 ticket;
+  struct ScoredToken {
+    u64 score_key;
     Key key;
   };
 
   TD_FN FusedRace(const RawRow& row, bool has_edits, RoughMass all)
       : row_(row), has_edits_(has_edits), all_(all) {}
 
-  TD_FN static Entrant* entrants() { return reinterpret_cast<Entrant*>(Hw::shared().list); }
+  TD_FN static ScoredToken* scored() { return reinterpret_cast<ScoredToken*>(Hw::shared().list); }
   [[nodiscard]] TD_FN i32 n_groups() const { return group_of(row_.n_vocab + kGroupSize - 1); }
 
   [[nodiscard]] TD_FN Token winner() const {
@@ -45,21 +46,21 @@ class FusedRace {
     return least <= all_.top ? winner_from(floor_at(least)) : kNoToken;
   }
 
-  // Every warp holds the entrants, one to a lane, and comes to the same verdicts.
+  // Every warp holds the scored tokens, one to a lane, and comes to the same verdicts.
   [[nodiscard]] TD_FN Token winner_from(Key floor) const {
     const i32 lane = Hw::thread() & (kWarpSize - 1);
-    float reach = kFirstEntrants / all_.sum / 4;
+    float reach = kExpectedScored / all_.sum / 4;
     i32 round = 0;
-    Entrant own{};
+    ScoredToken own{};
     const auto run_race = [&](Key from) -> Key {
       TD_NO_UNROLL
       for (;;) {
-        const u64 best = Warp::max(own.key >= from ? own.ticket : 0);
-        if (best != 0) return Warp::max(own.ticket == best ? own.key : 0);
+        const u64 best = Warp::max(own.key >= from ? own.score_key : 0);
+        if (best != 0) return Warp::max(own.score_key == best ? own.key : 0);
         if (round++ == kMostRounds) return 0;
-        const i32 count = enter(from, reach *= 4);
+        const i32 count = list_within_reach(from, reach *= 4);
         if (count > kWarpSize) return 0;
-        own = lane < count ? entrants()[lane] : Entrant{};
+        own = lane < count ? scored()[lane] : ScoredToken{};
       }
     };
     const Key winner = race_first(floor, run_race, [&](Key key) { return prove(key); });
@@ -68,26 +69,26 @@ class FusedRace {
 
   // Lists the tokens that the floor admits and whose score is within reach. Returns how many they
   // are, or more than a warp's size where they cannot be listed.
-  [[nodiscard]] TD_FN i32 enter(Key floor, float reach) const {
+  [[nodiscard]] TD_FN i32 list_within_reach(Key floor, float reach) const {
     Shared& shared = Hw::shared();
     const Noise noise = shared.step.noise;
     const Weigher weigher(all_.top, shared.slot.plan.temperature);
-    const float least_mark = least_mark_within(reach);
+    const float least_gumbel = least_gumbel_within(reach);
     const float per_exponent = rough_quotient(1, shared.slot.plan.temperature.scale());
-    float* bounds = shared.source.marks;
+    float* bounds = shared.source.gumbel_bounds;
     Pass::restart();
-    BlockTeam<Hw>::each(ceil_div(n_groups(), i32{Pass::kRun}), [&](i32 run) {
-      static_assert(2 * Pass::kRun == Noise::kGroupsPerBlock);
-      const Block128 bits = noise.leading_block(run >> 1);
-      const u64 leading = run % 2 == 0 ? u64{bits.b} << 32 | bits.a : u64{bits.d} << 32 | bits.c;
-      const i32 first = run * Pass::kRun;
-      bool opens[Pass::kRun];
+    BlockTeam<Hw>::each(ceil_div(n_groups(), i32{Pass::kChunk}), [&](i32 chunk) {
+      static_assert(2 * Pass::kChunk == Noise::kGroupsPerBlock);
+      const Block128 bits = noise.leading_block(chunk >> 1);
+      const u64 leading = chunk % 2 == 0 ? u64{bits.b} << 32 | bits.a : u64{bits.d} << 32 | bits.c;
+      const i32 first = chunk * Pass::kChunk;
+      bool opens[Pass::kChunk];
       TD_UNROLL
-      for (i32 j = 0; j < Pass::kRun; ++j) {
+      for (i32 j = 0; j < Pass::kChunk; ++j) {
         const float least_noise =
             Noise::least_bound(static_cast<u32>(leading >> (16 * j)) & 0xFFFF);
         const float bound = greater(
-            logit_of(floor), all_.top + (least_mark + rough_log2(least_noise)) * per_exponent);
+            logit_of(floor), all_.top + (least_gumbel + rough_log2(least_noise)) * per_exponent);
         bounds[first + j] = bound;
         opens[j] = (first + j < n_groups()) & (Pass::maxima()[first + j] >= bound);
       }
@@ -99,15 +100,15 @@ class FusedRace {
     if (Pass::count() > Pass::kCapacity) return kMaxVocabulary;
 
     BlockTeam<Hw>::each(Pass::count(), [&](i32 i) {
-      const Find find = Pass::at(i);
-      const Entrant own{ticket(noise.token(find.id), weigher.weight(find.logit), find.id),
-                        make_key(find.logit, find.id)};
-      if (score_of(own.ticket) > reach || own.key < floor) return;
-      if (const u32 at = Hw::fetch_add(&shared.head.n_entrants, 1); at < kWarpSize)
-        entrants()[at] = own;
+      const ListedToken find = Pass::at(i);
+      const ScoredToken own{score_key(noise.token(find.id), weigher.weight(find.logit), find.id),
+                            make_key(find.logit, find.id)};
+      if (score_of(own.score_key) > reach || own.key < floor) return;
+      if (const u32 at = Hw::fetch_add(&shared.route_state.n_scored, 1); at < kWarpSize)
+        scored()[at] = own;
     });
     Hw::barrier();
-    return static_cast<i32>(shared.head.n_entrants);
+    return static_cast<i32>(shared.route_state.n_scored);
   }
 
   [[nodiscard]] TD_FN Proof prove(Key key) const {
@@ -116,7 +117,7 @@ class FusedRace {
     const float p = plan.top_p.stage.p;
     const float margin = kRoughShareError * all_.sum;
     // A heavy token is inside even if it ranks last, which needs no pass to see.
-    const float own = close_weight(logit_of(key), all_.top, plan.weighing_scale);
+    const float own = rough_weight(logit_of(key), all_.top, plan.weighing_scale);
     if (is_inside_nucleus(p, all_.sum - own, own, margin)) return Proof::inside;
     const float before = mass_from(key + 1);
     if (before == 0 || is_inside_nucleus(p, before, all_.sum - before, margin))
@@ -136,7 +137,7 @@ class FusedRace {
   [[nodiscard]] TD_FN float guessed_mass() const {
     const float scale = Hw::shared().slot.plan.weighing_scale;
     return 2 * block_sum(BlockTeam<Hw>::fold(n_groups(), 0.0F, [&](float& sum, i32 group) {
-             sum += close_weight(Pass::maxima()[group], all_.top, scale);
+             sum += rough_weight(Pass::maxima()[group], all_.top, scale);
            }));
   }
 
@@ -154,7 +155,7 @@ class FusedRace {
     float sum = 0;
     Pass::each_octet(row_, has_edits_, [&](i32 index, Octet octet) {
       apply_floor(octet, index, floor);
-      sum += close_weight(octet, all_.top, scale);
+      sum += rough_weight(octet, all_.top, scale);
     });
     return block_sum(sum);
   }

@@ -1,6 +1,7 @@
-// The two orders in which cuts take tokens. Each gives a key that is larger for earlier tokens, the
-// value that the key is made from, and a range of logits that holds every token with a key in [low,
-// high].
+// The two rankings by which cuts take tokens. Each gives:
+//   value(logit)      what it sorts by, largest first;
+//   key(logit, id)    that value and the id as one integer;
+//   range(low, high)  logits among which lies every token with a key in [low, high].
 #pragma once
 
 #include "engine/source.h"
@@ -11,7 +12,7 @@ struct ByRank {
   [[nodiscard]] TD_FN static float value(float logit) { return logit; }
   [[nodiscard]] TD_FN static Key key(float logit, Token id) { return make_key(logit, id); }
 
-  [[nodiscard]] TD_FN static Range range(Key low, Key high) {
+  [[nodiscard]] TD_FN static LogitRange range(Key low, Key high) {
     return {logit_of(greater(low, kAnyLive)), logit_of(lesser(high, floor_at(kInfinity)))};
   }
 };
@@ -31,7 +32,7 @@ struct ByDistance {
 
   [[nodiscard]] TD_FN Key key(float logit, Token id) const { return make_key(value(logit), id); }
 
-  [[nodiscard]] TD_FN Range range(Key low, Key high) const {
+  [[nodiscard]] TD_FN LogitRange range(Key low, Key high) const {
     const double far = -logit_of(greater(low, kAnyLive));
     const double near = -logit_of(high);
     if (top == kInfinity || far == kLargest) return {};

@@ -1,5 +1,5 @@
-// The quick routes' pass over a row: open some groups, then list their tokens that reach a bound.
-// It needs the group maxima in shared memory, all known.
+// The pass that the candidates route and the race share: open some groups, and then list their
+// tokens that reach a bound. It needs the group maxima in shared memory, all known.
 #pragma once
 
 #include "backend/cuda/passes/bins.h"
@@ -7,41 +7,43 @@
 namespace tokendraw::cuda {
 
 // A token that a pass found. It becomes a key only later, when it has a thread to itself.
-struct alignas(8) Find {
+struct alignas(8) ListedToken {
   Token id;
   float logit;
 };
 
 template <class Hw>
-class Finds {
+class TokenList {
  public:
   static constexpr i32 kCapacity = kListCapacity / 2;
-  static constexpr i32 kRun = 4;  // the groups that a thread looks at together
-  static constexpr i32 kSpan = kRun * Hw::kThreads;
+  static constexpr i32 kChunk = 4;  // the groups that a thread looks at together
+  static constexpr i32 kSpan = kChunk * Hw::kThreads;
 
   // The first half of Shared::list stays free.
   TD_FN static Key* storage() { return Hw::shared().list + kListCapacity / 2; }
-  TD_FN static Find at(i32 index) { return bits_as<Find>(storage()[index]); }
+  TD_FN static ListedToken at(i32 index) { return bits_as<ListedToken>(storage()[index]); }
 
-  TD_FN static void set(i32 index, const Find& find) { storage()[index] = bits_as<Key>(find); }
+  TD_FN static void set(i32 index, const ListedToken& find) {
+    storage()[index] = bits_as<Key>(find);
+  }
 
   // Both go on counting when there is no more room.
-  TD_FN static i32 n_open() { return static_cast<i32>(Hw::shared().head.n_open); }
-  TD_FN static i32 count() { return static_cast<i32>(Hw::shared().head.n_found); }
+  TD_FN static i32 n_open() { return static_cast<i32>(Hw::shared().route_state.n_open); }
+  TD_FN static i32 count() { return static_cast<i32>(Hw::shared().route_state.n_found); }
 
   TD_FN static float* maxima() { return reinterpret_cast<float*>(&Hw::shared() + 1); }
 
   // A launch's first pass does not need it.
   TD_FN static void restart() {
     BlockTeam<Hw> team;
-    once(team, [] { Hw::shared().head.clear(); });
+    once(team, [] { Hw::shared().route_state.clear(); });
   }
 
   // This thread's maxima of the kSpan groups from `base`.
-  TD_FN static void load_maxima(i32 base, i32 n_groups, float (&own)[kRun]) {
+  TD_FN static void load_maxima(i32 base, i32 n_groups, float (&own)[kChunk]) {
     const i32 first = base + Bins<Hw>::first_group();
     TD_UNROLL
-    for (i32 j = 0; j < kRun; ++j)
+    for (i32 j = 0; j < kChunk; ++j)
       own[j] =
           j * Hw::kThreads < n_groups - first ? maxima()[first + j * Hw::kThreads] : -kInfinity;
   }
@@ -52,19 +54,19 @@ class Finds {
     Shared& shared = Hw::shared();
     u32 count = 0;
     TD_UNROLL
-    for (i32 j = 0; j < kRun; ++j) count += opens(j) ? 1 : 0;
+    for (i32 j = 0; j < kChunk; ++j) count += opens(j) ? 1 : 0;
     if (count == 0) return;
-    const u32 at = Hw::fetch_add(&shared.head.n_open, count);
+    const u32 at = Hw::fetch_add(&shared.route_state.n_open, count);
     if (at + count > kOpenCapacity) return;
     u16* out = shared.open + at;
     TD_UNROLL
-    for (i32 j = 0; j < kRun; ++j) {
+    for (i32 j = 0; j < kChunk; ++j) {
       if (opens(j)) *out++ = static_cast<u16>(first + j * stride);
     }
   }
 
   // Opens the groups that reach the bound. `own` has the maxima from 0, and is used up.
-  TD_FN static void open_from(float bound, i32 n_groups, float (&own)[kRun]) {
+  TD_FN static void open_from(float bound, i32 n_groups, float (&own)[kChunk]) {
     TD_NO_UNROLL
     for (i32 base = 0; base < n_groups; base += kSpan) {
       if (base > 0) load_maxima(base, n_groups, own);
@@ -74,7 +76,7 @@ class Finds {
   }
 
   TD_FN static void open_from(float bound, i32 n_groups) {
-    float own[kRun];
+    float own[kChunk];
     load_maxima(0, n_groups, own);
     open_from(bound, n_groups, own);
   }
@@ -107,13 +109,14 @@ class Finds {
     Hw::barrier();
   }
 
-  TD_FN static void add(const Find& find) {
+  TD_FN static void add(const ListedToken& find) {
     if (const i32 at = reserve(1); at < kCapacity) set(at, find);
   }
 
  private:
   TD_FN static i32 reserve(i32 count) {
-    return static_cast<i32>(Hw::fetch_add(&Hw::shared().head.n_found, static_cast<u32>(count)));
+    return static_cast<i32>(
+        Hw::fetch_add(&Hw::shared().route_state.n_found, static_cast<u32>(count)));
   }
 
   TD_FN static void add(i32 index, const Octet& octet, float bound) {
@@ -130,7 +133,7 @@ class Finds {
     TD_UNROLL
     for (i32 i = 0; i < kOctet; ++i) {
       if (places[i + 1] != places[i])
-        *out++ = bits_as<Key>(Find{index * kOctet + i, octet.logits[i]});
+        *out++ = bits_as<Key>(ListedToken{index * kOctet + i, octet.logits[i]});
     }
   }
 };

@@ -1,4 +1,4 @@
-// The head of a wide row's ranking, found through the group maxima. `top` is the largest logit.
+// The best tokens of a wide row, found through the group maxima. `top` is the largest logit.
 #pragma once
 
 #include "engine/outlined.h"
@@ -6,14 +6,14 @@
 
 namespace tokendraw {
 
-// Calls body(id, ordered(logit)) for the tokens that the floor admits.
+// Calls body(id, sortable(logit)) for the tokens that the floor admits.
 template <class Passes, class Body>
 TD_FN void visit_from(Passes& passes, Key floor, Body body) {
   passes.visit(
-      {passes.source().maxima, floor}, Range{logit_of(floor)},
-      [=](Token id, float logit) { return admits(floor, logit, id) ? ordered(logit) : 0; },
-      [=](Token id, u32 order) {
-        if (order != 0) body(id, order);
+      {passes.source().maxima, floor}, LogitRange{logit_of(floor)},
+      [=](Token id, float logit) { return admits(floor, logit, id) ? sortable(logit) : 0; },
+      [=](Token id, u32 bits) {
+        if (bits != 0) body(id, bits);
         return true;
       });
 }
@@ -31,12 +31,12 @@ template <class Passes>
 TD_FN i32 list_best(Passes& passes, float top, Key floor, i32 count) {
   Key* list = passes.list();
   floor = greater(floor, floor_at(count == 1 ? top : passes.bound_for(count)));
-  // Far more than were asked for means ties or a sorted row, and then a first few say enough.
+  // The bound admits far too many only where logits tie or the row is sorted. So the first try
+  // stops early, and what it has found by then gives a better bound.
   const i32 room = lesser(count * 8 + 128, i32{kListCapacity});
   i32 size = gather(passes, floor, list, room);
   if (size > room) {
     size = outlined(passes, [=](Passes& same) {
-      // The list holds some of them, and their best are a better bound.
       same.team().sort(list, room);
       const Key bound = list[count - 1];
       const i32 again = gather(same, bound, list, kListCapacity);
@@ -62,19 +62,21 @@ TD_FN Key key_within(Passes& passes, float top, Key floor, i32 rank) {
 }
 
 // On a peaked row, a cut at a mass falls among about this many of the best tokens.
-inline constexpr i32 kLikelyHead = 256;
+inline constexpr i32 kLikelyBest = 256;
 
-// As select, in order of distance.
+// As select, with the tokens ranked by their distance from a logit.
 template <class Passes, class Amount>
-TD_FN Key nearest_reaching(Passes& passes, Key floor, ByDistance order, Amount amount, u64 target) {
+TD_FN Key nearest_reaching(Passes& passes, Key floor, ByDistance ranking, Amount amount,
+                           u64 target) {
   const Key nearest = ByDistance::nearest();
-  // A band among the head's tokens that stays clear of the rest is the band of the whole row.
-  const float bound = passes.bound_for(kLikelyHead);
-  const bool is_near = bound < order.top + order.offset;
+  // It first looks among the best tokens alone. If the logits that it keeps there all lie above
+  // their bound, no other token is nearer, and the answer holds for the whole row.
+  const float bound = passes.bound_for(kLikelyBest);
+  const bool is_near = bound < ranking.top + ranking.offset;
   Key low = kAnyLive;
   for (Key from = is_near ? greater(floor, floor_at(bound)) : floor;; from = floor) {
-    const Key cut = select(passes, from, order, low, nearest, amount, target);
-    if (from == floor || order.range(cut, nearest).low >= bound) return cut;
+    const Key cut = select(passes, from, ranking, low, nearest, amount, target);
+    if (from == floor || ranking.range(cut, nearest).low >= bound) return cut;
     low = cut;  // more tokens can only reach the target sooner
   }
 }

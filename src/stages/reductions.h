@@ -1,7 +1,9 @@
-// Sums over a row's survivors, for row.tally(). `add` has no branches, so that it vectorises, and
-// takes -inf for no token. `join` adds up the team's shares. A tally that needs only a rough answer
-// may instead keep an array of floats called `sums`, which back ends add up in any order, in at
-// least 64 shares.
+// Reductions over a row's survivors, for row.reduce(). Each thread calls add(logit) on its own
+// copy, with -inf where there is no token; `add` has no branches, so that it vectorises. join(team)
+// then combines the copies.
+//
+// A reduction that needs only a rough answer may keep an array of floats called `sums`. Back ends
+// add those up in any order, spread over at least 64 accumulators.
 #pragma once
 
 #include "numeric/key.h"
@@ -10,7 +12,7 @@
 namespace tokendraw {
 
 // The tokens with at least a given logit.
-struct CountTally {
+struct CountReduction {
   float from = -kLargest;
   u32 count = 0;
 
@@ -22,7 +24,7 @@ struct CountTally {
   }
 };
 
-struct MassTally {
+struct MassReduction {
   Weigher weigher;
   Mass mass = 0;
 
@@ -34,43 +36,43 @@ struct MassTally {
   }
 };
 
-struct EntropyTally {
+struct EntropyReduction {
   Weigher weigher;
   Mass mass = 0;
-  Mass depth = 0;  // the sum of -weight * log2(weight)
+  Mass surprise = 0;  // the sum of -weight * log2(weight)
 
   TD_FN void add(float logit) {
     const float weight = weigher.weight(logit);
     mass += to_mass(weight);
-    depth += to_mass(weight * -weigher.exponent(logit));
+    surprise += to_mass(weight * -weigher.exponent(logit));
   }
 
   template <class Team>
   TD_FN void join(Team& team) {
     mass = team.sum(mass);
-    depth = team.sum(depth);
+    surprise = team.sum(surprise);
   }
 
   // The mean of -log2(weight).
-  [[nodiscard]] TD_FN double mean_depth() const { return to_real(depth) / to_real(mass); }
-  [[nodiscard]] TD_FN double bits() const { return log2_f64(to_real(mass)) + mean_depth(); }
+  [[nodiscard]] TD_FN double mean_surprise() const { return to_real(surprise) / to_real(mass); }
+  [[nodiscard]] TD_FN double bits() const { return log2_f64(to_real(mass)) + mean_surprise(); }
 };
 
 template <class Row>
 TD_FN i32 count_of(Row& row) {
-  return static_cast<i32>(row.tally(CountTally{}).count);
+  return static_cast<i32>(row.reduce(CountReduction{}).count);
 }
 
 // The sum of the weights; the top token's is 1.
 template <class Row>
 TD_FN double total_weight(Row& row) {
-  return to_real(row.tally(MassTally{row.weigher()}).mass);
+  return to_real(row.reduce(MassReduction{row.weigher()}).mass);
 }
 
 // The least finite float that is not below x, or +inf.
 TD_FN float round_up(double x) {
   const float nearest = saturate(x);
-  return nearest < x ? from_ordered(ordered(nearest) + 1) : nearest;
+  return nearest < x ? from_sortable(sortable(nearest) + 1) : nearest;
 }
 
 // A threshold that ranks above +inf, and that no logit reaches. It is for keep_from alone: as a
