@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "api/checks.h"
+#include "backend/cpu/kernel.h"
 #include "backend/sequence_impl.h"
 
 namespace tokendraw {
@@ -30,6 +31,23 @@ Buffer allocate(SequenceState& state, const StateNeeds& needs) {
   return memory;
 }
 
+// Adds tokens to the history, or throws and changes nothing. They may lie in the history's own
+// memory.
+void append(Sequence::Impl& sequence, std::span<const Token> tokens, bool is_output) {
+  SequenceState& state = sequence.state;
+  const i32 n_vocab = sequence.program().n_vocab;
+  sequence.require_room(tokens.size());
+  const auto [hash, largest] =
+      cpu::kernels()[0].digest(tokens, state.n_forgotten + state.history.length);
+  if (largest >= static_cast<u32>(n_vocab)) check_tokens("history", tokens, n_vocab);
+  const Buffer old = sequence.reserve(tokens.size());
+  if (is_output) state.learn_from(tokens.front());
+  state.drawn = kNoToken;
+  memmove(state.history.tokens + state.history.length, tokens.data(), tokens.size_bytes());
+  state.history.length += static_cast<i32>(tokens.size());
+  state.hash += hash;
+}
+
 }  // namespace
 
 std::size_t Sequence::Impl::bytes_for(const StateNeeds& needs, i32 capacity) {
@@ -47,13 +65,17 @@ u64 random_seed() {
   return device() % kRandomSeed;
 }
 
+void Sequence::Impl::require_room(std::size_t extra) const {
+  const std::size_t wanted = static_cast<std::size_t>(state.history.length) + extra;
+  if (wanted <= kMaxHistory) return;
+  throw Error("history: " + std::to_string(wanted) + " tokens are more than the limit of " +
+              std::to_string(kMaxHistory));
+}
+
 Buffer Sequence::Impl::reserve(std::size_t extra) {
   const std::size_t wanted = static_cast<std::size_t>(state.history.length) + extra;
   if (wanted <= static_cast<std::size_t>(state.capacity)) return {};
-  if (wanted > kMaxHistory) {
-    throw Error("history: " + std::to_string(wanted) + " tokens are more than the limit of " +
-                std::to_string(kMaxHistory));
-  }
+  require_room(extra);
   SequenceState grown = state;
   grown.capacity =
       lesser(greater(static_cast<i32>(wanted + wanted / 4), state.capacity * 2), kMaxHistory);
@@ -107,27 +129,18 @@ void Sequence::accept_prompt(std::span<const Token> tokens) {
   if (state.history.length > state.history.prompt) {
     throw Error("accept_prompt: the sequence already has output; roll it back first");
   }
-  check_tokens("history", tokens, request().n_vocab());
-  const Buffer old = impl_->reserve(tokens.size());
-  state.drawn = kNoToken;
-  accept(tokens);
+  append(*impl_, tokens, /*is_output=*/false);
   state.history.prompt = state.history.length;
 }
 
-void Sequence::accept(Token token) { accept(std::span(&token, 1)); }
+void Sequence::accept(Token token) {
+  check_tokens("history", {&token, 1}, request().n_vocab());
+  impl_->reserve(1);
+  impl_->state.accept(token);
+}
 
 void Sequence::accept(std::span<const Token> tokens) {
-  if (tokens.empty()) return;
-  check_tokens("history", tokens, request().n_vocab());
-  const Buffer old = impl_->reserve(tokens.size());
-  SequenceState& state = impl_->state;
-  state.accept(tokens.front());
-  Token* rest = state.history.tokens + state.history.length;
-  const i32 n_rest = static_cast<i32>(tokens.size()) - 1;
-  memmove(rest, tokens.data() + 1, sizeof(Token) * static_cast<std::size_t>(n_rest));
-  SoloTeam team;
-  state.hash += hash_of(team, rest, n_rest, state.n_forgotten + state.history.length);
-  state.history.length += n_rest;
+  if (!tokens.empty()) append(*impl_, tokens, /*is_output=*/true);
 }
 
 void Sequence::follow(std::span<const Token> tokens) {

@@ -22,6 +22,8 @@ struct Sequence::Impl {
   // The size of `memory`.
   static std::size_t bytes_for(const StateNeeds& needs, i32 capacity);
 
+  // Throws where `extra` more tokens would pass the limit on a history.
+  void require_room(std::size_t extra) const;
   // Makes room for `extra` more tokens, or throws and changes nothing. Returns the memory that it
   // outgrew, which the new tokens may lie in.
   Buffer reserve(std::size_t extra);

@@ -126,12 +126,16 @@ struct alignas(16) SequenceState {
   // making the noise of one that of another text.
   [[nodiscard]] TD_FN Noise noise(u32 attempt = 0) const { return {seed, hash + stream, attempt}; }
 
+  // Comes just before the token joins the history.
+  TD_FN void learn_from(Token token) {
+    if (token != drawn) return;
+    undo[n_undo++] = {history.length, feedback};
+    feedback = if_accepted;
+  }
+
   // There is room for the token. One thread of a team calls it.
   TD_FN void accept(Token token) {
-    if (token == drawn) {
-      undo[n_undo++] = {history.length, feedback};
-      feedback = if_accepted;
-    }
+    learn_from(token);
     drawn = kNoToken;
     hash += hash_term(n_forgotten + history.length, token);
     history.tokens[history.length++] = token;

@@ -28,7 +28,7 @@ HWY_INLINE auto lanes_of(D d, u64 chosen, i32 first) {
 
 // A bit for each of 64 values, set where test(vector) says so.
 template <class Test>
-HWY_INLINE u64 members_where(const float* values, Test test) {
+HWY_INLINE u64 lanes_where(const float* values, Test test) {
   const Floats d;
   u64 chosen = 0;
   for (i32 i = 0; i < kGroupSize; i += kLanes) {

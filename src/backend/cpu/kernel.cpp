@@ -43,6 +43,14 @@ Draw run(Scratch& scratch, const Job& job) {
                   runs_all ? &job.plan : nullptr);
 }
 
+Digest digest(std::span<const Token> tokens, i32 position) {
+  return VectorTeam::fold(static_cast<i32>(tokens.size()), Digest{},
+                          [position, ids = tokens.data()](Digest& all, i32 i) {
+                            all.hash += hash_term(position + i, ids[i]);
+                            all.largest = greater(all.largest, static_cast<u32>(ids[i]));
+                          });
+}
+
 }  // namespace
 }  // namespace tokendraw::cpu::HWY_NAMESPACE
 
@@ -55,13 +63,15 @@ std::span<const Kernel> kernels() {
     const auto offer = [&](std::int64_t target, Kernel kernel) {
       if (kernel.run != nullptr && (hwy::SupportedTargets() & target) != 0) found.push_back(kernel);
     };
-    offer(HWY_AVX3, {"avx512", HWY_CHOOSE_AVX3(run)});
-    offer(HWY_AVX2, {"avx2", HWY_CHOOSE_AVX2(run)});
-    offer(HWY_NEON, {"neon", HWY_CHOOSE_NEON(run)});
+    offer(HWY_AVX3, {"avx512", HWY_CHOOSE_AVX3(run), HWY_CHOOSE_AVX3(digest)});
+    offer(HWY_AVX2, {"avx2", HWY_CHOOSE_AVX2(run), HWY_CHOOSE_AVX2(digest)});
+    offer(HWY_NEON, {"neon", HWY_CHOOSE_NEON(run), HWY_CHOOSE_NEON(digest)});
 #ifdef HWY_CHOOSE_NEON_WITHOUT_AES
-    if (found.empty()) offer(HWY_NEON_WITHOUT_AES, {"neon", HWY_CHOOSE_NEON_WITHOUT_AES(run)});
+    if (found.empty())
+      offer(HWY_NEON_WITHOUT_AES,
+            {"neon", HWY_CHOOSE_NEON_WITHOUT_AES(run), HWY_CHOOSE_NEON_WITHOUT_AES(digest)});
 #endif
-    found.push_back({"portable", HWY_CHOOSE_FALLBACK(run)});
+    found.push_back({"portable", HWY_CHOOSE_FALLBACK(run), HWY_CHOOSE_FALLBACK(digest)});
     return found;
   }();
   return supported;

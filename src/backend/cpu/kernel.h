@@ -1,4 +1,4 @@
-// The CPU back end: one function, compiled for each vector target.
+// The CPU back end: a step and the reading of a prompt, compiled for each vector target.
 #pragma once
 
 #include <span>
@@ -19,9 +19,16 @@ struct Job {
   const Task& task;
 };
 
+struct Digest {
+  u64 hash;     // as hash_of gives it
+  u32 largest;  // id; a negative one counts as larger than any other
+};
+
 struct Kernel {
   std::string_view name;
   Draw (*run)(Scratch& scratch, const Job& job);
+  // For tokens of which the first stands at `position`.
+  Digest (*digest)(std::span<const Token> tokens, i32 position);
 };
 
 // Those that this processor runs, best first.

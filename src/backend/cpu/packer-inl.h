@@ -21,10 +21,10 @@ namespace tokendraw::cpu::HWY_NAMESPACE {
 HWY_INLINE u64 chosen_from(const float* values, i32 first, float edge, i64 last) {
   const auto edges = hn::Set(Floats(), edge);
   const u64 reach =
-      ~members_where(values, [edges](auto value) HWY_ATTR { return hn::Lt(value, edges); });
+      ~lanes_where(values, [edges](auto value) HWY_ATTR { return hn::Lt(value, edges); });
   if (reach == 0 || last - first >= kGroupSize - 1) return reach;
   const u64 tied =
-      members_where(values, [edges](auto value) HWY_ATTR { return hn::Eq(value, edges); });
+      lanes_where(values, [edges](auto value) HWY_ATTR { return hn::Eq(value, edges); });
   return reach & ~(last < first ? tied : tied & (~u64{1} << (last - first)));
 }
 
@@ -100,7 +100,7 @@ class Packer {
 
  private:
   HWY_INLINE static u64 members_in(const LogitRange& range, const float* logits) {
-    return members_where(logits, [&range](auto value) HWY_ATTR {
+    return lanes_where(logits, [&range](auto value) HWY_ATTR {
       const Floats d;
       const auto in_hole = hn::And(hn::Gt(value, hn::Set(d, range.hole_low)),
                                    hn::Lt(value, hn::Set(d, range.hole_high)));

@@ -46,8 +46,8 @@ struct VectorTeam : SoloTeam {
         for (i32 i = 0; i < kGroupSize; ++i)
           passed[i] = base + i < n && local_test(base + i) ? 1 : 0;
       }
-      u64 bits = members_where(
-          passed, [](auto flags) HWY_ATTR { return hn::Ne(flags, hn::Zero(Floats())); });
+      u64 bits = lanes_where(passed,
+                             [](auto flags) HWY_ATTR { return hn::Ne(flags, hn::Zero(Floats())); });
       for (; bits != 0; bits &= bits - 1) local(base + lowest_bit(bits));
     }
   }
