@@ -16,19 +16,29 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr const char* kDropin = "libtokendraw-dropin.so";
+
 void prepend(const char* variable, const std::string& entry) {
   const char* old = std::getenv(variable);
   setenv(variable, (old == nullptr || *old == '\0' ? entry : entry + ":" + old).c_str(), 1);
+}
+
+// An installation keeps the drop-in in lib/tokendraw, and a build folder in lib.
+fs::path find_dropin() {
+  const fs::path lib = fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib";
+  for (const fs::path& folder : {lib / "tokendraw", lib}) {
+    if (fs::exists(folder / kDropin)) return folder / kDropin;
+  }
+  throw Error(std::string("exec: ") + kDropin + " is in neither " + (lib / "tokendraw").string() +
+              " nor " + lib.string());
 }
 
 void preload_dropin() {
 #ifndef __linux__
   throw Error("exec: the drop-in is for Linux only");
 #endif
-  const fs::path folder = fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib";
-  const fs::path library = folder / "libtokendraw-dropin.so";
-  if (!fs::exists(library))
-    throw Error("exec: " + library.string() + " is missing: run make build");
+  const fs::path library = find_dropin();
+  const fs::path folder = library.parent_path();
   // The loader splits LD_PRELOAD at spaces and colons, and LD_LIBRARY_PATH at colons and
   // semicolons.
   if (folder.string().find_first_of(":;") != std::string::npos) {

@@ -1,5 +1,6 @@
 #include "adapter/part.h"
 
+#include <cstddef>
 #include <exception>
 #include <type_traits>
 
@@ -19,25 +20,29 @@ auto guarded(const llama_sampler* sampler, Call call) {
   }
 }
 
-struct ChangedEntries {
-  static bool backend_init(llama_sampler* sampler, ggml_backend_buffer_type_t buffer_type,
-                           std::uint32_t outputs) {
-    return guarded(sampler,
-                   [&](Part& part) { return part.attach(buffer_type, static_cast<int>(outputs)); });
-  }
-  static void copy_state(const llama_sampler* source, llama_sampler* target) {
-    guarded(target, [&](Part& part) { part.copy_state(*part_of(source)); });
-  }
-};
+bool backend_init_takes_outputs = kBackendInitTakesOutputs;
 
-// A later libllama may look for more entries, and must find them empty.
-struct PaddedInterface {
-  llama_sampler_i entries{};
-  void* spare[16]{};
+// llama_sampler_i as the newest llama.cpp has it. An older libllama reads only the entries that it
+// knows, and a later one must find its further entries empty.
+struct Entries {
+  decltype(llama_sampler_i::name) name;
+  decltype(llama_sampler_i::accept) accept;
+  decltype(llama_sampler_i::apply) apply;
+  decltype(llama_sampler_i::reset) reset;
+  decltype(llama_sampler_i::clone) clone;
+  decltype(llama_sampler_i::free) free;
+  bool (*backend_init)(llama_sampler*, ggml_backend_buffer_type_t, std::uint32_t outputs);
+  decltype(llama_sampler_i::backend_accept) backend_accept;
+  decltype(llama_sampler_i::backend_apply) backend_apply;
+  decltype(llama_sampler_i::backend_set_input) backend_set_input;
+  void (*backend_reset)(llama_sampler*);  // stays empty: our graphs keep nothing of a build
+  void (*copy_state)(const llama_sampler* source, llama_sampler* target);
+  void* spare[16];
 };
+static_assert(offsetof(Entries, backend_set_input) == offsetof(llama_sampler_i, backend_set_input));
 
-PaddedInterface make_interface(bool takes_tokens) {
-  llama_sampler_i entries{};
+Entries make_entries(bool takes_tokens) {
+  Entries entries{};
   entries.name = [](const llama_sampler* sampler) { return part_of(sampler)->name(); };
   entries.accept = [](llama_sampler* sampler, llama_token token) {
     guarded(sampler, [&](Part& part) { part.accept(token); });
@@ -53,6 +58,12 @@ PaddedInterface make_interface(bool takes_tokens) {
     return guarded(sampler, [](const Part& part) { return to_sampler(part.clone()); });
   };
   entries.free = [](llama_sampler* sampler) { delete part_of(sampler); };
+  entries.backend_init = [](llama_sampler* sampler, ggml_backend_buffer_type_t buffer_type,
+                            std::uint32_t outputs) {
+    // Where libllama passes no third argument, its register holds anything.
+    const int count = backend_init_takes_outputs ? static_cast<int>(outputs) : 1;
+    return guarded(sampler, [&](Part& part) { return part.attach(buffer_type, count); });
+  };
   entries.backend_apply = [](llama_sampler* sampler, ggml_context* context, ggml_cgraph* graph,
                              llama_sampler_data* row) {
     guarded(sampler, [&](Part& part) { part.build(context, graph, *row); });
@@ -60,16 +71,22 @@ PaddedInterface make_interface(bool takes_tokens) {
   entries.backend_set_input = [](llama_sampler* sampler) {
     guarded(sampler, [](Part& part) { part.set_input(); });
   };
-  set_changed_entries<ChangedEntries>(entries);
-  return {entries};
+  entries.copy_state = [](const llama_sampler* source, llama_sampler* target) {
+    guarded(target, [&](Part& part) { part.copy_state(*part_of(source)); });
+  };
+  return entries;
 }
 
 llama_sampler_i* interface(bool takes_tokens) {
-  static PaddedInterface padded[] = {make_interface(false), make_interface(true)};
-  return &padded[takes_tokens ? 1 : 0].entries;
+  static Entries entries[] = {make_entries(false), make_entries(true)};
+  return reinterpret_cast<llama_sampler_i*>(&entries[takes_tokens ? 1 : 0]);
 }
 
 }  // namespace
+
+void set_backend_init_takes_outputs(bool takes_outputs) {
+  backend_init_takes_outputs = takes_outputs;
+}
 
 llama_sampler* to_sampler(std::unique_ptr<Part> part) {
   llama_sampler_i* entries = interface(part->takes_tokens());
@@ -77,8 +94,8 @@ llama_sampler* to_sampler(std::unique_ptr<Part> part) {
 }
 
 Part* part_of(const llama_sampler* sampler) {
-  const bool ours =
-      sampler != nullptr && sampler->iface == interface(sampler->iface->accept != nullptr);
+  const bool ours = sampler != nullptr &&
+                    (sampler->iface == interface(false) || sampler->iface == interface(true));
   return ours ? static_cast<Part*>(sampler->ctx) : nullptr;
 }
 

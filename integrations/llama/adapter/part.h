@@ -34,6 +34,10 @@ class Part {
   virtual void set_input() {}
 };
 
+// For a libllama that may differ from the llama.h that this was compiled against: whether it tells
+// `backend_init` how many outputs a sequence has. Call it before any sampler is made.
+void set_backend_init_takes_outputs(bool takes_outputs);
+
 // The sampler owns the part.
 llama_sampler* to_sampler(std::unique_ptr<Part> part);
 

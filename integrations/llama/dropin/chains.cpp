@@ -10,11 +10,11 @@ Member* member_of(const llama_sampler* sampler) {
   return static_cast<Member*>(llama::part_of(sampler));
 }
 
-// Empty for a sampler that is no chain.
+// Empty for a sampler that is no chain, and in a program that is left alone.
 std::vector<llama_sampler*> members_of(const llama_sampler* sampler) {
   std::vector<llama_sampler*> members;
   auto* chain = const_cast<llama_sampler*>(sampler);
-  if (llama_sampler_chain_get(chain, -1) == nullptr) return members;
+  if (!is_serving() || llama_sampler_chain_get(chain, -1) == nullptr) return members;
   members.resize(llama_sampler_chain_n(chain));
   for (std::int32_t i = 0; llama_sampler*& member : members) {
     member = llama_sampler_chain_get(chain, i++);

@@ -5,7 +5,6 @@
 #include "dropin/libllama.h"
 #include "dropin/member.h"
 #include "dropin/models.h"
-#include "llama_compat.h"
 
 namespace tokendraw::dropin {
 namespace {
@@ -20,8 +19,7 @@ std::int32_t count_of(std::size_t min_keep) {
 // Returns null where llama.cpp's own sampler must be used.
 template <class Describe>
 llama_sampler* serve(const char* name, const void* caller, Describe describe) {
-  require_libllama(caller);
-  if (is_internal_call(caller)) return nullptr;
+  if (!is_serving() || is_internal_call(caller)) return nullptr;
   try {
     const auto step = std::make_shared<Step>(describe());
     const std::int32_t n_vocab = step->n_vocab > 0 ? step->n_vocab : kMaxVocabulary;
@@ -61,6 +59,39 @@ Step cut_step(Stage stage, float Settings::* threshold, float value, std::size_t
   return {.stage = stage,
           .set = [=](Settings& settings) { settings.*threshold = value; },
           .min_keep = count_of(min_keep)};
+}
+
+Step penalties_step(std::int32_t last_n, float repeat, float frequency, float presence) {
+  return {.stage = Stage::penalties, .set = [=](Settings& settings) {
+            settings.repeat_last_n = std::max(last_n, 0);
+            settings.repeat_penalty = repeat;
+            settings.frequency_penalty = frequency;
+            settings.presence_penalty = presence;
+          }};
+}
+
+Step dry_step(const llama_vocab* vocab, float multiplier, float base,
+              const DryArguments& arguments) {
+  std::vector<std::string> breakers;
+  for (const char* text : arguments.breakers) {
+    if (text != nullptr) breakers.emplace_back(std::string_view(text).substr(0, kLongestBreaker));
+  }
+  Step step{.stage = Stage::dry,
+            .set = [=, allowed = arguments.allowed_length,
+                    window = arguments.window](Settings& settings) {
+              settings.dry_multiplier = multiplier;
+              settings.dry_base = base;
+              settings.dry_allowed_length = allowed;
+              settings.dry_penalty_last_n = window;
+              settings.dry_sequence_breakers = breakers;
+            }};
+  if (multiplier == 0 || arguments.window == 0) {
+    step.stage.reset();
+  } else if (!breakers.empty()) {
+    step.vocabulary = shared_vocabulary(vocab);
+    step.n_vocab = step.vocabulary->size();
+  }
+  return step;
 }
 
 }  // namespace
@@ -186,51 +217,26 @@ TOKENDRAW_STAND_IN llama_sampler* llama_sampler_init_logit_bias(
   return TOKENDRAW_ORIGINAL(llama_sampler_init_logit_bias)(n_vocab, n_logit_bias, logit_bias);
 }
 
-TOKENDRAW_STAND_IN llama_sampler* llama_sampler_init_penalties(
-    TOKENDRAW_IF_PENALTIES_TAKE_VOCAB_SIZE(std::int32_t n_vocab) std::int32_t penalty_last_n,
-    float penalty_repeat, float penalty_freq, float penalty_present) {
+// The parameters of the last two constructors depend on the build, so they have names of their own
+// in C++, and take the registers that any build may use. interface.h says why that is valid.
+TOKENDRAW_STAND_IN PenaltiesConstructor init_penalties asm("llama_sampler_init_penalties");
+TOKENDRAW_STAND_IN DryConstructor init_dry asm("llama_sampler_init_dry");
+
+llama_sampler* init_penalties(Word a, Word b, float repeat, float frequency, float presence) {
   TOKENDRAW_SERVE("penalties", [=] {
-    return Step{.stage = Stage::penalties, .set = [=](Settings& settings) {
-                  settings.repeat_last_n = std::max(penalty_last_n, 0);
-                  settings.repeat_penalty = penalty_repeat;
-                  settings.frequency_penalty = penalty_freq;
-                  settings.presence_penalty = penalty_present;
-                }};
+    return penalties_step(served_interface().penalty_window(a, b), repeat, frequency, presence);
   });
-  return TOKENDRAW_ORIGINAL(llama_sampler_init_penalties)(
-      TOKENDRAW_IF_PENALTIES_TAKE_VOCAB_SIZE(n_vocab) penalty_last_n, penalty_repeat, penalty_freq,
-      penalty_present);
+  return TOKENDRAW_ORIGINAL_NAMED(init_penalties, "llama_sampler_init_penalties")(
+      a, b, repeat, frequency, presence);
 }
 
-TOKENDRAW_STAND_IN llama_sampler* llama_sampler_init_dry(
-    const llama_vocab* vocab,
-    TOKENDRAW_IF_DRY_TAKES_CONTEXT_SIZE(std::int32_t n_ctx_train) float dry_multiplier,
-    float dry_base, std::int32_t dry_allowed_length, std::int32_t dry_penalty_last_n,
-    const char** seq_breakers, std::size_t num_breakers) {
+llama_sampler* init_dry(const llama_vocab* vocab, Word a, Word b, Word c, Word d, Word e,
+                        float multiplier, float base) {
   TOKENDRAW_SERVE("dry", [=] {
-    const std::int32_t window =
-        llama::dry_window(TOKENDRAW_IF_DRY_TAKES_CONTEXT_SIZE(n_ctx_train) dry_penalty_last_n);
-    if (dry_multiplier == 0 || window == 0) return Step{};
-    std::vector<std::string> breakers;
-    for (const char* text : std::span(seq_breakers, seq_breakers != nullptr ? num_breakers : 0)) {
-      if (text != nullptr) breakers.emplace_back(std::string_view(text).substr(0, kLongestBreaker));
-    }
-    Step step{.stage = Stage::dry, .set = [=](Settings& settings) {
-                settings.dry_multiplier = dry_multiplier;
-                settings.dry_base = dry_base;
-                settings.dry_allowed_length = dry_allowed_length;
-                settings.dry_penalty_last_n = window;
-                settings.dry_sequence_breakers = breakers;
-              }};
-    if (!breakers.empty()) {
-      step.vocabulary = shared_vocabulary(vocab);
-      step.n_vocab = step.vocabulary->size();
-    }
-    return step;
+    return dry_step(vocab, multiplier, base, served_interface().dry_arguments({a, b, c, d, e}));
   });
-  return TOKENDRAW_ORIGINAL(llama_sampler_init_dry)(
-      vocab, TOKENDRAW_IF_DRY_TAKES_CONTEXT_SIZE(n_ctx_train) dry_multiplier, dry_base,
-      dry_allowed_length, dry_penalty_last_n, seq_breakers, num_breakers);
+  return TOKENDRAW_ORIGINAL_NAMED(init_dry, "llama_sampler_init_dry")(vocab, a, b, c, d, e,
+                                                                      multiplier, base);
 }
 
 }  // namespace tokendraw::dropin

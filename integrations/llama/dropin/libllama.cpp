@@ -1,16 +1,21 @@
 #include "dropin/libllama.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
 #include <map>
+#include <mutex>
+#include <optional>
 #include <string>
+#include <vector>
 
+#include "adapter/part.h"
 #include "dropin/launch.h"
-#include "llama_compat.h"
+#include "tokendraw/types.h"
 
 namespace tokendraw::dropin {
 namespace {
@@ -26,59 +31,94 @@ Dl_info object_at(const void* address) {
 // We stand in for no function of this name, so it shows where libllama is, if it is anywhere.
 void* landmark() { return dlsym(RTLD_DEFAULT, kLandmark); }
 
-void* find(const char* name) {
-  if (landmark() == nullptr) return nullptr;
-  static void* const libllama = dlopen(object_at(landmark()).dli_fname, RTLD_NOLOAD | RTLD_LAZY);
-  return dlsym(libllama, name);
-}
+// The library stays open for good, so that addresses in it remain valid.
+void* open_loaded(const char* path) { return dlopen(path, RTLD_NOLOAD | RTLD_LAZY); }
 
-[[noreturn]] void refuse(const std::string& reason) {
+std::optional<Interface> probe_program() {
+  if (landmark() == nullptr) return std::nullopt;
   const char* path = object_at(landmark()).dli_fname;
-  std::fprintf(stderr,
-               "tokendraw: cannot serve %s: %s. It needs llama.cpp build 9222 or later, and "
-               "tokendraw built against it: make LLAMA_PREFIX=DIR\n",
-               path != nullptr ? path : "this program", reason.c_str());
-  _exit(2);
+  void* libllama = open_loaded(path);
+  // An executable that has llama.cpp built in calls its own functions, whatever is preloaded.
+  if (libllama == nullptr) return std::nullopt;
+  try {
+    const Interface found = probe_interface(libllama);
+    llama::set_backend_init_takes_outputs(found.has_copy);
+    return found;
+  } catch (const Error& error) {
+    std::fprintf(stderr,
+                 "tokendraw: cannot serve %s: %s. Use llama.cpp build 9222 or later, and a "
+                 "tokendraw that is at least as new\n",
+                 path, error.what());
+    _exit(2);
+  }
 }
 
-bool check_interface() {
-  for (const char* name : {kLandmark, "llama_set_sampler", "llama_log_get"}) find_original(name);
-  const std::string difference = llama::interface_difference(find_original, find);
-  if (!difference.empty()) refuse("its " + difference + " is not the one tokendraw was built for");
-  return true;
+const std::optional<Interface>& program_interface() {
+  static const std::optional<Interface> found = probe_program();
+  return found;
+}
+
+// Looks in a loaded library and in those that it links.
+void* find_in(const char* path, const char* name) {
+  void* library = open_loaded(path);
+  void* function = library != nullptr ? dlsym(library, name) : nullptr;
+  return object_at(function).dli_fbase != object_at(kLandmark).dli_fbase ? function : nullptr;
+}
+
+std::vector<std::string> loaded_libraries() {
+  std::vector<std::string> paths;
+  const auto add = [](dl_phdr_info* library, std::size_t /*size*/, void* list) {
+    static_cast<std::vector<std::string>*>(list)->emplace_back(library->dlpi_name);
+    return 0;
+  };
+  dl_iterate_phdr(add, &paths);
+  return paths;
+}
+
+// The loader's order is the global libraries, then those that were opened with the caller. After a
+// tail call the caller may be a stranger to llama.cpp, such as libffi, so any library will do last.
+void* search_for(const char* name, const void* caller) {
+  void* global = dlsym(RTLD_NEXT, name);
+  std::vector<std::string> paths = loaded_libraries();
+  if (const char* first = object_at(global != nullptr ? global : caller).dli_fname) {
+    paths.insert(paths.begin(), first);
+  }
+  for (const std::string& path : paths) {
+    if (void* function = find_in(path.c_str(), name)) return function;
+  }
+  std::fprintf(stderr, "tokendraw: %s was called, but no library defines it\n", name);
+  _exit(2);
 }
 
 // Only the program that `tokendraw exec` started is told: its children may be anything.
 __attribute__((constructor)) void start_up() {
   const bool is_first = std::getenv(kFirstProgramVariable) != nullptr;
   unsetenv(kFirstProgramVariable);
-  if (landmark() != nullptr) {
-    require_libllama(landmark());
+  if (is_serving()) {
     if (is_first) std::fputs("tokendraw: serving llama.cpp's samplers\n", stderr);
   } else if (is_first) {
     std::fprintf(stderr,
-                 "tokendraw: %s does not link libllama.so, so tokendraw does not sample for it, "
-                 "only for programs that it starts\n",
+                 "tokendraw: %s does not link libllama.so, so tokendraw leaves it alone. Of the "
+                 "programs that it starts, only those that do are served\n",
                  program_invocation_name);
   }
 }
 
 }  // namespace
 
-void require_libllama(const void* caller) {
-  [[maybe_unused]] static const bool checked = [caller] {
-    // A program may have opened its libllama late, for itself alone.
-    if (landmark() == nullptr) {
-      dlopen(object_at(caller).dli_fname, RTLD_NOLOAD | RTLD_LAZY | RTLD_GLOBAL);
-    }
-    return check_interface();
-  }();
-}
+bool is_serving() { return program_interface().has_value(); }
 
-void* find_original(const char* name) {
-  void* function = find(name);
-  if (function == nullptr) refuse(std::string("it has no ") + name);
-  return function;
+const Interface& served_interface() { return *program_interface(); }
+
+void* find_original(const char* name, const void* caller) {
+  // Never destroyed: a program may call llama.cpp from a static destructor.
+  static auto* const known = new std::map<std::pair<const char*, const void*>, void*>;
+  static std::mutex mutex;
+  const std::pair key(name, caller);
+  if (const std::scoped_lock lock(mutex); known->contains(key)) return known->at(key);
+  void* function = search_for(name, caller);
+  const std::scoped_lock lock(mutex);
+  return (*known)[key] = function;
 }
 
 bool is_internal_call(const void* caller) {

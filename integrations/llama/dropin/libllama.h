@@ -1,14 +1,20 @@
 // The libllama of the program that the drop-in was loaded into. The drop-in links none of its own.
 #pragma once
 
+#include "dropin/interface.h"
+
 namespace tokendraw::dropin {
 
-// Checks the program's libllama the first time, and ends the process if it is not one that this
-// build can serve. `caller` is an address in the code that called a function we stand in for.
-void require_libllama(const void* caller);
+// A process is served if it has libllama when it starts. The first call ends it if that library's
+// interface is unknown. In any other process, every stand-in only passes its call on.
+bool is_serving();
 
-// libllama's own definition of a function that we stand in for.
-void* find_original(const char* name);
+// Only for a process that is served.
+const Interface& served_interface();
+
+// The definition that a call would have reached without the drop-in. `caller` is an address in the
+// code that made the call, and `name` is a literal.
+void* find_original(const char* name, const void* caller);
 
 // libllama's samplers clone themselves through the constructors and then write to the result, so
 // calls that come from it, or that it passes on to our own caller, must get its own samplers.
@@ -16,11 +22,14 @@ bool is_internal_call(const void* caller);
 
 }  // namespace tokendraw::dropin
 
-#define TOKENDRAW_ORIGINAL(function)                                           \
-  [](const void* caller) {                                                     \
-    tokendraw::dropin::require_libllama(caller);                               \
-    static void* const original = tokendraw::dropin::find_original(#function); \
-    return reinterpret_cast<decltype(&(function))>(original);                  \
-  }(__builtin_return_address(0))
+// A process that is left alone may open several copies of llama.cpp, so its callers share nothing.
+#define TOKENDRAW_ORIGINAL_NAMED(function, name)                                                 \
+  reinterpret_cast<decltype(&(function))>([](const void* caller) {                               \
+    if (!tokendraw::dropin::is_serving()) return tokendraw::dropin::find_original(name, caller); \
+    static void* const original = tokendraw::dropin::find_original(name, caller);                \
+    return original;                                                                             \
+  }(__builtin_return_address(0)))
+
+#define TOKENDRAW_ORIGINAL(function) TOKENDRAW_ORIGINAL_NAMED(function, #function)
 
 #define TOKENDRAW_STAND_IN extern "C" __attribute__((visibility("default")))

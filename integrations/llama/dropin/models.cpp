@@ -39,7 +39,7 @@ Vocabulary shared_vocabulary(const llama_vocab* vocab) {
 
 TOKENDRAW_STAND_IN const llama_vocab* llama_model_get_vocab(const llama_model* model) {
   const llama_vocab* vocab = TOKENDRAW_ORIGINAL(llama_model_get_vocab)(model);
-  if (model == nullptr) return vocab;
+  if (model == nullptr || !is_serving()) return vocab;
   const std::int32_t size = llama_vocab_n_tokens(vocab);
   std::int32_t seen = largest;
   while (seen < size && !largest.compare_exchange_weak(seen, size)) continue;
@@ -58,7 +58,7 @@ TOKENDRAW_STAND_IN float* llama_get_sampled_logits_ith(llama_context* ctx, std::
 
 // The next model may get the same address.
 TOKENDRAW_STAND_IN void llama_model_free(llama_model* model) {
-  if (model != nullptr) {
+  if (model != nullptr && is_serving()) {
     const std::scoped_lock lock(vocabularies().mutex);
     vocabularies().known.erase(TOKENDRAW_ORIGINAL(llama_model_get_vocab)(model));
   }
