@@ -4,12 +4,17 @@
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
+#include <iostream>
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "commands/commands.h"
 #include "dropin/launch.h"
-#include "tokendraw/types.h"
+#include "io/file.h"
+#include "io/text.h"
+#include "tokendraw/settings.h"
 
 namespace tokendraw::tools {
 namespace {
@@ -17,6 +22,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kDropin = "libtokendraw-dropin.so";
+// Linux limits one environment variable to 128 KiB.
+constexpr std::size_t kLongestDefaults = 120 << 10;
 
 void prepend(const char* variable, const std::string& entry) {
   const char* old = std::getenv(variable);
@@ -50,9 +57,23 @@ void preload_dropin() {
   setenv(dropin::kFirstProgramVariable, "1", 1);
 }
 
-int run(std::vector<std::string> words) {
+// Ranges and token ids are checked later, by the server, once it has a vocabulary.
+void hand_on_defaults(const std::string& path) {
+  const std::string text = File(path).read_all(1);
+  const Vocabulary vocabulary = dropin::placeholder_vocabulary();
+  const Settings settings = blaming(path, [&] { return parse_settings(text, &vocabulary); });
+  for (const std::string& field : settings.passed_over) {
+    std::cerr << "tokendraw: " << escaped(path + ": " + field)
+              << " is no sampling setting, so it sets no default\n";
+  }
+  if (text.size() > kLongestDefaults) throw Error(path + ": defaults may take at most 120 KiB");
+  setenv(dropin::kRequestVariable, text.c_str(), 1);
+}
+
+int run(std::vector<std::string> words, const std::optional<std::string>& request) {
   if (!words.empty() && words.front() == "--") words.erase(words.begin());
   if (words.empty()) throw Error("exec: name a program, as in: tokendraw exec -- llama-server ...");
+  if (request) hand_on_defaults(*request);
   preload_dropin();
   std::vector<char*> arguments;
   arguments.reserve(words.size() + 1);
@@ -65,9 +86,13 @@ int run(std::vector<std::string> words) {
 }  // namespace
 
 Run define_exec(CLI::App& command) {
-  command.usage("tokendraw exec -- PROGRAM [ARGUMENTS]");
+  command.usage("tokendraw exec [--request FILE] -- PROGRAM [ARGUMENTS]");
+  const auto request = std::make_shared<std::optional<std::string>>();
+  command
+      .add_option("--request", *request, "JSON settings that llama-server's requests start from")
+      ->type_name("FILE");
   command.prefix_command();
-  return [&command] { return run(command.remaining()); };
+  return [&command, request] { return run(command.remaining(), *request); };
 }
 
 }  // namespace tokendraw::tools

@@ -1,16 +1,15 @@
 // Stand-ins for the calls that change a chain or look into it. The chain stays llama.cpp's own, and
 // so does every member that we do not serve.
+#include "dropin/chains.h"
+
 #include "dropin/libllama.h"
-#include "dropin/member.h"
 
 namespace tokendraw::dropin {
-namespace {
 
 Member* member_of(const llama_sampler* sampler) {
   return static_cast<Member*>(llama::part_of(sampler));
 }
 
-// Empty for a sampler that is no chain, and in a program that is left alone.
 std::vector<llama_sampler*> members_of(const llama_sampler* sampler) {
   std::vector<llama_sampler*> members;
   auto* chain = const_cast<llama_sampler*>(sampler);
@@ -21,6 +20,8 @@ std::vector<llama_sampler*> members_of(const llama_sampler* sampler) {
   }
   return members;
 }
+
+namespace {
 
 // Joins neighbouring members of ours into runs, in nested chains too. Each xtc sampler after the
 // first starts a new stream, since they usually share a seed. Returns `n_xtc` plus the chain's own.

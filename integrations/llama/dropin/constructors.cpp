@@ -1,6 +1,7 @@
 // Stand-ins for llama.cpp's sampler constructors. Each reads its arguments as llama.cpp does.
 #include <algorithm>
 #include <climits>
+#include <utility>
 
 #include "dropin/libllama.h"
 #include "dropin/member.h"
@@ -23,6 +24,7 @@ llama_sampler* serve(const char* name, const void* caller, Describe describe) {
   try {
     const auto step = std::make_shared<Step>(describe());
     const std::int32_t n_vocab = step->n_vocab > 0 ? step->n_vocab : kMaxVocabulary;
+    if (step->stage) step->named = step->stage;
     if (step->stage && Run(step).request(n_vocab).stages().empty()) step->stage.reset();
     if (!step->stage && !step->selects) step->seed.reset();
     // As in llama.cpp, a question mark shows a sampler that is off.
@@ -86,7 +88,7 @@ Step dry_step(const llama_vocab* vocab, float multiplier, float base,
               settings.dry_sequence_breakers = breakers;
             }};
   if (multiplier == 0 || arguments.window == 0) {
-    step.stage.reset();
+    step.named = std::exchange(step.stage, std::nullopt);
   } else if (!breakers.empty()) {
     step.vocabulary = shared_vocabulary(vocab);
     step.n_vocab = step.vocabulary->size();

@@ -1,9 +1,19 @@
 // What `tokendraw exec` and the library that it preloads agree on.
 #pragma once
 
+#include "tokendraw/vocabulary.h"
+
 namespace tokendraw::dropin {
 
 // Set for the program that the command starts, and removed before that program starts any other.
 inline constexpr const char* kFirstProgramVariable = "TOKENDRAW_EXEC";
+
+// The JSON of `--request`. It is inherited, for a server that a wrapper script or a router starts.
+inline constexpr const char* kRequestVariable = "TOKENDRAW_EXEC_REQUEST";
+
+// For checking the names and forms of settings where there is no model. Any text is one token.
+inline Vocabulary placeholder_vocabulary() {
+  return {{"?"}, [](std::string_view /*text*/) { return std::vector<Token>{0}; }};
+}
 
 }  // namespace tokendraw::dropin

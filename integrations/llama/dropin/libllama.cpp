@@ -45,11 +45,8 @@ std::optional<Interface> probe_program() {
     llama::set_backend_init_takes_outputs(found.has_copy);
     return found;
   } catch (const Error& error) {
-    std::fprintf(stderr,
-                 "tokendraw: cannot serve %s: %s. Use llama.cpp build 9222 or later, and a "
-                 "tokendraw that is at least as new\n",
-                 path, error.what());
-    _exit(2);
+    refuse(std::string("cannot serve ") + path + ": " + error.what() +
+           ". Use llama.cpp build 9222 or later, and a tokendraw that is at least as new");
   }
 }
 
@@ -62,7 +59,7 @@ const std::optional<Interface>& program_interface() {
 void* find_in(const char* path, const char* name) {
   void* library = open_loaded(path);
   void* function = library != nullptr ? dlsym(library, name) : nullptr;
-  return object_at(function).dli_fbase != object_at(kLandmark).dli_fbase ? function : nullptr;
+  return is_same_library(function, kLandmark) ? nullptr : function;
 }
 
 std::vector<std::string> loaded_libraries() {
@@ -86,8 +83,7 @@ void* search_for(const char* name, const void* caller) {
   for (const std::string& path : paths) {
     if (void* function = find_in(path.c_str(), name)) return function;
   }
-  std::fprintf(stderr, "tokendraw: %s was called, but no library defines it\n", name);
-  _exit(2);
+  refuse(std::string(name) + " was called, but no library defines it");
 }
 
 // Only the program that `tokendraw exec` started is told: its children may be anything.
@@ -119,6 +115,15 @@ void* find_original(const char* name, const void* caller) {
   void* function = search_for(name, caller);
   const std::scoped_lock lock(mutex);
   return (*known)[key] = function;
+}
+
+bool is_same_library(const void* first, const void* second) {
+  return object_at(first).dli_fbase == object_at(second).dli_fbase;
+}
+
+void refuse(const std::string& reason) {
+  std::fprintf(stderr, "tokendraw: %s\n", reason.c_str());
+  _exit(2);
 }
 
 bool is_internal_call(const void* caller) {

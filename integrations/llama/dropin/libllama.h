@@ -1,6 +1,8 @@
 // The libllama of the program that the drop-in was loaded into. The drop-in links none of its own.
 #pragma once
 
+#include <string>
+
 #include "dropin/interface.h"
 
 namespace tokendraw::dropin {
@@ -19,6 +21,12 @@ void* find_original(const char* name, const void* caller);
 // libllama's samplers clone themselves through the constructors and then write to the result, so
 // calls that come from it, or that it passes on to our own caller, must get its own samplers.
 bool is_internal_call(const void* caller);
+
+// Whether two addresses lie in one shared library or executable.
+bool is_same_library(const void* first, const void* second);
+
+// Prints the reason, and ends the process with status 2.
+[[noreturn]] void refuse(const std::string& reason);
 
 }  // namespace tokendraw::dropin
 

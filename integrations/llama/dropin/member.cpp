@@ -78,6 +78,12 @@ llama::Track& Member::current_track() {
     track.emplace(Sequence(run_.request(std::max(told, id_limit))));
     state_.tracked = run_;
     state_.tracked_history = source.history_id;
+    // llama.cpp's own stages treat the prompt as they treat the output, but min_tokens does not.
+    if (run_.whole() != nullptr) {
+      const std::size_t size = source.history.size();
+      state_.prompt_size = std::min(state_.prompt_size.value_or(size), size);
+      track->sequence().accept_prompt(std::span(source.history).first(*state_.prompt_size));
+    }
   }
   track->catch_up(source.history);
   return *track;

@@ -54,6 +54,7 @@ class Member final : public llama::Part {
     std::optional<std::uint32_t> random_seed;
     std::optional<std::uint32_t> prompt_key;  // stands in for a prompt that was never accepted
     std::vector<Token> history;
+    std::optional<std::size_t> prompt_size;  // the history's size when the first row arrived
     std::uint32_t laps = 0;  // how often the history has reached the limit, and been halved
     Token id_limit = 0;      // above every id that was seen
     Run tracked;

@@ -24,8 +24,15 @@ bool Run::can_take(const Step& step) const {
 }
 
 bool Run::is_off() const {
-  return std::ranges::none_of(steps_,
-                              [](const auto& step) { return step->stage || step->selects; });
+  return std::ranges::none_of(
+      steps_, [](const auto& step) { return step->stage || step->whole || step->selects; });
+}
+
+const Request* Run::whole() const {
+  for (const auto& step : steps_) {
+    if (step->whole) return &*step->whole;
+  }
+  return nullptr;
 }
 
 std::optional<std::uint32_t> Run::seed() const {
@@ -42,6 +49,7 @@ std::int32_t Run::n_vocab() const {
 }
 
 Request Run::request(std::int32_t n_vocab) const {
+  if (const Request* given = whole()) return *given;
   Settings settings{.samplers = std::vector<Stage>(), .seed = 0};
   const Vocabulary* vocabulary = nullptr;
   for (const auto& step : steps_) {

@@ -17,12 +17,15 @@ namespace tokendraw::dropin {
 struct Step {
   std::string name;
   std::optional<Stage> stage;  // none for a plain draw, or where the arguments turn it off
+  std::optional<Stage> named;  // the constructor's stage, on or off
   std::function<void(Settings&)> set = [](Settings&) {};
   std::optional<std::int32_t> min_keep;
   std::optional<std::uint32_t> seed;  // none for a step that uses no noise
   bool selects = false;
   std::int32_t n_vocab = 0;  // 0: the constructor was not told
   std::optional<Vocabulary> vocabulary;
+  // From the front, in place of a stage. No other step of its run has a stage.
+  std::optional<Request> whole;
 
   [[nodiscard]] bool reads_history() const {
     return stage == Stage::penalties || stage == Stage::dry;
@@ -42,6 +45,8 @@ class Run {
 
   [[nodiscard]] bool is_off() const;
   [[nodiscard]] bool selects() const { return !steps_.empty() && steps_.back()->selects; }
+  // Null unless a step holds a whole request.
+  [[nodiscard]] const Request* whole() const;
   // None where no step uses noise, and LLAMA_DEFAULT_SEED where it is to be picked at random.
   [[nodiscard]] std::optional<std::uint32_t> seed() const;
   // 0 where no step knows it.

@@ -1,0 +1,17 @@
+# Boost's Asio, Beast and JSON are all used from their headers, so the drop-in loads no library of
+# theirs into the programs that it serves.
+find_path(TOKENDRAW_BOOST_INCLUDE_DIR boost/scope/unique_fd.hpp)
+if(NOT TOKENDRAW_BOOST_INCLUDE_DIR)
+  message(FATAL_ERROR "The drop-in needs the headers of Boost 1.85 or later: libboost-headers on "
+    "conda-forge, or libboost-dev on Debian. TOKENDRAW_BOOST_INCLUDE_DIR can name their folder.")
+endif()
+file(CONFIGURE OUTPUT boost_json.cpp CONTENT "#include <boost/json/src.hpp>\n")
+
+add_library(tokendraw-front OBJECT
+  body.cpp chain.cpp fields.cpp program.cpp relay.cpp sampler.cpp sockets.cpp ticket.cpp
+  ${CMAKE_CURRENT_BINARY_DIR}/boost_json.cpp)
+target_link_libraries(tokendraw-front PRIVATE tokendraw-llama-core Threads::Threads)
+target_include_directories(tokendraw-front SYSTEM PRIVATE ${TOKENDRAW_BOOST_INCLUDE_DIR})
+set_target_properties(tokendraw-front PROPERTIES CXX_VISIBILITY_PRESET hidden)
+# Its time goes into system calls, and this shortens the time to compile.
+target_compile_options(tokendraw-front PRIVATE -O1)

@@ -1,0 +1,112 @@
+#include "dropin/front/chain.h"
+
+#include <algorithm>
+#include <array>
+#include <boost/json/serialize.hpp>
+
+#include "dropin/chains.h"
+#include "dropin/front/fields.h"
+
+namespace tokendraw::front {
+namespace {
+
+using dropin::Step;
+
+constexpr std::array kServersOrder{Stage::penalties, Stage::dry,       Stage::top_n_sigma,
+                                   Stage::top_k,     Stage::typical_p, Stage::top_p,
+                                   Stage::min_p,     Stage::xtc,       Stage::temperature};
+constexpr std::int32_t kServersPenaltyWindow = 64;
+
+std::vector<const Step*> steps_of(const llama_sampler* chain) {
+  std::vector<const Step*> steps;
+  for (const llama_sampler* sampler : dropin::members_of(chain)) {
+    if (const auto* member = dropin::member_of(sampler)) steps.push_back(member->step().get());
+  }
+  return steps;
+}
+
+// Where the server has its built-in order or window, they stay unset, so that a dialect can set
+// them.
+Settings settings_of(const llama_sampler* chain) {
+  Settings settings;
+  std::vector<Stage> order;
+  for (const Step* step : steps_of(chain)) {
+    // The server ends a chain with the greedy sampler only as a short cut for what precedes it.
+    if (!step->named || (step->selects && step->named == Stage::temperature)) continue;
+    step->set(settings);
+    settings.min_keep = step->min_keep.value_or(settings.min_keep);
+    if (step->named != Stage::logit_bias) order.push_back(*step->named);
+  }
+  if (settings.mirostat == 0 && !std::ranges::equal(order, kServersOrder))
+    settings.samplers = order;
+  if (settings.repeat_last_n == kServersPenaltyWindow) settings.repeat_last_n.reset();
+  return settings;
+}
+
+Settings overlay(const Settings& base, std::string_view overrides, const Vocabulary& vocabulary) {
+  json::object fields = server_fields_of(base);
+  if (base.samplers) {
+    json::array& names = fields["samplers"].emplace_array();
+    for (const Stage stage : *base.samplers) names.emplace_back(name_of(stage));
+  }
+  return parse_settings(json::serialize(fields), &vocabulary, {.overrides = overrides});
+}
+
+void add_member(llama_sampler* chain, Step step) {
+  const auto shared = std::make_shared<const Step>(std::move(step));
+  llama_sampler_chain_add(chain, llama::to_sampler(std::make_unique<dropin::Member>(shared)));
+}
+
+}  // namespace
+
+bool was_made_with(const llama_sampler* chain, std::uint32_t seed, std::int32_t top_k) {
+  return std::ranges::all_of(steps_of(chain), [&](const Step* step) {
+    Settings settings{.top_k = top_k};
+    step->set(settings);
+    return settings.top_k == top_k && step->seed.value_or(seed) == seed;
+  });
+}
+
+Request request_of(const llama_sampler* chain, std::string_view overrides,
+                   const Vocabulary& vocabulary) {
+  const Settings servers = settings_of(chain);
+  Settings settings = overlay(servers, overrides, vocabulary);
+  // The server would have built a chain of only temperature and mirostat, had it been told.
+  if (settings.mirostat != 0 && servers.mirostat == 0) {
+    settings = overlay({.temperature = servers.temperature}, overrides, vocabulary);
+  }
+  settings.logit_bias.insert(settings.logit_bias.end(), servers.logit_bias.begin(),
+                             servers.logit_bias.end());
+  return {std::move(settings), vocabulary.size(), &vocabulary};
+}
+
+void replace_members(llama_sampler* chain, const Request& request, std::uint32_t seed) {
+  const bool has_others = steps_of(chain).size() < dropin::members_of(chain).size();
+  for (const Stage stage : {Stage::mirostat_1, Stage::mirostat_2, Stage::adaptive_p}) {
+    if (has_others && std::ranges::count(request.stages(), stage) > 0) {
+      throw Error(std::string(name_of(stage)) +
+                  ": with tokendraw's settings it cannot follow a sampler that llama.cpp runs");
+    }
+  }
+  std::vector<llama_sampler*> others;
+  // From the end, since each removal regroups what is left.
+  for (std::int32_t i = llama_sampler_chain_n(chain) - 1; i >= 0; --i) {
+    llama_sampler* sampler = llama_sampler_chain_remove(chain, i);
+    if (dropin::member_of(sampler) != nullptr) {
+      llama_sampler_free(sampler);
+    } else {
+      others.insert(others.begin(), sampler);
+    }
+  }
+  // A chain never applies a member that is in its graph, so the graph needs a member of its own.
+  add_member(chain, {.name = "tokendraw:graph"});
+  add_member(chain, {.name = "tokendraw:request",
+                     .seed = seed,
+                     .selects = !has_others,
+                     .n_vocab = request.n_vocab(),
+                     .whole = request});
+  for (llama_sampler* sampler : others) llama_sampler_chain_add(chain, sampler);
+  if (has_others) add_member(chain, {.name = "tokendraw:dist", .seed = seed, .selects = true});
+}
+
+}  // namespace tokendraw::front

@@ -1,0 +1,171 @@
+#include "dropin/front/fields.h"
+
+#include <algorithm>
+#include <array>
+#include <boost/json/serialize.hpp>
+#include <boost/json/value_from.hpp>
+
+#include "dropin/launch.h"
+#include "dropin/libllama.h"
+
+namespace tokendraw::front {
+namespace {
+
+// llama-server applies these outside its sampler chain, or they do not bear on sampling. The parser
+// either does not know them or would take them for its own.
+constexpr auto kServersOwn = std::to_array<std::string_view>(
+    {"grammar", "json_schema", "response_format", "text", "tool_choice", "logprobs", "thinking",
+     "output_config", "raw_prompt", "reasoning_budget_start_tag", "reasoning_budget_end_tag",
+     "reasoning_budget_end_tags", "reasoning_budget_message"});
+
+constexpr auto kServersSamplers =
+    std::to_array<std::string_view>({"penalties", "dry", "top_n_sigma", "top_k", "typ_p", "top_p",
+                                     "min_p", "xtc", "temperature", "adaptive_p", "infill"});
+constexpr std::string_view kServersLetters = "edskypmxtai";
+constexpr std::size_t kMostServerBreakers = 64;
+
+bool is_number(const json::value& value) { return value.is_number(); }
+bool is_bool(const json::value& value) { return value.is_bool(); }
+
+template <class Test>
+bool is_array_of(const json::value& value, Test test) {
+  return value.is_array() && std::ranges::all_of(value.get_array(), test);
+}
+
+// Later builds refuse a window of -1.
+bool is_penalty_window(const json::value& value) {
+  return value.is_number() &&
+         (value != -1 || !dropin::served_interface().penalties_take_vocab_size);
+}
+bool is_dry_window(const json::value& value) {
+  return value.is_number() && (value != -1 || dropin::served_interface().dry_takes_context_size);
+}
+
+bool is_breaker_list(const json::value& value) {
+  return is_array_of(value, std::mem_fn(&json::value::is_string)) && !value.get_array().empty() &&
+         value.get_array().size() <= kMostServerBreakers;
+}
+
+bool is_bias_list(const json::value& value) {
+  return value.is_object() || is_array_of(value, std::mem_fn(&json::value::is_array));
+}
+
+bool is_order(const json::value& value) {
+  if (value.is_string()) {
+    return value.get_string().find_first_not_of(kServersLetters) == json::string::npos;
+  }
+  return is_array_of(value, [](const json::value& name) {
+    return name.is_string() &&
+           std::ranges::count(kServersSamplers, std::string_view(name.get_string())) > 0;
+  });
+}
+
+template <auto kMember>
+json::value if_set(const Settings& settings) {
+  return settings.*kMember != Settings().*kMember ? json::value_from(settings.*kMember) : nullptr;
+}
+
+struct ServerField {
+  std::string_view name;
+  json::value (*value_in)(const Settings&) = nullptr;
+  bool (*reads)(const json::value&) = is_number;
+};
+
+constexpr auto kServerFields = std::to_array<ServerField>({
+    {"temperature", if_set<&Settings::temperature>},
+    {"dynatemp_range", if_set<&Settings::dynatemp_range>},
+    {"dynatemp_exponent", if_set<&Settings::dynatemp_exponent>},
+    {"top_k", if_set<&Settings::top_k>},
+    {"top_p", if_set<&Settings::top_p>},
+    {"min_p", if_set<&Settings::min_p>},
+    {"min_keep", if_set<&Settings::min_keep>},
+    {"typical_p", if_set<&Settings::typical_p>},
+    {"top_n_sigma", if_set<&Settings::top_n_sigma>},
+    {"xtc_probability", if_set<&Settings::xtc_probability>},
+    {"xtc_threshold", if_set<&Settings::xtc_threshold>},
+    {"repeat_penalty", if_set<&Settings::repeat_penalty>},
+    {"frequency_penalty", if_set<&Settings::frequency_penalty>},
+    {"presence_penalty", if_set<&Settings::presence_penalty>},
+    {"repeat_last_n", if_set<&Settings::repeat_last_n>, is_penalty_window},
+    {"dry_multiplier", if_set<&Settings::dry_multiplier>},
+    {"dry_base", if_set<&Settings::dry_base>},
+    {"dry_allowed_length", if_set<&Settings::dry_allowed_length>},
+    {"dry_penalty_last_n", if_set<&Settings::dry_penalty_last_n>, is_dry_window},
+    {"dry_sequence_breakers", if_set<&Settings::dry_sequence_breakers>, is_breaker_list},
+    {"mirostat", if_set<&Settings::mirostat>},
+    {"mirostat_tau", if_set<&Settings::mirostat_tau>},
+    {"mirostat_eta", if_set<&Settings::mirostat_eta>},
+    {"adaptive_target", if_set<&Settings::adaptive_target>},
+    {"adaptive_decay", if_set<&Settings::adaptive_decay>},
+    {"samplers", nullptr, is_order},
+    {"logit_bias", nullptr, is_bias_list},
+    {"ignore_eos", nullptr, is_bool},
+    {"seed"},
+    {"n_probs"},
+    {"post_sampling_probs", nullptr, is_bool},
+    {"reasoning_budget_tokens"},
+    {"thinking_budget_tokens"},
+});
+
+const ServerField* server_field(std::string_view key) {
+  const auto* field = std::ranges::find(kServerFields, key, &ServerField::name);
+  return field != kServerFields.end() ? field : nullptr;
+}
+
+Settings parse_field(std::string_view key, const json::value& value) {
+  // Never destroyed, since the relay's thread runs until the process ends.
+  static const auto* const vocabulary = new Vocabulary(dropin::placeholder_vocabulary());
+  json::object request;
+  request[key] = value;
+  return parse_settings(json::serialize(request), vocabulary);
+}
+
+// Whether the parser, given this field, passes over the field `name`.
+bool passes_over(std::string_view name, std::string_view key, const json::value& value) {
+  try {
+    return std::ranges::count(parse_field(key, value).passed_over, name) > 0;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+Role role_of(std::string_view key, const json::value& value) {
+  if (server_has(key)) return Role::setting;
+  if (std::ranges::count(kServersOwn, key) > 0) return Role::unrelated;
+  if (canonical_name(key).empty()) return Role::unknown;
+  // The value may be a whole conversation, and any other gets the same answer.
+  if (passes_over(key, key, 0)) return Role::unrelated;
+  if (value.is_object() && passes_over("model", key, json::object{{"model", 0}})) {
+    return Role::container;
+  }
+  const bool is_lacking = complaint_about(key, value).find("tokendraw lacks") != std::string::npos;
+  return is_lacking ? Role::lacking : Role::setting;
+}
+
+std::string complaint_about(std::string_view key, const json::value& value) {
+  try {
+    parse_field(key, value);
+    return "";
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
+bool server_has(std::string_view key) { return server_field(key) != nullptr; }
+
+bool server_reads(std::string_view key, const json::value& value) {
+  return server_has(key) && server_field(key)->reads(value);
+}
+
+json::object server_fields_of(const Settings& settings) {
+  json::object fields;
+  for (const ServerField& field : kServerFields) {
+    json::value value = field.value_in != nullptr ? field.value_in(settings) : nullptr;
+    if (!value.is_null()) fields[field.name] = std::move(value);
+  }
+  return fields;
+}
+
+}  // namespace tokendraw::front
