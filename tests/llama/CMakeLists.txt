@@ -35,17 +35,28 @@ if(TARGET tokendraw-dropin)
     set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED llama-model)
     add_dependencies(llama-tests test-${name})
   endforeach()
-  set(programs commands exec server)
+  set(programs commands exec front_settings front_transport server)
 else()
   set(programs commands)
 endif()
 
+# Runs test_NAME.py with the programs and libraries of the llama.cpp in `prefix`.
+function(tokendraw_llama_pytest test name prefix)
+  add_test(NAME ${test}
+    COMMAND pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
+  set_property(TEST ${test} PROPERTY ENVIRONMENT
+    TOKENDRAW=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/tokendraw TOKENDRAW_MODEL=${model}
+    LLAMA_PREFIX=${prefix} PYTHONPATH=${PROJECT_SOURCE_DIR}/scripts)
+  set_tests_properties(${test} PROPERTIES FIXTURES_REQUIRED llama-model)
+endfunction()
+
 cmake_path(GET LLAMA_INCLUDE_DIR PARENT_PATH llama_prefix)
 foreach(name IN LISTS programs)
-  add_test(NAME llama-${name}
-    COMMAND pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
-  set_property(TEST llama-${name} PROPERTY ENVIRONMENT
-    TOKENDRAW=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/tokendraw TOKENDRAW_MODEL=${model}
-    LLAMA_PREFIX=${llama_prefix} PYTHONPATH=${PROJECT_SOURCE_DIR}/scripts)
-  set_tests_properties(llama-${name} PROPERTIES FIXTURES_REQUIRED llama-model)
+  string(REPLACE _ - test llama-${name})
+  tokendraw_llama_pytest(${test} ${name} ${llama_prefix})
+  # The same drop-in must serve build 9222, whichever llama.h it was compiled with.
+  if(name MATCHES "^(front_|server)" AND TOKENDRAW_OLD_LLAMA_PREFIX
+      AND NOT TOKENDRAW_OLD_LLAMA_PREFIX PATH_EQUAL llama_prefix)
+    tokendraw_llama_pytest(${test}-9222 ${name} ${TOKENDRAW_OLD_LLAMA_PREFIX})
+  endif()
 endforeach()

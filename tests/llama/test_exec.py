@@ -79,6 +79,7 @@ def test_arguments_arrive_as_they_were_typed():
         "--x=1",
         "++",
         "--version",
+        "--request",
         "$HOME",
     ]
     result = tokendraw("exec", "--", "printf", "%s\\n", *words)

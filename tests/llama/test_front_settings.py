@@ -208,7 +208,8 @@ def test_settings_stay_with_their_request(server):
         ({"smoothing_curve": 2}, "smoothing_curve is off"),
         ({"temperature": 1, "temp": 2}, "temp differs from temperature"),
         ({"a\r\nSet-Cookie: b": 1}, "Set-Cookie"),
-        ({f"field_{index}": 1 for index in range(999)}, "also ignored: field_8"),
+        ({f"field_{index}": 1 for index in range(99)}, "also ignored: field_8"),
+        ({f"field_{index}": 1 for index in range(9999)}, "too many fields"),
     ],
     ids=lambda value: str(value)[:30],
 )
@@ -217,6 +218,19 @@ def test_what_is_ignored_gets_a_warning(server, fields, warning):
     assert reply.status_code == 200
     assert warning in reply.headers["Tokendraw-Warning"]
     assert "Set-Cookie" not in reply.headers
+
+
+def test_the_web_uis_request_gives_what_it_gave_and_no_warning(server):
+    ui = {"stream": False, "return_progress": True, "reasoning_format": "auto"}
+    ui |= {"timings_per_token": True, "backend_sampling": False, "temperature": 0.8, "top_k": 40}
+    ui |= {"chat_template_kwargs": {"enable_thinking": True}, "thinking_budget_tokens": 512}
+    ui |= {"dry_multiplier": 0.8, "dry_penalty_last_n": -1, "repeat_last_n": 64, "typ_p": 1}
+    ui |= {"samplers": ["penalties", "dry", "top_n_sigma", "top_k", "typ_p", "temperature"]}
+    ui |= {"seed": 3, "max_tokens": 8, "cache_prompt": False}
+    reply = post(server, "/v1/chat/completions", **ui)
+    assert "Tokendraw-Warning" not in reply.headers
+    plain = post(server, "/v1/chat/completions", **ui | {"typ_p": None, "dry_penalty_last_n": 999})
+    assert reply.json()["choices"] == plain.json()["choices"]
 
 
 def test_a_token_outside_the_vocabulary_is_refused(server):

@@ -188,7 +188,7 @@ def test_it_listens_only_where_the_server_was_told_to(server):
     held = set()
     for descriptor in (process / "fd").iterdir():
         with suppress(FileNotFoundError):
-            held.add(os.readlink(descriptor))
+            held.add(str(descriptor.readlink()))
 
     def listening(table, column, state, inode):
         rows = [line.split() for line in (process / "net" / table).read_text().splitlines()]
@@ -243,9 +243,12 @@ def test_defaults_are_refused_for_another_program(tmp_path):
     result = tokendraw("exec", "--request", tmp_path / "defaults.json", "--", program)
     assert result.returncode == 2
     assert "--request is for llama-server" in result.stderr
+    wrapper = ["sh", "-c", '"$0"; exit', program]
+    result = tokendraw("exec", "--request", tmp_path / "defaults.json", "--", *wrapper)
+    assert "usage" in result.stdout
 
 
-# Only later builds have this guard.
+# Only later builds have this guard, and a WebSocket route.
 if b"--cors-origins" in subprocess.check_output([STOCK[0], "--help"]):
 
     def test_the_guard_against_dns_rebinding_still_sees_the_address():
@@ -254,6 +257,16 @@ if b"--cors-origins" in subprocess.check_output([STOCK[0], "--help"]):
             assert client.post("/completion", json=SEVENS).status_code == 200
             other = {"Host": "rebound.invalid"}
             assert client.post("/completion", json=SEVENS, headers=other).status_code == 403
+
+    def test_a_websocket_passes_through(server):
+        lines = ["Upgrade: websocket", "Connection: Upgrade", "Sec-WebSocket-Version: 13"]
+        lines += ["Sec-WebSocket-Key: " + "A" * 22 + "=="]
+        close_frame = b"\x88\x80mask"
+        with connect(server) as connection, connection.makefile("rb") as reply:
+            connection.sendall(header(*lines, first="GET /v1/realtime HTTP/1.1"))
+            assert reply.readline().startswith(b"HTTP/1.1 101")
+            connection.sendall(close_frame)
+            assert b"does not support realtime" in reply.read()
 
 
 # The packaged build 9222 has TLS. A llama.cpp that was built without it has nothing to test.

@@ -88,8 +88,7 @@ void* search_for(const char* name, const void* caller) {
 
 // Only the program that `tokendraw exec` started is told: its children may be anything.
 __attribute__((constructor)) void start_up() {
-  const bool is_first = std::getenv(kFirstProgramVariable) != nullptr;
-  unsetenv(kFirstProgramVariable);
+  const bool is_first = is_first_program();
   if (is_serving()) {
     if (is_first) std::fputs("tokendraw: serving llama.cpp's samplers\n", stderr);
   } else if (is_first) {
@@ -103,6 +102,15 @@ __attribute__((constructor)) void start_up() {
 }  // namespace
 
 bool is_serving() { return program_interface().has_value(); }
+
+bool is_first_program() {
+  static const bool is_first = [] {
+    const bool is_marked = std::getenv(kFirstProgramVariable) != nullptr;
+    unsetenv(kFirstProgramVariable);
+    return is_marked;
+  }();
+  return is_first;
+}
 
 const Interface& served_interface() { return *program_interface(); }
 

@@ -11,6 +11,9 @@ namespace tokendraw::dropin {
 // interface is unknown. In any other process, every stand-in only passes its call on.
 bool is_serving();
 
+// Whether this is the program that `tokendraw exec` started, and not one of its children.
+bool is_first_program();
+
 // Only for a process that is served.
 const Interface& served_interface();
 

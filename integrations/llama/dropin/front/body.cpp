@@ -14,6 +14,8 @@ namespace tokendraw::front {
 namespace {
 
 constexpr std::string_view kBudget = "thinking_budget";
+// Every connection waits while one body is read.
+constexpr int kMostFields = 1000;
 
 // Returns null for a text that is not JSON. The depth is bounded because copies recurse.
 json::value parse(std::string_view text) {
@@ -40,6 +42,10 @@ class Split {
       const std::string_view key = field.key();
       json::value& value = field.value();
       if (value.is_null()) continue;
+      if (++n_fields_ > kMostFields) {
+        ticket_->warn("the body has too many fields, so the last are left to llama-server");
+        break;
+      }
       // Later builds lay this object over the body, on the endpoints that they convert to chat.
       if (key == "extra_params" && value.is_object()) {
         read(value.get_object(), endpoint_ == Endpoint::completion ? Reach::none : Reach::all);
@@ -173,6 +179,7 @@ class Split {
   Ticket* ticket_;
   std::map<std::string, json::value, std::less<>> servers_;  // by the manual's name
   json::object ours_;
+  int n_fields_ = 0;
   bool moved_budget_ = false;
 };
 

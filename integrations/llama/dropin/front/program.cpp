@@ -20,7 +20,9 @@ __attribute__((constructor)) void start_up(int argc, char** argv) {
   for (const std::string_view argument : std::span(argv, argc)) {
     has_tls_flag |= argument == "--ssl-key-file" || argument == "--ssl_key_file";
   }
-  if (dropin::is_serving() && !is_llama_server() && !default_request().empty()) {
+  // A wrapper script may well run other programs before it starts the server.
+  if (dropin::is_first_program() && dropin::is_serving() && !is_llama_server() &&
+      !default_request().empty()) {
     dropin::refuse(std::string("--request is for llama-server, and ") + program_invocation_name +
                    " is another program");
   }

@@ -45,12 +45,12 @@ void start(const llama_model* model, const SamplingParams& params, llama_sampler
     obstacle =
         "this llama-server keeps its sampling settings in a way that tokendraw does not know";
   } else if (uses_tls()) {
-    obstacle = "tokendraw cannot read requests that come over TLS";
+    obstacle = "the front cannot read requests that come over TLS";
   }
   const std::string& defaults = default_request();
   if (obstacle != nullptr) {
     if (!defaults.empty()) dropin::refuse(std::string("--request: ") + obstacle);
-    std::fprintf(stderr, "tokendraw: %s, so it takes only llama-server's own settings\n", obstacle);
+    std::fprintf(stderr, "tokendraw: %s, so only llama-server's own settings apply\n", obstacle);
     return;
   }
   try {
