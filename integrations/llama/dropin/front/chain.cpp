@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <boost/json/serialize.hpp>
+#include <utility>
 
 #include "dropin/chains.h"
 #include "dropin/front/fields.h"
+#include "tokendraw/schema.h"
 
 namespace tokendraw::front {
 namespace {
@@ -44,12 +46,8 @@ Settings settings_of(const llama_sampler* chain) {
 }
 
 Settings overlay(const Settings& base, std::string_view overrides, const Vocabulary& vocabulary) {
-  json::object fields = server_fields_of(base);
-  if (base.samplers) {
-    json::array& names = fields["samplers"].emplace_array();
-    for (const Stage stage : *base.samplers) names.emplace_back(name_of(stage));
-  }
-  return parse_settings(json::serialize(fields), &vocabulary, {.overrides = overrides});
+  const std::string fields = json::serialize(server_fields_of(base));
+  return parse_settings(fields, &vocabulary, {.overrides = overrides});
 }
 
 void add_member(llama_sampler* chain, Step step) {
@@ -69,21 +67,22 @@ bool was_made_with(const llama_sampler* chain, std::uint32_t seed, std::int32_t 
 
 Request request_of(const llama_sampler* chain, std::string_view overrides,
                    const Vocabulary& vocabulary) {
-  const Settings servers = settings_of(chain);
+  Settings servers = settings_of(chain);
+  // The biases also hold the server's own bans, which no override may lift.
+  const std::vector<LogitBias> biases = std::exchange(servers.logit_bias, {});
   Settings settings = overlay(servers, overrides, vocabulary);
   // The server would have built a chain of only temperature and mirostat, had it been told.
   if (settings.mirostat != 0 && servers.mirostat == 0) {
     settings = overlay({.temperature = servers.temperature}, overrides, vocabulary);
   }
-  settings.logit_bias.insert(settings.logit_bias.end(), servers.logit_bias.begin(),
-                             servers.logit_bias.end());
+  settings.logit_bias.insert(settings.logit_bias.end(), biases.begin(), biases.end());
   return {std::move(settings), vocabulary.size(), &vocabulary};
 }
 
 void replace_members(llama_sampler* chain, const Request& request, std::uint32_t seed) {
   const bool has_others = steps_of(chain).size() < dropin::members_of(chain).size();
-  for (const Stage stage : {Stage::mirostat_1, Stage::mirostat_2, Stage::adaptive_p}) {
-    if (has_others && std::ranges::count(request.stages(), stage) > 0) {
+  for (const Stage stage : request.stages()) {
+    if (has_others && info_of(stage).position == Position::last) {
       throw Error(std::string(name_of(stage)) +
                   ": with tokendraw's settings it cannot follow a sampler that llama.cpp runs");
     }

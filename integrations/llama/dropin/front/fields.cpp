@@ -7,6 +7,7 @@
 
 #include "dropin/launch.h"
 #include "dropin/libllama.h"
+#include "tokendraw/schema.h"
 
 namespace tokendraw::front {
 namespace {
@@ -60,49 +61,43 @@ bool is_order(const json::value& value) {
   });
 }
 
-template <auto kMember>
-json::value if_set(const Settings& settings) {
-  return settings.*kMember != Settings().*kMember ? json::value_from(settings.*kMember) : nullptr;
-}
-
 struct ServerField {
   std::string_view name;
-  json::value (*value_in)(const Settings&) = nullptr;
   bool (*reads)(const json::value&) = is_number;
 };
 
 constexpr auto kServerFields = std::to_array<ServerField>({
-    {"temperature", if_set<&Settings::temperature>},
-    {"dynatemp_range", if_set<&Settings::dynatemp_range>},
-    {"dynatemp_exponent", if_set<&Settings::dynatemp_exponent>},
-    {"top_k", if_set<&Settings::top_k>},
-    {"top_p", if_set<&Settings::top_p>},
-    {"min_p", if_set<&Settings::min_p>},
-    {"min_keep", if_set<&Settings::min_keep>},
-    {"typical_p", if_set<&Settings::typical_p>},
-    {"top_n_sigma", if_set<&Settings::top_n_sigma>},
-    {"xtc_probability", if_set<&Settings::xtc_probability>},
-    {"xtc_threshold", if_set<&Settings::xtc_threshold>},
-    {"repeat_penalty", if_set<&Settings::repeat_penalty>},
-    {"frequency_penalty", if_set<&Settings::frequency_penalty>},
-    {"presence_penalty", if_set<&Settings::presence_penalty>},
-    {"repeat_last_n", if_set<&Settings::repeat_last_n>, is_penalty_window},
-    {"dry_multiplier", if_set<&Settings::dry_multiplier>},
-    {"dry_base", if_set<&Settings::dry_base>},
-    {"dry_allowed_length", if_set<&Settings::dry_allowed_length>},
-    {"dry_penalty_last_n", if_set<&Settings::dry_penalty_last_n>, is_dry_window},
-    {"dry_sequence_breakers", if_set<&Settings::dry_sequence_breakers>, is_breaker_list},
-    {"mirostat", if_set<&Settings::mirostat>},
-    {"mirostat_tau", if_set<&Settings::mirostat_tau>},
-    {"mirostat_eta", if_set<&Settings::mirostat_eta>},
-    {"adaptive_target", if_set<&Settings::adaptive_target>},
-    {"adaptive_decay", if_set<&Settings::adaptive_decay>},
-    {"samplers", nullptr, is_order},
-    {"logit_bias", nullptr, is_bias_list},
-    {"ignore_eos", nullptr, is_bool},
+    {"temperature"},
+    {"dynatemp_range"},
+    {"dynatemp_exponent"},
+    {"top_k"},
+    {"top_p"},
+    {"min_p"},
+    {"min_keep"},
+    {"typical_p"},
+    {"top_n_sigma"},
+    {"xtc_probability"},
+    {"xtc_threshold"},
+    {"repeat_penalty"},
+    {"frequency_penalty"},
+    {"presence_penalty"},
+    {"repeat_last_n", is_penalty_window},
+    {"dry_multiplier"},
+    {"dry_base"},
+    {"dry_allowed_length"},
+    {"dry_penalty_last_n", is_dry_window},
+    {"dry_sequence_breakers", is_breaker_list},
+    {"mirostat"},
+    {"mirostat_tau"},
+    {"mirostat_eta"},
+    {"adaptive_target"},
+    {"adaptive_decay"},
+    {"samplers", is_order},
+    {"logit_bias", is_bias_list},
+    {"ignore_eos", is_bool},
     {"seed"},
     {"n_probs"},
-    {"post_sampling_probs", nullptr, is_bool},
+    {"post_sampling_probs", is_bool},
     {"reasoning_budget_tokens"},
     {"thinking_budget_tokens"},
 });
@@ -111,6 +106,25 @@ const ServerField* server_field(std::string_view key) {
   const auto* field = std::ranges::find(kServerFields, key, &ServerField::name);
   return field != kServerFields.end() ? field : nullptr;
 }
+
+struct ToJson {
+  json::value operator()(Stage stage) const { return json::string(name_of(stage)); }
+  json::value operator()(Dialect dialect) const { return json::string(name_of(dialect)); }
+  json::value operator()(DryRule rule) const { return json::string(name_of(rule)); }
+  json::value operator()(const LogitBias& entry) const { return {entry.token, entry.bias}; }
+
+  template <class T>
+  json::value operator()(const std::optional<T>& value) const {
+    return value ? (*this)(*value) : nullptr;
+  }
+  template <class T>
+  json::value operator()(const std::vector<T>& values) const {
+    json::array array;
+    for (const T& value : values) array.push_back((*this)(value));
+    return array;
+  }
+  json::value operator()(const auto& plain) const { return json::value_from(plain); }
+};
 
 Settings parse_field(std::string_view key, const json::value& value) {
   // Never destroyed, since the relay's thread runs until the process ends.
@@ -134,12 +148,15 @@ bool passes_over(std::string_view name, std::string_view key, const json::value&
 Role role_of(std::string_view key, const json::value& value) {
   if (server_has(key)) return Role::setting;
   if (std::ranges::count(kServersOwn, key) > 0) return Role::unrelated;
-  if (canonical_name(key).empty()) return Role::unknown;
+  const std::string_view name = canonical_name(key);
+  if (name.empty()) return Role::unknown;
+  if (std::ranges::count(setting_infos(), name, &SettingInfo::name) > 0) return Role::setting;
   // The value may be a whole conversation, and any other gets the same answer.
   if (passes_over(key, key, 0)) return Role::unrelated;
   if (value.is_object() && passes_over("model", key, json::object{{"model", 0}})) {
     return Role::container;
   }
+  // The parser translates the remaining fields into settings, or refuses them in these words.
   const bool is_lacking = complaint_about(key, value).find("tokendraw lacks") != std::string::npos;
   return is_lacking ? Role::lacking : Role::setting;
 }
@@ -161,9 +178,10 @@ bool server_reads(std::string_view key, const json::value& value) {
 
 json::object server_fields_of(const Settings& settings) {
   json::object fields;
-  for (const ServerField& field : kServerFields) {
-    json::value value = field.value_in != nullptr ? field.value_in(settings) : nullptr;
-    if (!value.is_null()) fields[field.name] = std::move(value);
+  for (const SettingInfo& setting : setting_infos()) {
+    if (!server_has(setting.name)) continue;
+    const SettingValue value = settings.get(setting.name);
+    if (value != setting.default_value) fields[setting.name] = std::visit(ToJson(), value);
   }
   return fields;
 }

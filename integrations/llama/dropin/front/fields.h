@@ -32,8 +32,7 @@ bool server_has(std::string_view key);
 // Whether it also reads this form of value. It skips or refuses the other forms.
 bool server_reads(std::string_view key, const json::value& value);
 
-// llama-server's fields, for those of the settings that differ from tokendraw's defaults. The
-// order, the biases and the seed are not among them.
+// The settings that llama-server has fields for, where they differ from tokendraw's defaults.
 json::object server_fields_of(const Settings& settings);
 
 }  // namespace tokendraw::front
