@@ -69,7 +69,7 @@ def streamed_tokens_per_second(server: Server) -> float:
         firsts, lasts = zip(*pool.map(stream, range(STREAMS)), strict=True)
     if max(firsts) > min(lasts):
         raise RuntimeError("one stream ended before another began")
-    return STREAMS * STREAM_TOKENS / (max(lasts) - start)
+    return STREAMS * STREAM_TOKENS / (time.perf_counter() - start)
 
 
 def compare(servers: list[Server], measure: Callable[[Server], float], rounds: int) -> str:

@@ -241,10 +241,12 @@ def test_a_token_outside_the_vocabulary_is_refused(server):
 
 def test_requests_override_the_file_and_the_file_the_flags(server, tmp_path):
     defaults = tmp_path / "defaults.json"
-    defaults.write_text('{"top_a": 0.3, "temp": 2, "logit_bias": [[257, 1]]}')
+    defaults.write_text(
+        '{"extra_body": {"top_a": 0.3}, "temp": 2, "logit_bias": [[257, 1], [262, -Infinity]]}'
+    )
     flags = ["--top-k", "9", "--temp", "0.1", "--min-p", "0", "--top-p", "1"]
     start = {"top_k": 9, "min_p": 0, "top_p": 1}
-    start |= {"top_a": 0.3, "temperature": 2, "logit_bias": [[257, 1]]}
+    start |= {"top_a": 0.3, "temperature": 2, "logit_bias": [[257, 1], [262, False]]}
     with running(under_exec(*flags, request=defaults)) as preset:
         for fields in ({}, {"temperature": 1}, {"top_a": 0}, {"logit_bias": []}):
             expected = pytest.approx(distribution(server, **start | fields), rel=1e-3)

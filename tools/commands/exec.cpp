@@ -63,7 +63,7 @@ void hand_on_defaults(const std::string& path) {
   const Vocabulary vocabulary = dropin::placeholder_vocabulary();
   const Settings settings = blaming(path, [&] { return parse_settings(text, &vocabulary); });
   for (const std::string& field : settings.passed_over) {
-    std::cerr << "tokendraw: " << escaped(path + ": " + field)
+    std::cerr << "tokendraw: " << escaped(path) << ": " << escaped(field)
               << " is no sampling setting, so it sets no default\n";
   }
   if (text.size() > kLongestDefaults) throw Error(path + ": defaults may take at most 120 KiB");

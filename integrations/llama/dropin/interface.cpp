@@ -38,8 +38,8 @@ auto recording_entries(std::integer_sequence<int, kIndex...> /*indices*/) {
 void check_entries(void* libllama, bool has_copy) {
   auto entries = recording_entries(std::make_integer_sequence<int, 32>());
   const auto init = require<void*(void*, void*)>(libllama, "llama_sampler_init");
-  void* sampler = init(entries.data(), nullptr);
-  void* other = init(entries.data(), nullptr);
+  void* sampler = init(&entries, nullptr);
+  void* other = init(&entries, nullptr);
   const auto check = [&](const char* name, int entry, void* first, void* second) {
     called_entry = -1;
     require<void(void*, void*)>(libllama, name)(first, second);

@@ -18,13 +18,21 @@ constexpr std::string_view kBudget = "thinking_budget";
 constexpr int kMostFields = 1000;
 
 // Returns null for a text that is not JSON. The depth is bounded because copies recurse.
-json::value parse(std::string_view text) {
+json::value parse(std::string_view text, bool allows_infinity = false) {
   json::parse_options options;
+  options.allow_infinity_and_nan = allows_infinity;
   options.max_depth = 256;
   options.numbers = json::number_precision::precise;
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);  // a byte-order mark
   boost::system::error_code not_json;
   return json::parse(text, not_json, {}, options);
+}
+
+// Null without a file. It may ban a token with -Infinity, which the server refuses in a body.
+const json::value& defaults() {
+  // Never destroyed, since the relay's thread runs until the process ends.
+  static const auto* const parsed = new json::value(parse(default_request(), true));
+  return *parsed;
 }
 
 // Sorts the settings of one body into those that the server applies and those that we add.
@@ -63,7 +71,7 @@ class Split {
   // Returns whether the body needs the ticket, and if so puts its number there.
   bool finish(const std::shared_ptr<Ticket>& ticket) {
     drop_duplicates();
-    add_defaults();
+    if (defaults().is_object()) add_defaults(defaults().get_object());
     place_thinking_budget();
     // The server's chain omits the stages that llama.cpp would skip, but another dialect runs them.
     if (has("dialect")) {
@@ -83,7 +91,7 @@ class Split {
         body_->emplace(name, field.value());
       }
     }
-    ticket->settings = json::serialize(ours_);
+    ticket->settings = json::serialize(ours_, {.allow_infinity_and_nan = true});
     lift_top_k();
     json::value& top_k = (*body_)["top_k"];
     if (top_k.is_number()) {
@@ -139,12 +147,15 @@ class Split {
     }
   }
 
-  void add_defaults() {
-    static const auto* const defaults = new json::value(parse(default_request()));
-    if (!defaults->is_object()) return;
-    for (const auto& field : defaults->get_object()) {
+  void add_defaults(const json::object& fields) {
+    for (const auto& field : fields) {
+      if (field.value().is_null()) continue;
       const std::string_view name = canonical_name(field.key());
-      if (!has(name) && !servers_.contains(name)) ours_[field.key()] = field.value();
+      if (field.value().is_object() && role_of(field.key(), field.value()) == Role::container) {
+        add_defaults(field.value().get_object());
+      } else if (!has(name) && !servers_.contains(name)) {
+        ours_[field.key()] = field.value();
+      }
     }
   }
 
@@ -184,6 +195,8 @@ class Split {
 };
 
 }  // namespace
+
+bool can_read_defaults() { return defaults().is_object(); }
 
 std::optional<Endpoint> endpoint_of(std::string_view target) {
   const std::string_view path = target.substr(0, target.find('?'));

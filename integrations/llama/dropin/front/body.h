@@ -20,6 +20,9 @@ enum class Endpoint : std::uint8_t {
 // `target` is a path with any prefix and query.
 std::optional<Endpoint> endpoint_of(std::string_view target);
 
+// Whether the file of `--request` is a JSON object, which the front can merge with a body.
+bool can_read_defaults();
+
 // Fills the ticket with the settings that the server would lose, and with the defaults. If there
 // are any, issues it and returns the body that carries its number. Otherwise the body stays as it
 // is.

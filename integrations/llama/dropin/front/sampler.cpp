@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdio>
 
+#include "dropin/front/body.h"
 #include "dropin/front/chain.h"
 #include "dropin/front/program.h"
 #include "dropin/front/ticket.h"
@@ -55,6 +56,7 @@ void start(const llama_model* model, const SamplingParams& params, llama_sampler
   }
   try {
     if (!defaults.empty()) {
+      if (!can_read_defaults()) throw Error("it must hold a JSON object");
       request_of(chain, defaults, dropin::shared_vocabulary(llama_model_get_vocab(model)));
     }
   } catch (const Error& error) {
