@@ -73,10 +73,16 @@ def streamed_tokens_per_second(server: Server) -> float:
 
 
 def compare(servers: list[Server], measure: Callable[[Server], float], rounds: int) -> str:
-    """The two medians, and the median of the differences. A first round only warms up."""
+    """The two medians, and their difference. A first round only warms up.
+
+    On a busy machine a median is mostly time spent waiting for a core, so the difference of the
+    lowest deciles follows it.
+    """
     pairs = [[measure(server) for server in servers] for _ in range(rounds + 1)][1:]
-    columns = [*zip(*pairs, strict=True), [ours - stock for stock, ours in pairs]]
-    return " | ".join(f"{statistics.median(column):.2f}" for column in columns)
+    stock, ours = (sorted(column) for column in zip(*pairs, strict=True))
+    medians = [statistics.median(stock), statistics.median(ours)]
+    figures = [*medians, medians[1] - medians[0], ours[rounds // 10] - stock[rounds // 10]]
+    return " | ".join(f"{figure:.2f}" for figure in figures)
 
 
 def main() -> None:
@@ -90,13 +96,14 @@ def main() -> None:
     command = [args.llama_server, "-m", args.model, "-t", "1", "-np", str(STREAMS), "-c", "8192"]
     command += ["--cache-ram", "0"]
     with running(command) as stock, running([args.tokendraw, "exec", "--", *command]) as ours:
-        print("| Request | Stock | Under exec | Difference |\n|---|---|---|---|")
+        print("| Request | Stock | Under exec | Difference | At the lowest decile |")
+        print("|---|---|---|---|---|")
         for name, (path, fields) in CASES.items():
             body = json.dumps(fields).encode() if fields else None
             row = compare([stock, ours], partial(milliseconds, path=path, body=body), args.rounds)
             print(f"| {name}, ms | {row} |")
-        row = compare([stock, ours], streamed_tokens_per_second, 3)
-        print(f"| {STREAMS} streams at once, tokens/s | {row} |")
+        rates = " and ".join(f"{streamed_tokens_per_second(s):.0f}" for s in (stock, ours))
+        print(f"{STREAMS} streams at once, stock and under exec: {rates} tokens/s")
 
 
 if __name__ == "__main__":
