@@ -31,7 +31,7 @@ endforeach()
 
 # What the adapter and the drop-in share. It links no libllama, because the drop-in must not.
 add_library(tokendraw-llama-core OBJECT
-  adapter/host.cpp adapter/part.cpp adapter/pack.cpp
+  adapter/host.cpp adapter/chain_member.cpp adapter/pack.cpp
   adapter/vocabulary.cpp graph/cuts.cpp graph/edits.cpp graph/graph.cpp graph/plan.cpp)
 target_link_libraries(tokendraw-llama-core PUBLIC llama_cpp_headers tokendraw PRIVATE hwy::hwy)
 

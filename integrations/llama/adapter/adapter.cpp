@@ -1,19 +1,19 @@
-// The adapter is a llama.cpp chain of two parts, because llama_set_sampler takes only chains, and a
-// chain never applies on the host a member that is in the graph.
+// The adapter is a llama.cpp chain of two members, because llama_set_sampler takes only chains, and
+// a chain never applies on the host a member that is in the graph.
 #include <algorithm>
 #include <cmath>
 
+#include "adapter/chain_member.h"
 #include "adapter/host.h"
-#include "adapter/part.h"
 #include "graph/graph.h"
 #include "tokendraw/llama.hpp"
 
 namespace tokendraw::llama {
 namespace {
 
-class GraphPart final : public Part {
+class GraphMember final : public ChainMember {
  public:
-  GraphPart(Track track, AdapterOptions options)
+  GraphMember(Track track, AdapterOptions options)
       : track_(std::move(track)), options_(std::move(options)) {}
 
   [[nodiscard]] const char* name() const override { return "tokendraw-graph"; }
@@ -21,12 +21,12 @@ class GraphPart final : public Part {
   void apply(llama_token_data_array& /*candidates*/) override { track_.begin_attempt(); }
   void reset() override { track_.reset(); }
 
-  [[nodiscard]] std::unique_ptr<Part> clone() const override {
-    return std::make_unique<GraphPart>(track_, options_);
+  [[nodiscard]] std::unique_ptr<ChainMember> clone() const override {
+    return std::make_unique<GraphMember>(track_, options_);
   }
 
-  void copy_state(const Part& source) override {
-    track_ = dynamic_cast<const GraphPart&>(source).track_;
+  void copy_state(const ChainMember& source) override {
+    track_ = dynamic_cast<const GraphMember&>(source).track_;
   }
 
   bool attach(ggml_backend_buffer_type_t buffer_type, int outputs) override {
@@ -56,8 +56,8 @@ class GraphPart final : public Part {
   std::unique_ptr<Graph> graph_;
 };
 
-struct HostPart final : Part {
-  HostPart(Track start, SamplerOptions sampler_options)
+struct HostMember final : ChainMember {
+  HostMember(Track start, SamplerOptions sampler_options)
       : track(std::move(start)), options(std::move(sampler_options)) {}
 
   [[nodiscard]] const char* name() const override { return "tokendraw"; }
@@ -68,11 +68,13 @@ struct HostPart final : Part {
     status = Host::of_this_thread().apply(track, candidates, /*selects=*/true, options);
   }
 
-  [[nodiscard]] std::unique_ptr<Part> clone() const override {
-    return std::make_unique<HostPart>(*this);
+  [[nodiscard]] std::unique_ptr<ChainMember> clone() const override {
+    return std::make_unique<HostMember>(*this);
   }
 
-  void copy_state(const Part& source) override { *this = dynamic_cast<const HostPart&>(source); }
+  void copy_state(const ChainMember& source) override {
+    *this = dynamic_cast<const HostMember&>(source);
+  }
 
   Draw draw(const Logits& logits, split::StageSet done, DrawOptions draw_options) {
     Sampler& sampler = Host::of_this_thread().sampler(track.request().n_vocab(), options);
@@ -88,14 +90,14 @@ struct HostPart final : Part {
 };
 
 template <class Kind>
-Kind& part_at(const llama_sampler* sampler, std::int32_t index) {
-  const llama_sampler* member = llama_sampler_chain_get(const_cast<llama_sampler*>(sampler), index);
-  auto* part = dynamic_cast<Kind*>(part_of(member));
-  if (part == nullptr) throw Error("sampler: it did not come from make_sampler");
-  return *part;
+Kind& member_at(const llama_sampler* sampler, std::int32_t index) {
+  const llama_sampler* held = llama_sampler_chain_get(const_cast<llama_sampler*>(sampler), index);
+  auto* member = dynamic_cast<Kind*>(chain_member_of(held));
+  if (member == nullptr) throw Error("sampler: it did not come from make_sampler");
+  return *member;
 }
 
-HostPart& host_part(const llama_sampler* sampler) { return part_at<HostPart>(sampler, 1); }
+HostMember& host_member(const llama_sampler* sampler) { return member_at<HostMember>(sampler, 1); }
 
 bool allows(llama_sampler* grammar, Token token) {
   llama_token_data entry{token, 0, 0};
@@ -116,8 +118,8 @@ Logits filtered(std::span<const float> logits, const Token* ids, llama_sampler* 
   return row_of(array);
 }
 
-Draw draw_from(HostPart& part, llama_context* context, std::int32_t index, llama_sampler* grammar,
-               const DrawOptions& options) {
+Draw draw_from(HostMember& member, llama_context* context, std::int32_t index,
+               llama_sampler* grammar, const DrawOptions& options) {
   const float* values = llama_get_sampled_logits_ith(context, index);
   if (const float* marker = llama_get_sampled_probs_ith(context, index)) {
     if (grammar != nullptr || !options.mask.empty() || options.logprobs == LogProbs::raw) {
@@ -125,7 +127,7 @@ Draw draw_from(HostPart& part, llama_context* context, std::int32_t index, llama
     }
     const std::span narrowed(values, llama_get_sampled_logits_count_ith(context, index));
     const Token* ids = llama_get_sampled_candidates_ith(context, index);
-    return part.draw(filtered(narrowed, ids, nullptr), stages_marked(*marker), options);
+    return member.draw(filtered(narrowed, ids, nullptr), stages_marked(*marker), options);
   }
   if (values == nullptr) values = llama_get_logits_ith(context, index);
   if (values == nullptr) throw Error("index: output " + std::to_string(index) + " has no logits");
@@ -133,11 +135,11 @@ Draw draw_from(HostPart& part, llama_context* context, std::int32_t index, llama
                          llama_vocab_n_tokens(llama_model_get_vocab(llama_get_model(context))));
 
   // As llama.cpp does, ask the grammar about the whole row only if it refuses the first token.
-  const Draw first = part.draw(Logits(logits), 0, options);
+  const Draw first = member.draw(Logits(logits), 0, options);
   if (grammar == nullptr || (first.status == Status::ok && allows(grammar, first.token))) {
     return first;
   }
-  return part.draw(filtered(logits, nullptr, grammar), 0, options);
+  return member.draw(filtered(logits, nullptr, grammar), 0, options);
 }
 
 }  // namespace
@@ -147,9 +149,9 @@ llama_sampler_ptr make_sampler(const Sequence& start, const AdapterOptions& opti
   Host::of_this_thread().sampler(start.request().n_vocab(), options.sampler);
   llama_sampler_ptr chain(llama_sampler_chain_init({.no_perf = true}));
   llama_sampler_chain_add(chain.get(),
-                          to_sampler(std::make_unique<GraphPart>(Track(start), options)));
+                          to_sampler(std::make_unique<GraphMember>(Track(start), options)));
   llama_sampler_chain_add(chain.get(),
-                          to_sampler(std::make_unique<HostPart>(Track(start), options.sampler)));
+                          to_sampler(std::make_unique<HostMember>(Track(start), options.sampler)));
   return chain;
 }
 
@@ -164,7 +166,7 @@ llama_sampler_ptr make_sampler(const llama_vocab* vocab, std::string_view reques
 
 Draw sample(llama_sampler* sampler, llama_context* context, std::int32_t index,
             llama_sampler* grammar, const DrawOptions& options) {
-  const Draw draw = draw_from(host_part(sampler), context, index, grammar, options);
+  const Draw draw = draw_from(host_member(sampler), context, index, grammar, options);
   if (draw.status == Status::ok) {
     llama_sampler_accept(grammar, draw.token);
     llama_sampler_accept(sampler, draw.token);
@@ -173,13 +175,13 @@ Draw sample(llama_sampler* sampler, llama_context* context, std::int32_t index,
 }
 
 const Sequence& sequence_of(const llama_sampler* sampler) {
-  return host_part(sampler).track.sequence();
+  return host_member(sampler).track.sequence();
 }
 
-Status status_of(const llama_sampler* sampler) { return host_part(sampler).status; }
+Status status_of(const llama_sampler* sampler) { return host_member(sampler).status; }
 
 std::vector<Stage> graph_stages(const llama_sampler* sampler) {
-  const std::span<const Stage> stages = part_at<GraphPart>(sampler, 0).stages();
+  const std::span<const Stage> stages = member_at<GraphMember>(sampler, 0).stages();
   return {stages.begin(), stages.end()};
 }
 

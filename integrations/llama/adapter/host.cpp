@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "adapter/chain_member.h"
 #include "adapter/pack.h"
-#include "adapter/part.h"
 
 namespace tokendraw::llama {
 namespace {

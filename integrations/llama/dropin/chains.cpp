@@ -7,7 +7,7 @@
 namespace tokendraw::dropin {
 
 Member* member_of(const llama_sampler* sampler) {
-  return static_cast<Member*>(llama::part_of(sampler));
+  return static_cast<Member*>(llama::chain_member_of(sampler));
 }
 
 std::vector<llama_sampler*> members_of(const llama_sampler* sampler) {
@@ -23,27 +23,28 @@ std::vector<llama_sampler*> members_of(const llama_sampler* sampler) {
 
 namespace {
 
-// Joins neighbouring members of ours into runs, in nested chains too. Each xtc sampler after the
-// first starts a new stream, since they usually share a seed. Returns `n_xtc` plus the chain's own.
+// Joins neighbouring members of ours into segments, in nested chains too. Each xtc sampler after
+// the first starts a new stream, since they usually share a seed. Returns `n_xtc` plus the chain's
+// own.
 std::uint32_t regroup(const llama_sampler* chain, std::uint32_t n_xtc = 0) {
   const std::vector<llama_sampler*> samplers = members_of(chain);
   for (std::size_t first = 0; first < samplers.size();) {
-    Run run;
+    Segment segment;
     Member::Place place;
     std::size_t end = first;
     for (; end < samplers.size(); ++end) {
       const Member* member = member_of(samplers[end]);
-      if (member == nullptr || !run.can_take(*member->step())) break;
-      run.add(member->step());
-      if (member->step()->stage == Stage::xtc) place.stream = n_xtc++;
+      if (member == nullptr || !segment.can_take(*member->call())) break;
+      segment.add(member->call());
+      if (member->call()->stage == Stage::xtc) place.stream = n_xtc++;
       const bool is_settled =
-          place.historian != nullptr && place.historian->step()->reads_history();
+          place.historian != nullptr && place.historian->call()->reads_history();
       if (member->takes_tokens() && !is_settled) place.historian = member;
     }
     for (std::size_t i = first; i < end; ++i) {
       place.starts_chain = i == 0;
-      place.ends_run = i + 1 == end;
-      member_of(samplers[i])->join(run, place);
+      place.ends_segment = i + 1 == end;
+      member_of(samplers[i])->join(segment, place);
     }
     if (end == first) n_xtc = regroup(samplers[end++], n_xtc);
     first = end;
@@ -84,23 +85,23 @@ TOKENDRAW_STAND_IN llama_sampler* llama_sampler_clone(const llama_sampler* smpl)
   return clone;
 }
 
-// A member that a program takes out of its chain and applies does its own step, and no other.
+// A member that a program takes out of its chain and applies runs its own stage, and no other.
 TOKENDRAW_STAND_IN void llama_sampler_apply(llama_sampler* smpl, llama_token_data_array* cur_p) {
   const auto apply = TOKENDRAW_ORIGINAL(llama_sampler_apply);
   const Nesting nesting;
   Member* member = member_of(smpl);
   if (member == nullptr || !nesting.is_outermost()) return apply(smpl, cur_p);
-  const Run run = member->run();
+  const Segment segment = member->segment();
   const Member::Place place = member->place();
   member->leave();
   apply(smpl, cur_p);
-  member->join(run, place);
+  member->join(segment, place);
 }
 
 TOKENDRAW_STAND_IN std::uint32_t llama_sampler_get_seed(const llama_sampler* smpl) {
   const auto get_seed = TOKENDRAW_ORIGINAL(llama_sampler_get_seed);
   if (Member* member = member_of(smpl)) {
-    return member->step()->selects && member->step()->seed ? member->seed() : LLAMA_DEFAULT_SEED;
+    return member->call()->selects && member->call()->seed ? member->seed() : LLAMA_DEFAULT_SEED;
   }
   const std::vector<llama_sampler*> members = members_of(smpl);
   for (auto member = members.rbegin(); member != members.rend(); ++member) {

@@ -22,14 +22,14 @@ template <class Describe>
 llama_sampler* serve(const char* name, const void* caller, Describe describe) {
   if (!is_serving() || is_internal_call(caller)) return nullptr;
   try {
-    const auto step = std::make_shared<Step>(describe());
-    const std::int32_t n_vocab = step->n_vocab > 0 ? step->n_vocab : kMaxVocabulary;
-    if (step->stage) step->named = step->stage;
-    if (step->stage && Run(step).request(n_vocab).stages().empty()) step->stage.reset();
-    if (!step->stage && !step->selects) step->seed.reset();
+    const auto call = std::make_shared<Call>(describe());
+    const std::int32_t n_vocab = call->n_vocab > 0 ? call->n_vocab : kMaxVocabulary;
+    if (call->stage) call->named = call->stage;
+    if (call->stage && Segment(call).request(n_vocab).stages().empty()) call->stage.reset();
+    if (!call->stage && !call->selects) call->seed.reset();
     // As in llama.cpp, a question mark shows a sampler that is off.
-    step->name = std::string(step->stage || step->selects ? "" : "?") + "tokendraw:" + name;
-    return llama::to_sampler(std::make_unique<Member>(step));
+    call->name = std::string(call->stage || call->selects ? "" : "?") + "tokendraw:" + name;
+    return llama::to_sampler(std::make_unique<Member>(call));
   } catch (const std::exception& error) {
     llama::log(GGML_LOG_LEVEL_WARN,
                std::string("llama.cpp's own ") + name + " runs instead: " + error.what());
@@ -37,7 +37,7 @@ llama_sampler* serve(const char* name, const void* caller, Describe describe) {
   }
 }
 
-Step temperature_step(float temperature, float range, float exponent) {
+Call temperature_step(float temperature, float range, float exponent) {
   return {.stage = Stage::temperature, .set = [=](Settings& settings) {
             settings.temperature = temperature;
             if (range <= 0) return;
@@ -46,7 +46,7 @@ Step temperature_step(float temperature, float range, float exponent) {
           }};
 }
 
-Step mirostat_step(std::int32_t version, std::uint32_t seed, float tau, float eta) {
+Call mirostat_step(std::int32_t version, std::uint32_t seed, float tau, float eta) {
   const auto set = [=](Settings& settings) {
     settings.mirostat = version;
     settings.mirostat_tau = tau;
@@ -57,13 +57,13 @@ Step mirostat_step(std::int32_t version, std::uint32_t seed, float tau, float et
 }
 
 // A stage with one threshold and a floor.
-Step cut_step(Stage stage, float Settings::* threshold, float value, std::size_t min_keep) {
+Call cut_step(Stage stage, float Settings::* threshold, float value, std::size_t min_keep) {
   return {.stage = stage,
           .set = [=](Settings& settings) { settings.*threshold = value; },
           .min_keep = count_of(min_keep)};
 }
 
-Step penalties_step(std::int32_t last_n, float repeat, float frequency, float presence) {
+Call penalties_step(std::int32_t last_n, float repeat, float frequency, float presence) {
   return {.stage = Stage::penalties, .set = [=](Settings& settings) {
             settings.repeat_last_n = std::max(last_n, 0);
             settings.repeat_penalty = repeat;
@@ -72,13 +72,13 @@ Step penalties_step(std::int32_t last_n, float repeat, float frequency, float pr
           }};
 }
 
-Step dry_step(const llama_vocab* vocab, float multiplier, float base,
+Call dry_step(const llama_vocab* vocab, float multiplier, float base,
               const DryArguments& arguments) {
   std::vector<std::string> breakers;
   for (const char* text : arguments.breakers) {
     if (text != nullptr) breakers.emplace_back(std::string_view(text).substr(0, kLongestBreaker));
   }
-  Step step{.stage = Stage::dry,
+  Call call{.stage = Stage::dry,
             .set = [=, allowed = arguments.allowed_length,
                     window = arguments.window](Settings& settings) {
               settings.dry_multiplier = multiplier;
@@ -88,37 +88,37 @@ Step dry_step(const llama_vocab* vocab, float multiplier, float base,
               settings.dry_sequence_breakers = breakers;
             }};
   if (multiplier == 0 || arguments.window == 0) {
-    step.named = std::exchange(step.stage, std::nullopt);
+    call.named = std::exchange(call.stage, std::nullopt);
   } else if (!breakers.empty()) {
-    step.vocabulary = shared_vocabulary(vocab);
-    step.n_vocab = step.vocabulary->size();
+    call.vocabulary = shared_vocabulary(vocab);
+    call.n_vocab = call.vocabulary->size();
   }
-  return step;
+  return call;
 }
 
 }  // namespace
 
-// Returns our sampler for the step that the last argument returns, if we can serve it.
+// Returns our sampler for the call that the last argument returns, if we can serve it.
 #define TOKENDRAW_SERVE(name, ...) \
   if (llama_sampler* ours = serve(name, __builtin_return_address(0), __VA_ARGS__)) return ours
 
 TOKENDRAW_STAND_IN llama_sampler* llama_sampler_init_greedy() {
   TOKENDRAW_SERVE("greedy", [] {
-    Step step = temperature_step(0, 0, 1);
-    step.selects = true;
-    return step;
+    Call call = temperature_step(0, 0, 1);
+    call.selects = true;
+    return call;
   });
   return TOKENDRAW_ORIGINAL(llama_sampler_init_greedy)();
 }
 
 TOKENDRAW_STAND_IN llama_sampler* llama_sampler_init_dist(std::uint32_t seed) {
-  TOKENDRAW_SERVE("dist", [=] { return Step{.seed = seed, .selects = true}; });
+  TOKENDRAW_SERVE("dist", [=] { return Call{.seed = seed, .selects = true}; });
   return TOKENDRAW_ORIGINAL(llama_sampler_init_dist)(seed);
 }
 
 TOKENDRAW_STAND_IN llama_sampler* llama_sampler_init_top_k(std::int32_t k) {
   TOKENDRAW_SERVE("top-k", [=] {
-    return Step{.stage = Stage::top_k, .set = [=](Settings& settings) { settings.top_k = k; }};
+    return Call{.stage = Stage::top_k, .set = [=](Settings& settings) { settings.top_k = k; }};
   });
   return TOKENDRAW_ORIGINAL(llama_sampler_init_top_k)(k);
 }
@@ -146,7 +146,7 @@ TOKENDRAW_STAND_IN llama_sampler* llama_sampler_init_typical(float p, std::size_
 
 TOKENDRAW_STAND_IN llama_sampler* llama_sampler_init_top_n_sigma(float n) {
   TOKENDRAW_SERVE("top-n-sigma", [=] {
-    return Step{.stage = Stage::top_n_sigma,
+    return Call{.stage = Stage::top_n_sigma,
                 .set = [=](Settings& settings) { settings.top_n_sigma = n; }};
   });
   return TOKENDRAW_ORIGINAL(llama_sampler_init_top_n_sigma)(n);
@@ -170,7 +170,7 @@ TOKENDRAW_STAND_IN llama_sampler* llama_sampler_init_xtc(float p, float t, std::
       settings.xtc_probability = std::clamp(p, 0.0F, 1.0F);
       settings.xtc_threshold = std::clamp(t, 0.0F, 1.0F);
     };
-    return Step{.stage = Stage::xtc, .set = set, .min_keep = count_of(min_keep), .seed = seed};
+    return Call{.stage = Stage::xtc, .set = set, .min_keep = count_of(min_keep), .seed = seed};
   });
   return TOKENDRAW_ORIGINAL(llama_sampler_init_xtc)(p, t, min_keep, seed);
 }
@@ -180,9 +180,9 @@ TOKENDRAW_STAND_IN llama_sampler* llama_sampler_init_mirostat(std::int32_t n_voc
                                                               float eta, std::int32_t m) {
   TOKENDRAW_SERVE("mirostat", [=] {
     if (m != kMirostatSampleSize) throw Error("tokendraw estimates from 100 tokens");
-    Step step = mirostat_step(1, seed, tau, eta);
-    step.n_vocab = n_vocab;
-    return step;
+    Call call = mirostat_step(1, seed, tau, eta);
+    call.n_vocab = n_vocab;
+    return call;
   });
   return TOKENDRAW_ORIGINAL(llama_sampler_init_mirostat)(n_vocab, seed, tau, eta, m);
 }
@@ -200,7 +200,7 @@ TOKENDRAW_STAND_IN llama_sampler* llama_sampler_init_adaptive_p(float target, fl
       settings.adaptive_target = target;
       settings.adaptive_decay = std::clamp(decay, 0.0F, 0.99F);
     };
-    return Step{.stage = Stage::adaptive_p, .set = set, .seed = seed, .selects = true};
+    return Call{.stage = Stage::adaptive_p, .set = set, .seed = seed, .selects = true};
   });
   return TOKENDRAW_ORIGINAL(llama_sampler_init_adaptive_p)(target, decay, seed);
 }
@@ -212,7 +212,7 @@ TOKENDRAW_STAND_IN llama_sampler* llama_sampler_init_logit_bias(
     for (const auto [token, bias] : std::span(logit_bias, std::max(n_logit_bias, 0))) {
       if (token >= 0) biases.push_back({token, bias});
     }
-    return Step{.stage = Stage::logit_bias,
+    return Call{.stage = Stage::logit_bias,
                 .set = [biases](Settings& settings) { settings.logit_bias = biases; },
                 .n_vocab = n_vocab};
   });

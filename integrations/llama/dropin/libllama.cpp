@@ -13,7 +13,7 @@
 #include <string>
 #include <vector>
 
-#include "adapter/part.h"
+#include "adapter/chain_member.h"
 #include "dropin/launch.h"
 #include "tokendraw/types.h"
 

@@ -37,18 +37,18 @@ std::uint32_t key_of(const llama_token_data_array& row) {
 
 }  // namespace
 
-Member::Member(std::shared_ptr<const Step> step)
-    : step_(std::move(step)), run_(step_), state_{new_history_id()} {}
+Member::Member(std::shared_ptr<const Call> call)
+    : call_(std::move(call)), segment_(call_), state_{new_history_id()} {}
 
 std::uint32_t Member::seed() {
-  const std::uint32_t given = run_.seed().value_or(0);
+  const std::uint32_t given = segment_.seed().value_or(0);
   if (given != LLAMA_DEFAULT_SEED) return given;
   if (!state_.random_seed) state_.random_seed = random_seed();
   return *state_.random_seed;
 }
 
-void Member::join(Run run, Place place) {
-  run_ = std::move(run);
+void Member::join(Segment segment, Place place) {
+  segment_ = std::move(segment);
   place_ = place;
 }
 
@@ -72,14 +72,14 @@ llama::Track& Member::current_track() {
   const State& source = historian_state();
   const Token id_limit = std::max({state_.id_limit, source.id_limit, 1});
   std::optional<llama::Track>& track = state_.track;
-  if (!track || state_.tracked != run_ || state_.tracked_history != source.history_id ||
+  if (!track || state_.tracked != segment_ || state_.tracked_history != source.history_id ||
       track->request().n_vocab() < id_limit) {
-    const std::int32_t told = run_.n_vocab() > 0 ? run_.n_vocab() : largest_vocabulary();
-    track.emplace(Sequence(run_.request(std::max(told, id_limit))));
-    state_.tracked = run_;
+    const std::int32_t told = segment_.n_vocab() > 0 ? segment_.n_vocab() : largest_vocabulary();
+    track.emplace(Sequence(segment_.request(std::max(told, id_limit))));
+    state_.tracked = segment_;
     state_.tracked_history = source.history_id;
     // llama.cpp's own stages treat the prompt as they treat the output, but min_tokens does not.
-    if (run_.whole() != nullptr) {
+    if (segment_.whole() != nullptr) {
       const std::size_t size = source.history.size();
       state_.prompt_size = std::min(state_.prompt_size.value_or(size), size);
       track->sequence().accept_prompt(std::span(source.history).first(*state_.prompt_size));
@@ -100,33 +100,35 @@ std::uint32_t Member::stream_for(const llama_token_data_array& candidates) {
 }
 
 void Member::apply(llama_token_data_array& candidates) {
-  if (!place_.ends_run || run_.is_off() || candidates.size == 0) return;
-  if (run_.selects()) candidates.selected = 0;
+  if (!place_.ends_segment || segment_.is_off() || candidates.size == 0) return;
+  if (segment_.selects()) candidates.selected = 0;
   llama::Host& host = llama::Host::of_this_thread();
   state_.id_limit = std::max(state_.id_limit, llama::id_limit_of(candidates));
   llama::Track& track = current_track();
-  if (run_.seed()) track.sequence().set_seed(seed(), stream_for(candidates));
-  host.apply(track, candidates, run_.selects());
+  if (segment_.seed()) track.sequence().set_seed(seed(), stream_for(candidates));
+  host.apply(track, candidates, segment_.selects());
   // llama.cpp's mirostat learns as it draws, and its adaptive-p when the drawn token is accepted.
   if (track.request().settings().mirostat != 0) split::learn_now(track.sequence());
 }
 
 void Member::reset() { state_ = {new_history_id()}; }
 
-std::unique_ptr<llama::Part> Member::clone() const {
-  auto copy = std::make_unique<Member>(step_);
+std::unique_ptr<llama::ChainMember> Member::clone() const {
+  auto copy = std::make_unique<Member>(call_);
   copy->state_ = state_;
   return copy;
 }
 
-void Member::copy_state(const Part& source) { state_ = static_cast<const Member&>(source).state_; }
+void Member::copy_state(const ChainMember& source) {
+  state_ = static_cast<const Member&>(source).state_;
+}
 
 bool Member::attach(ggml_backend_buffer_type_t buffer_type, int outputs) {
-  // A chain does not apply a member that is in its graph. So one that is alone in its run goes in
-  // only if the graph does all of its work.
-  const bool alone = place_.ends_run;
+  // A chain does not apply a member that is in its graph. So one that is alone in its segment goes
+  // in only if the graph does all of its work.
+  const bool alone = place_.ends_segment;
   if (!place_.starts_chain || largest_vocabulary() == 0) return false;
-  if (alone && (run_.selects() || step_->stage == Stage::temperature)) return false;
+  if (alone && (segment_.selects() || call_->stage == Stage::temperature)) return false;
   graph_ = std::make_unique<llama::Graph>(
       current_track().request(), buffer_type,
       llama::GraphOptions{.outputs = outputs, .host_follows = !alone});

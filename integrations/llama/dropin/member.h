@@ -4,43 +4,44 @@
 #include <optional>
 #include <vector>
 
-#include "adapter/part.h"
+#include "adapter/chain_member.h"
 #include "adapter/track.h"
-#include "dropin/run.h"
+#include "dropin/segment.h"
 #include "graph/graph.h"
 
 namespace tokendraw::dropin {
 
-// What a program gets from one of llama.cpp's constructors. Alone, it runs its own step. In a
-// chain, the last member of a run does the work of them all, and the first builds their graph.
-class Member final : public llama::Part {
+// What a program gets from one of llama.cpp's constructors. Alone, it runs its own stage. In a
+// chain, the last member of a segment does the work of them all, and the first builds their graph.
+class Member final : public llama::ChainMember {
  public:
   struct Place {
     bool starts_chain = false;
-    bool ends_run = true;
-    const Member* historian = nullptr;  // whose tokens are the run's history; null: its own
-    std::uint32_t stream = 0;  // tells apart the runs of one chain that would toss the same coin
+    bool ends_segment = true;
+    const Member* historian = nullptr;  // whose tokens are the segment's history; null: its own
+    std::uint32_t stream =
+        0;  // tells apart the segments of one chain that would toss the same coin
   };
 
-  explicit Member(std::shared_ptr<const Step> step);
+  explicit Member(std::shared_ptr<const Call> call);
 
-  [[nodiscard]] const std::shared_ptr<const Step>& step() const { return step_; }
-  [[nodiscard]] const Run& run() const { return run_; }
+  [[nodiscard]] const std::shared_ptr<const Call>& call() const { return call_; }
+  [[nodiscard]] const Segment& segment() const { return segment_; }
   [[nodiscard]] Place place() const { return place_; }
   // A random seed is picked only now or at the first draw, so that the clones and the forked
   // processes that were made before then are independent.
   [[nodiscard]] std::uint32_t seed();
 
-  void join(Run run, Place place);
-  void leave() { join(Run(step_), {}); }
+  void join(Segment segment, Place place);
+  void leave() { join(Segment(call_), {}); }
 
-  [[nodiscard]] const char* name() const override { return step_->name.c_str(); }
-  [[nodiscard]] bool takes_tokens() const override { return step_->needs_history(); }
+  [[nodiscard]] const char* name() const override { return call_->name.c_str(); }
+  [[nodiscard]] bool takes_tokens() const override { return call_->needs_history(); }
   void accept(llama_token token) override;
   void apply(llama_token_data_array& candidates) override;
   void reset() override;
-  [[nodiscard]] std::unique_ptr<Part> clone() const override;
-  void copy_state(const Part& source) override;
+  [[nodiscard]] std::unique_ptr<ChainMember> clone() const override;
+  void copy_state(const ChainMember& source) override;
 
   bool attach(ggml_backend_buffer_type_t buffer_type, int outputs) override;
   void build(ggml_context* context, ggml_cgraph* graph, llama_sampler_data& row) override;
@@ -57,7 +58,7 @@ class Member final : public llama::Part {
     std::optional<std::size_t> prompt_size;  // the history's size when the first row arrived
     std::uint32_t laps = 0;  // how often the history has reached the limit, and been halved
     Token id_limit = 0;      // above every id that was seen
-    Run tracked;
+    Segment tracked;
     std::uint64_t tracked_history = 0;
     std::optional<llama::Track> track;
   };
@@ -66,8 +67,8 @@ class Member final : public llama::Part {
   llama::Track& current_track();
   std::uint32_t stream_for(const llama_token_data_array& candidates);
 
-  std::shared_ptr<const Step> step_;
-  Run run_;
+  std::shared_ptr<const Call> call_;
+  Segment segment_;
   Place place_;
   State state_;
   std::unique_ptr<llama::Graph> graph_;

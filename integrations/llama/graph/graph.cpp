@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <string>
 
+#include "adapter/chain_member.h"
 #include "adapter/host.h"
-#include "adapter/part.h"
 
 namespace tokendraw::llama {
 namespace {

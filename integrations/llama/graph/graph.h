@@ -14,7 +14,7 @@ namespace tokendraw::llama {
 struct GraphOptions {
   int outputs = 1;  // of one sequence in one batch
   bool own_operator = true;
-  // Without a host part nothing would read a marker, or make up for a graph that is left out.
+  // Without a host member nothing would read a marker, or make up for a graph that is left out.
   bool host_follows = true;
 };
 

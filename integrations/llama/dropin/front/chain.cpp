@@ -12,19 +12,19 @@
 namespace tokendraw::front {
 namespace {
 
-using dropin::Step;
+using dropin::Call;
 
 constexpr std::array kServersOrder{Stage::penalties, Stage::dry,       Stage::top_n_sigma,
                                    Stage::top_k,     Stage::typical_p, Stage::top_p,
                                    Stage::min_p,     Stage::xtc,       Stage::temperature};
 constexpr std::int32_t kServersPenaltyWindow = 64;
 
-std::vector<const Step*> steps_of(const llama_sampler* chain) {
-  std::vector<const Step*> steps;
+std::vector<const Call*> steps_of(const llama_sampler* chain) {
+  std::vector<const Call*> calls;
   for (const llama_sampler* sampler : dropin::members_of(chain)) {
-    if (const auto* member = dropin::member_of(sampler)) steps.push_back(member->step().get());
+    if (const auto* member = dropin::member_of(sampler)) calls.push_back(member->call().get());
   }
-  return steps;
+  return calls;
 }
 
 // Where the server has its built-in order or window, they stay unset, so that a dialect can set
@@ -32,12 +32,12 @@ std::vector<const Step*> steps_of(const llama_sampler* chain) {
 Settings settings_of(const llama_sampler* chain) {
   Settings settings;
   std::vector<Stage> order;
-  for (const Step* step : steps_of(chain)) {
+  for (const Call* call : steps_of(chain)) {
     // The server ends a chain with the greedy sampler only as a short cut for what precedes it.
-    if (!step->named || (step->selects && step->named == Stage::temperature)) continue;
-    step->set(settings);
-    settings.min_keep = step->min_keep.value_or(settings.min_keep);
-    if (step->named != Stage::logit_bias) order.push_back(*step->named);
+    if (!call->named || (call->selects && call->named == Stage::temperature)) continue;
+    call->set(settings);
+    settings.min_keep = call->min_keep.value_or(settings.min_keep);
+    if (call->named != Stage::logit_bias) order.push_back(*call->named);
   }
   if (settings.mirostat == 0 && !std::ranges::equal(order, kServersOrder))
     settings.samplers = order;
@@ -50,18 +50,18 @@ Settings overlay(const Settings& base, std::string_view overrides, const Vocabul
   return parse_settings(fields, &vocabulary, {.overrides = overrides});
 }
 
-void add_member(llama_sampler* chain, Step step) {
-  const auto shared = std::make_shared<const Step>(std::move(step));
+void add_member(llama_sampler* chain, Call call) {
+  const auto shared = std::make_shared<const Call>(std::move(call));
   llama_sampler_chain_add(chain, llama::to_sampler(std::make_unique<dropin::Member>(shared)));
 }
 
 }  // namespace
 
 bool was_made_with(const llama_sampler* chain, std::uint32_t seed, std::int32_t top_k) {
-  return std::ranges::all_of(steps_of(chain), [&](const Step* step) {
+  return std::ranges::all_of(steps_of(chain), [&](const Call* call) {
     Settings settings{.top_k = top_k};
-    step->set(settings);
-    return settings.top_k == top_k && step->seed.value_or(seed) == seed;
+    call->set(settings);
+    return settings.top_k == top_k && call->seed.value_or(seed) == seed;
   });
 }
 

@@ -13,18 +13,18 @@
 
 namespace tokendraw::dropin {
 
-// One constructor's arguments.
-struct Step {
+// One call of a constructor.
+struct Call {
   std::string name;
   std::optional<Stage> stage;  // none for a plain draw, or where the arguments turn it off
   std::optional<Stage> named;  // the constructor's stage, on or off
   std::function<void(Settings&)> set = [](Settings&) {};
   std::optional<std::int32_t> min_keep;
-  std::optional<std::uint32_t> seed;  // none for a step that uses no noise
+  std::optional<std::uint32_t> seed;  // none for a call that uses no noise
   bool selects = false;
   std::int32_t n_vocab = 0;  // 0: the constructor was not told
   std::optional<Vocabulary> vocabulary;
-  // From the front, in place of a stage. No other step of its run has a stage.
+  // From the front, in place of a stage. No other call of its segment has a stage.
   std::optional<Request> whole;
 
   [[nodiscard]] bool reads_history() const {
@@ -34,31 +34,31 @@ struct Step {
   [[nodiscard]] bool needs_history() const { return reads_history() || seed; }
 };
 
-// Neighbouring steps that one request can express. They read the row once between them.
-class Run {
+// Neighbouring calls that one request can express. They read the row once between them.
+class Segment {
  public:
-  Run() = default;
-  explicit Run(std::shared_ptr<const Step> step) : steps_{std::move(step)} {}
+  Segment() = default;
+  explicit Segment(std::shared_ptr<const Call> call) : calls_{std::move(call)} {}
 
-  [[nodiscard]] bool can_take(const Step& step) const;
-  void add(std::shared_ptr<const Step> step) { steps_.push_back(std::move(step)); }
+  [[nodiscard]] bool can_take(const Call& call) const;
+  void add(std::shared_ptr<const Call> call) { calls_.push_back(std::move(call)); }
 
   [[nodiscard]] bool is_off() const;
-  [[nodiscard]] bool selects() const { return !steps_.empty() && steps_.back()->selects; }
-  // Null unless a step holds a whole request.
+  [[nodiscard]] bool selects() const { return !calls_.empty() && calls_.back()->selects; }
+  // Null unless a call holds a whole request.
   [[nodiscard]] const Request* whole() const;
-  // None where no step uses noise, and LLAMA_DEFAULT_SEED where it is to be picked at random.
+  // None where no call uses noise, and LLAMA_DEFAULT_SEED where it is to be picked at random.
   [[nodiscard]] std::optional<std::uint32_t> seed() const;
-  // 0 where no step knows it.
+  // 0 where no call knows it.
   [[nodiscard]] std::int32_t n_vocab() const;
 
   // Throws Error for a value that tokendraw refuses. The seed is left for the caller to set.
   [[nodiscard]] Request request(std::int32_t n_vocab) const;
 
-  bool operator==(const Run&) const = default;
+  bool operator==(const Segment&) const = default;
 
  private:
-  std::vector<std::shared_ptr<const Step>> steps_;
+  std::vector<std::shared_ptr<const Call>> calls_;
 };
 
 }  // namespace tokendraw::dropin

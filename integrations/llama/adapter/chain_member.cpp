@@ -1,4 +1,4 @@
-#include "adapter/part.h"
+#include "adapter/chain_member.h"
 
 #include <cstddef>
 #include <exception>
@@ -11,12 +11,12 @@ namespace {
 
 template <class Call>
 auto guarded(const llama_sampler* sampler, Call call) {
-  Part& part = *static_cast<Part*>(sampler->ctx);
+  ChainMember& member = *static_cast<ChainMember*>(sampler->ctx);
   try {
-    return call(part);
+    return call(member);
   } catch (const std::exception& error) {
     log(GGML_LOG_LEVEL_ERROR, error.what());
-    return std::invoke_result_t<Call, Part&>();
+    return std::invoke_result_t<Call, ChainMember&>();
   }
 }
 
@@ -43,36 +43,36 @@ static_assert(offsetof(Entries, backend_set_input) == offsetof(llama_sampler_i, 
 
 Entries make_entries(bool takes_tokens) {
   Entries entries{};
-  entries.name = [](const llama_sampler* sampler) { return part_of(sampler)->name(); };
+  entries.name = [](const llama_sampler* sampler) { return chain_member_of(sampler)->name(); };
   entries.accept = [](llama_sampler* sampler, llama_token token) {
-    guarded(sampler, [&](Part& part) { part.accept(token); });
+    guarded(sampler, [&](ChainMember& member) { member.accept(token); });
   };
   if (!takes_tokens) entries.accept = nullptr;
   entries.apply = [](llama_sampler* sampler, llama_token_data_array* candidates) {
-    guarded(sampler, [&](Part& part) { part.apply(*candidates); });
+    guarded(sampler, [&](ChainMember& member) { member.apply(*candidates); });
   };
   entries.reset = [](llama_sampler* sampler) {
-    guarded(sampler, [](Part& part) { part.reset(); });
+    guarded(sampler, [](ChainMember& member) { member.reset(); });
   };
   entries.clone = [](const llama_sampler* sampler) {
-    return guarded(sampler, [](const Part& part) { return to_sampler(part.clone()); });
+    return guarded(sampler, [](const ChainMember& member) { return to_sampler(member.clone()); });
   };
-  entries.free = [](llama_sampler* sampler) { delete part_of(sampler); };
+  entries.free = [](llama_sampler* sampler) { delete chain_member_of(sampler); };
   entries.backend_init = [](llama_sampler* sampler, ggml_backend_buffer_type_t buffer_type,
                             std::uint32_t outputs) {
     // Where libllama passes no third argument, its register holds anything.
     const int count = backend_init_takes_outputs ? static_cast<int>(outputs) : 1;
-    return guarded(sampler, [&](Part& part) { return part.attach(buffer_type, count); });
+    return guarded(sampler, [&](ChainMember& member) { return member.attach(buffer_type, count); });
   };
   entries.backend_apply = [](llama_sampler* sampler, ggml_context* context, ggml_cgraph* graph,
                              llama_sampler_data* row) {
-    guarded(sampler, [&](Part& part) { part.build(context, graph, *row); });
+    guarded(sampler, [&](ChainMember& member) { member.build(context, graph, *row); });
   };
   entries.backend_set_input = [](llama_sampler* sampler) {
-    guarded(sampler, [](Part& part) { part.set_input(); });
+    guarded(sampler, [](ChainMember& member) { member.set_input(); });
   };
   entries.copy_state = [](const llama_sampler* source, llama_sampler* target) {
-    guarded(target, [&](Part& part) { part.copy_state(*part_of(source)); });
+    guarded(target, [&](ChainMember& member) { member.copy_state(*chain_member_of(source)); });
   };
   return entries;
 }
@@ -88,15 +88,15 @@ void set_backend_init_takes_outputs(bool takes_outputs) {
   backend_init_takes_outputs = takes_outputs;
 }
 
-llama_sampler* to_sampler(std::unique_ptr<Part> part) {
-  llama_sampler_i* entries = interface(part->takes_tokens());
-  return llama_sampler_init(entries, part.release());
+llama_sampler* to_sampler(std::unique_ptr<ChainMember> member) {
+  llama_sampler_i* entries = interface(member->takes_tokens());
+  return llama_sampler_init(entries, member.release());
 }
 
-Part* part_of(const llama_sampler* sampler) {
+ChainMember* chain_member_of(const llama_sampler* sampler) {
   const bool ours = sampler != nullptr &&
                     (sampler->iface == interface(false) || sampler->iface == interface(true));
-  return ours ? static_cast<Part*>(sampler->ctx) : nullptr;
+  return ours ? static_cast<ChainMember*>(sampler->ctx) : nullptr;
 }
 
 void log(ggml_log_level level, const std::string& message) {
