@@ -20,10 +20,12 @@ constexpr Size kSizes[] = {
 
 // As an array of records holds them: in order, short of the vocabulary, shuffled, or with no ids.
 TEST_P(BackendSuite, AStridedRowGivesWhatItsDenseCopyGives) {
-  Sampler sampler = sampler_for(3000);
+  Sampler sampler = sampler_for(20000);
   expect_no_fault(cases(400), [&](int seed) -> std::string {
     Random random(seed);
-    Case given = random_case(7'000'000 + seed, {2, 3000, 1});
+    // Only a large row is read in place.
+    const CaseShape shape = seed % 8 == 0 ? CaseShape{17000, 20000, 1} : CaseShape{2, 3000, 1};
+    Case given = random_case(7'000'000 + seed, shape);
     if (seed % 2 == 0) given.settings.top_k = 20;
     std::vector<float> values = given.rows[0].values();
     const bool has_ids = random.chance(0.8);

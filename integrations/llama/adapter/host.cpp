@@ -38,7 +38,7 @@ std::int32_t id_limit_of(const llama_token_data_array& array) {
   if (std::cmp_greater(size, kMostRanked) && entries.back().id == size - 1) return size;
   std::int32_t limit = 0;
   for (const llama_token_data& entry : entries) {
-    if (entry.id < kMaxVocabulary) limit = std::max(limit, entry.id + 1);
+    if (entry.id >= limit && entry.id < kMaxVocabulary) limit = entry.id + 1;
   }
   return limit;
 }

@@ -65,6 +65,14 @@ HWY_NOINLINE inline const float* load_any_group(const Source& source, i32 group,
   const float* logits = buffer;
   if (edited == ~u64{0}) {
     logits = overlay;
+  } else if (source.stride == 3 && source.n_vocab - first > kGroupSize) {
+    // The only strided rows that stay in place are records of f32: see strided-inl.h.
+    for (i32 i = 0; i < kGroupSize; i += kLanes) {
+      hn::Vec<Floats> logit, second, third;
+      hn::LoadInterleaved3(d, static_cast<const float*>(source.data) + i64{3} * (first + i), logit,
+                           second, third);
+      hn::StoreU(logit, d, buffer + i);
+    }
   } else if (HWY_UNLIKELY(source.n_vocab - first < kGroupSize || source.stride != 1)) {
     for (i32 i = 0; i < kGroupSize; ++i) {
       buffer[i] = first + i < source.n_vocab ? source.raw(first + i) : 0;

@@ -1,5 +1,6 @@
 #include "backend/cpu/kernel.h"
 
+#include <utility>
 #include <vector>
 
 #include "numeric/standard_floats.h"

@@ -27,14 +27,12 @@ HWY_NOINLINE bool scan_records(const Token* records, i32 n_groups, float* maxima
   auto misplaced = hn::Zero(ints);
   for (i32 group = n_groups - 1; group >= 0; --group) {
     const Token* words = records + i64{group} * kGroupWords;
-    if (group >= kGroupsAhead) {
-      for (i32 word = 0; word < kGroupWords; word += 16)
-        hwy::Prefetch(words + (word - kGroupsAhead * kGroupWords));
-    }
     auto most = hn::Set(d, -kInfinity);
     auto numbers = hn::Eq(most, most);
-    for (i32 i = 0; i < kGroupSize; i += kLanes) {
+    const Token* ahead = group >= kGroupsAhead ? words - kGroupsAhead * kGroupWords : words;
+    for (i32 i = kGroupSize - kLanes; i >= 0; i -= kLanes) {
       const i32 first = group * kGroupSize + i;
+      for (i32 word = 3 * kLanes - 1; word >= 0; word -= 16) hwy::Prefetch(ahead + 3 * i + word);
       hn::Vec<Ints> id, bits, unused;
       hn::LoadInterleaved3(ints, words + i64{3} * i, id, bits, unused);
       const auto logit = hn::BitCast(d, bits);
@@ -59,7 +57,10 @@ inline bool scan_strided(const Logits& logits, bool may_stay, Source& source) {
   if (size == 0 || !is_in_place(size - 1)) return false;
   const bool are_records = logits.stride == 3 && logits.type == DType::f32 &&
                            logits.ids != nullptr && logits.data == logits.ids + 1;
-  const bool copies = !may_stay || !are_records || size < source.n_vocab || source.mask != nullptr;
+  // In a small row, even a few groups are a large share.
+  constexpr i32 kLeastInPlace = 1 << 14;
+  const bool copies = !may_stay || size < kLeastInPlace || !are_records || size < source.n_vocab ||
+                      source.mask != nullptr;
   // The last record may end after its logit, so its group is left to the loop below.
   const i32 n_scanned = are_records ? (size - 1) / kGroupSize : 0;
   if (!(copies ? scan_records<true> : scan_records<false>)(logits.ids, n_scanned, source.maxima,
