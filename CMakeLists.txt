@@ -16,6 +16,8 @@ option(TOKENDRAW_BENCH_CUDA "Build the GPU benchmark; needs CUDA 13 with CUPTI" 
 option(TOKENDRAW_FUZZ "Build the fuzzers; needs Clang, TOKENDRAW_TESTS and a sanitizer" OFF)
 set(TOKENDRAW_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 set(TOKENDRAW_CACHE_DIR ${PROJECT_SOURCE_DIR}/.cache CACHE PATH "Where models and logits are kept")
+set(TOKENDRAW_OLD_LLAMA_PREFIX ${TOKENDRAW_CACHE_DIR}/llama-9222 CACHE PATH
+  "For the tests of exec: an installed llama.cpp build 9222")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)

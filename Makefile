@@ -4,10 +4,12 @@
 BUILD ?= build
 ENV := $(CURDIR)/.env
 CACHE := $(CURDIR)/.cache
-LLAMA_PREFIX ?= $(ENV)
+OWN_LLAMA := $(CACHE)/llama-cpp
+OLD_LLAMA := $(CACHE)/llama-9222
+LLAMA_PREFIX ?= $(OWN_LLAMA)
 PROMPT ?= Write a short story about a lighthouse keeper.
 
-export PATH := $(ENV)/bin:$(PATH)
+export PATH := $(ENV)/bin:$(PATH):$(OWN_LLAMA)/bin:$(OLD_LLAMA)/bin
 export CMAKE_BUILD_PARALLEL_LEVEL := $(or $(JOBS),$(shell getconf _NPROCESSORS_ONLN))
 
 # The make of macOS finds programs on its own PATH, so these are spelled out.
@@ -16,51 +18,88 @@ CTEST := "$(ENV)/bin/ctest"
 CHECK := $(CTEST) --output-on-failure --no-tests=error -j $(CMAKE_BUILD_PARALLEL_LEVEL) --test-dir
 PYTHON := "$(ENV)/bin/python"
 
-ENV_STAMP := .env/.installed-$(firstword $(shell cksum environment.yml))
+# A stamp's name follows the files that say what to install, so a change to them installs again.
+checksum = $(firstword $(shell { echo '$(2)'; cat $(1); } | cksum))
+stamp_of = .installed-$(call checksum,$(1:=.yml) $(wildcard $(1:%=scripts/pins/*/%.txt)))
+RUN_STAMP := .env/$(call stamp_of,environment)
+ENV_STAMP := .env/$(call stamp_of,environment environment-dev)
+OLD_LLAMA_STAMP := .cache/llama-9222/$(call stamp_of,environment-llama-9222)
+LLAMA_RECIPE := cmake/llama-cpp/CMakeLists.txt scripts/pins/llama-source.txt
+LLAMA_STAMP := .cache/llama-cpp/.built-$(call checksum,$(LLAMA_RECIPE),$(LLAMA_ARGS))
+USES_OWN_LLAMA := $(filter $(OWN_LLAMA),$(LLAMA_PREFIX))
+
 LAUNCHER := $(ENV)/bin/ccache;cache_dir=$(CACHE)/ccache;base_dir=$(CURDIR)
-CONFIGURE := -G Ninja \
-  -DCMAKE_PREFIX_PATH="$(if $(filter $(ENV),$(LLAMA_PREFIX)),,$(abspath $(LLAMA_PREFIX));)$(ENV)" \
+# Only build 9222 comes with a Vulkan back end, so `test` hands that option to `test-llama-9222`.
+VULKAN_ON_OLD := $(and $(USES_OWN_LLAMA),$(filter -DTOKENDRAW_TEST_VULKAN=ON,$(CMAKE_ARGS)))
+# The tests are configured once their frameworks are installed.
+CONFIGURE = -G Ninja \
+  -DCMAKE_PREFIX_PATH="$(abspath $(LLAMA_PREFIX));$(ENV)" \
+  -DTOKENDRAW_OLD_LLAMA_PREFIX="$(OLD_LLAMA)" \
   -DCMAKE_C_COMPILER_LAUNCHER="$(LAUNCHER)" -DCMAKE_CXX_COMPILER_LAUNCHER="$(LAUNCHER)" \
   -DCMAKE_CUDA_COMPILER_LAUNCHER="$(LAUNCHER)" \
   -DCMAKE_EXPORT_COMPILE_COMMANDS=ON -DTOKENDRAW_ALL=ON -DTOKENDRAW_SANITIZE=$(SANITIZE) \
-  $(CMAKE_ARGS)
+  -DTOKENDRAW_TESTS=$(shell [ -e $(ENV_STAMP) ] && echo ON || echo OFF) \
+  $(filter-out $(VULKAN_ON_OLD),$(CMAKE_ARGS))
 
-.PHONY: build everything configure env models run test test-install bench lint format clean
+.PHONY: build everything configure env llama pins models run test test-install bench lint format clean
+# Prerequisites are made in the order that they are written. CMake and CTest run in parallel.
+.NOTPARALLEL:
 
-build: configure
+build: $(if $(TARGET),env) configure
 	$(CMAKE) --build $(BUILD) --target $(or $(TARGET),tokendraw_products)
 
-everything: configure
+everything: env configure
 	$(CMAKE) --build $(BUILD)
 
 # CMake remembers where it found a package, so other options start it afresh.
-configure: env
+configure: $(RUN_STAMP) $(if $(USES_OWN_LLAMA),llama)
 	@echo '$(CONFIGURE)' | cmp -s - $(BUILD)/options || \
 	  { $(CMAKE) --fresh -B $(BUILD) $(CONFIGURE) && echo '$(CONFIGURE)' > $(BUILD)/options; }
 
 env: $(ENV_STAMP)
 
-$(ENV_STAMP):
-	scripts/setup-env.sh
+$(RUN_STAMP):
+	scripts/setup-env.sh .env environment.yml
 	touch $@
 
-models: env
+$(ENV_STAMP):
+	scripts/setup-env.sh .env environment.yml environment-dev.yml
+	touch $(RUN_STAMP) $@
+
+$(OLD_LLAMA_STAMP):
+	scripts/setup-env.sh $(@D) environment-llama-9222.yml
+	touch $@
+
+$(LLAMA_STAMP): | $(RUN_STAMP)
+	rm -f $(@D)/.built-*
+	scripts/build-llama.sh $(@D) $(LLAMA_ARGS)
+	touch $@
+
+llama: $(LLAMA_STAMP) | $(RUN_STAMP)
+	@ln -sf "$(OWN_LLAMA)/bin/llama-server" .env/bin/
+
+pins: $(RUN_STAMP)
+	$(PYTHON) scripts/pin_packages.py
+
+models: $(RUN_STAMP)
 	$(PYTHON) scripts/fetch_model.py HuggingFaceTB/SmolLM2-135M-Instruct \
 	  openai-community/gpt2 distilbert/distilgpt2
 
-.cache/logits/history.json: | $(ENV_STAMP)
+.cache/logits/history.json: | $(RUN_STAMP)
 	$(PYTHON) scripts/save_logits.py .cache/logits
 
 run: build
 	$(BUILD)/bin/tokendraw generate -p "$$PROMPT" $(or $(ARGS),-n 200)
 run: export PROMPT := $(PROMPT)
 
-test: everything models
+test: everything models $(OLD_LLAMA_STAMP)
 	$(CHECK) $(BUILD) $(ARGS)
+	$(if $(VULKAN_ON_OLD),$(if $(ARGS),,$(MAKE) test-llama-9222))
 
 # $(call core_build,NAME,OPTIONS) builds the library and its own tests alone, in $(BUILD)-NAME.
 CORE := -DTOKENDRAW_ALL=OFF -DTOKENDRAW_TESTS=ON -DTOKENDRAW_CUDA=OFF -DTOKENDRAW_BENCH_CUDA=OFF
-core_build = $(MAKE) everything BUILD=$(BUILD)-$(1) CMAKE_ARGS='$(CMAKE_ARGS) $(CORE) $(2)'
+core_build = $(MAKE) everything BUILD=$(BUILD)-$(1) LLAMA_PREFIX="$(ENV)" \
+  CMAKE_ARGS='$(CMAKE_ARGS) $(CORE) $(2)'
 # $(call core_test,NAME,EFFORT,MORE) runs them, but for the slow tests of fit and those that MORE names.
 core_test = TOKENDRAW_EFFORT=$(or $(EFFORT),$(2)) GTEST_FILTER='-Draw.*:Block.*Fit*$(3)' \
   $(CHECK) $(BUILD)-$(1) $(ARGS)
@@ -91,12 +130,15 @@ test-aarch64: env .cache/aarch64/usr
 	+$(call core_build,aarch64,--toolchain cmake/aarch64.cmake -DCMAKE_FIND_ROOT_PATH=$(CACHE)/aarch64)
 	$(call core_test,aarch64,0.25)
 
-# Builds a recent llama.cpp, then tokendraw against it, and runs the llama.cpp tests there.
-.PHONY: test-llama-recent
-test-llama-recent: env models
-	scripts/build-recent-llama.sh "$(CACHE)/llama-recent"
-	$(MAKE) build BUILD=$(BUILD)-recent LLAMA_PREFIX="$(CACHE)/llama-recent" TARGET=llama-tests
-	$(CTEST) --test-dir $(BUILD)-recent --output-on-failure -R '^llama-' $(ARGS)
+.PHONY: test-llama-recent test-llama-9222
+test-llama-recent: models $(OLD_LLAMA_STAMP)
+	$(MAKE) build TARGET=llama-tests
+	$(CHECK) $(BUILD) -R '^llama-' $(ARGS)
+
+# Builds the adapter and its tests against the oldest llama.cpp that is supported.
+test-llama-9222: models $(OLD_LLAMA_STAMP)
+	$(MAKE) build BUILD=$(BUILD)-9222 LLAMA_PREFIX="$(OLD_LLAMA)" TARGET=test-llama-adapter
+	$(CHECK) $(BUILD)-9222 -R '^llama-(adapter|vulkan)$$' $(ARGS)
 
 # Plain CMake on the system's own Highway, then outside projects against the installed library.
 test-install: env
@@ -107,11 +149,11 @@ bench: configure models .cache/logits/history.json
 	$(BUILD)/bin/tokendraw-bench $(ARGS)
 	$(if $(filter-out --write docs,$(ARGS)),,$(MAKE) bench-python)
 
-.cache/flashinfer/flashinfer: | $(ENV_STAMP)
-	$(PYTHON) -m pip install --no-deps --no-compile --target $(@D) flashinfer-python==0.6.18
+.cache/flashinfer/flashinfer: | $(RUN_STAMP)
+	$(PYTHON) -m pip install --no-deps --no-compile --target $(@D) -r scripts/pins/flashinfer.txt
 
 .PHONY: gpu-deps check-gpu
-gpu-deps: .cache/flashinfer/flashinfer .cache/logits/history.json
+gpu-deps: env .cache/flashinfer/flashinfer .cache/logits/history.json
 	scripts/copy-gpu-deps.sh .cache/gpu-deps
 
 check-gpu: gpu-deps
@@ -119,11 +161,11 @@ check-gpu: gpu-deps
 
 include python/python.mk
 
-lint: configure
+lint: env configure
 	scripts/lint.sh $(BUILD) $(FILES)
 
 format: env
 	scripts/lint.sh --format
 
 clean:
-	rm -rf $(BUILD) $(addprefix $(BUILD)-,aarch64 gpu install recent sanitize threads)
+	rm -rf $(BUILD) $(addprefix $(BUILD)-,9222 aarch64 gpu install recent sanitize threads)

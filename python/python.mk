@@ -36,12 +36,11 @@ test-vllm: python .cache/vllm/ready
 
 # The package's Python half, over the llama.cpp that is built from the same source.
 $(LLAMA_CPP_PYTHON): | $(ENV_STAMP)
-	scripts/build-recent-llama.sh "$(CACHE)/llama-recent"
 	$(PYTHON) -m pip install --no-deps --no-build-isolation --target $@ \
-	  -Ccmake.define.LLAMA_BUILD=OFF -Ccmake.define.LLAVA_BUILD=OFF llama-cpp-python==0.3.38
+	  -Ccmake.define.LLAMA_BUILD=OFF -Ccmake.define.LLAVA_BUILD=OFF -r scripts/pins/llama-source.txt
 
-test-llama-cpp-python: python models $(LLAMA_CPP_PYTHON)
-	$(IMPORTS):$(LLAMA_CPP_PYTHON) LLAMA_CPP_LIB_PATH="$(CACHE)/llama-recent/lib" \
+test-llama-cpp-python: env llama python models $(LLAMA_CPP_PYTHON)
+	$(IMPORTS):$(LLAMA_CPP_PYTHON) LLAMA_CPP_LIB_PATH="$(OWN_LLAMA)/lib" \
 	  $(PYTHON) -m pytest python/tests/engines/test_llama_cpp.py $(ARGS)
 
 # The folder gets its name only once it is whole, so an interrupted install starts again.

@@ -44,7 +44,7 @@ def main() -> None:
     args = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as folder:
-        # The packaged llama.cpp runs 8-bit weights several times faster than f16.
+        # 8-bit weights make the model quick, so that the sampler's share of a step shows.
         model = f"{folder}/model.gguf"
         subprocess.run(
             ["llama-quantize", args.model, model, "Q8_0"], check=True, capture_output=True

@@ -21,7 +21,17 @@ from urllib.parse import quote
 from llama_source import CACHE, llama_source
 
 CONVERTER_INPUTS = (".safetensors", ".json", ".txt", ".model", ".jinja")
+NEEDS = (
+    "huggingface_hub, and to convert safetensors also torch, transformers, sentencepiece, "
+    "protobuf and scikit-build-core"
+)
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+# The models that `make` and the tests use are pinned to a commit. Others give their newest.
+REVISIONS = {
+    "HuggingFaceTB/SmolLM2-135M-Instruct": "12fd25f77366fa6b3b4b768ec3050bf629380bac",
+    "distilbert/distilgpt2": "2290a62682d06624634c1f46a6ad5be0f47f38aa",
+    "openai-community/gpt2": "607a30d783dfa663caf39e06633721c8d4cfcd7e",
+}
 
 
 def convert(folder: Path, gguf: Path) -> None:
@@ -29,12 +39,13 @@ def convert(folder: Path, gguf: Path) -> None:
     converter = importlib.import_module("convert_hf_to_gguf")
 
     # The converter fails on the causal masks that GPT-2 checkpoints store beside their weights.
-    keep = converter.GPT2Model.filter_tensors
+    gpt2 = converter.get_model_class("GPT2LMHeadModel")
+    keep = gpt2.filter_tensors
 
     def without_masks(item: tuple[str, Any]) -> Any:
         return None if item[0].endswith((".attn.bias", ".attn.masked_bias")) else keep(item)
 
-    converter.GPT2Model.filter_tensors = staticmethod(without_masks)
+    gpt2.filter_tensors = staticmethod(without_masks)
     logging.basicConfig(level=logging.ERROR)
     sys.argv = ["convert", str(folder), "--outtype", "f16", "--outfile", str(gguf)]
     converter.main()
@@ -57,11 +68,12 @@ def download(repository: str, file: str, work: Path) -> Path:
     from huggingface_hub.file_download import http_get
     from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
-    url = hf_hub_url(repository, file)
+    revision = REVISIONS.get(repository)
+    url = hf_hub_url(repository, file, revision=revision)
     remote = get_hf_file_metadata(url)
     # Plain HTTP does not serve the very largest files.
     if not remote.etag or remote.size is None or remote.size > constants.MAX_HTTP_DOWNLOAD_SIZE:
-        return Path(hf_hub_download(repository, file, local_dir=work / "whole"))
+        return Path(hf_hub_download(repository, file, revision=revision, local_dir=work / "whole"))
 
     # hf_hub_download deletes what it has when it is stopped, so this calls the function under it.
     # The name follows the content, so that a file that has changed since starts afresh.
@@ -82,6 +94,8 @@ def download(repository: str, file: str, work: Path) -> Path:
 
 
 def download_and_convert(repository: str, files: list[str], work: Path) -> Path:
+    for module in "torch", "transformers", "scikit_build_core":
+        importlib.import_module(module)  # a missing one is reported before the download
     inputs = [file for file in files if file.endswith(CONVERTER_INPUTS) and "/" not in file]
     paths = [download(repository, file, work) for file in inputs]
     # The converter names the model after its folder.
@@ -102,7 +116,7 @@ def fetch(name: str, gguf: Path) -> None:
     from huggingface_hub import list_repo_files
 
     repository, _, quant = name.partition(":")
-    files = list_repo_files(repository)
+    files = list_repo_files(repository, revision=REVISIONS.get(repository))
     ggufs = [file for file in files if file.endswith(".gguf")]
     chosen = pick_gguf(ggufs, quant) if ggufs or quant else None
     work = gguf.with_suffix(".partial")
@@ -144,6 +158,8 @@ def main() -> None:
                 fetch(name, gguf)
         except Exception as error:
             cause = " ".join(str(error).split())
+            if isinstance(error, ModuleNotFoundError):
+                cause += f"; {sys.executable} needs {NEEDS}"
             parser.exit(2, f"tokendraw: cannot get the model {name!r}: {cause}\n")
 
 

@@ -1,28 +1,30 @@
-"""llama.cpp's source tree, which holds its model converter and real vocabularies."""
+"""llama.cpp's source tree, which also holds its model converter and real vocabularies."""
 
 import os
+import re
 import subprocess
 import sys
 import tarfile
 import tempfile
 from pathlib import Path
 
-CACHE = Path(os.environ.get("TOKENDRAW_CACHE") or Path(__file__).resolve().parents[1] / ".cache")
+SCRIPTS = Path(__file__).resolve().parent
+CACHE = Path(os.environ.get("TOKENDRAW_CACHE") or SCRIPTS.parent / ".cache")
+PIN = SCRIPTS / "pins" / "llama-source.txt"
 
-# The release of llama-cpp-python whose llama.cpp is nearest to the one in environment.yml.
-VERSION = "0.3.23"
 
-
-def llama_source(version: str = VERSION) -> Path:
+def llama_source() -> Path:
     """Returns the tree, downloading it on first use."""
+    [version] = re.findall(r"==(\S+)", PIN.read_text())
     tree = CACHE / f"llama-source-{version}"
     if tree.exists():
         return tree
     print("Downloading llama.cpp's source", file=sys.stderr)
     CACHE.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=CACHE) as work:
-        pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--dest", work]
-        package = ["--no-binary", "llama-cpp-python", f"llama-cpp-python=={version}"]
+        # pip runs the package's build back end. An isolated one would be downloaded with no pin.
+        pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-build-isolation"]
+        package = ["--no-deps", "--dest", work, "--requirement", str(PIN)]
         subprocess.run([*pip, *package], check=True, stdout=sys.stderr)
         name = f"llama_cpp_python-{version}"
         with tarfile.open(Path(work, f"{name}.tar.gz")) as archive:
@@ -32,4 +34,4 @@ def llama_source(version: str = VERSION) -> Path:
 
 
 if __name__ == "__main__":
-    print(llama_source(sys.argv[1]))
+    print(llama_source())

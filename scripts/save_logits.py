@@ -21,6 +21,7 @@ from transformers import AutoModelForMaskedLM, AutoTokenizer
 from llama_source import llama_source
 
 MODEL = "FacebookAI/xlm-roberta-base"
+REVISION = "e73636d4f797dec63c3081bb6ed5c7b0bb3f2089"
 ROWS = 16
 PASSAGE = 96
 HISTORY = 1 << 17
@@ -45,7 +46,7 @@ def main() -> None:
     folder.mkdir(parents=True, exist_ok=True)
 
     text = prose()
-    tokenizer = AutoTokenizer.from_pretrained(MODEL)
+    tokenizer = AutoTokenizer.from_pretrained(MODEL, revision=REVISION)
     tokens = tokenizer.encode(text, add_special_tokens=False, verbose=False)[:HISTORY]
     if len(tokens) < HISTORY:
         raise SystemExit(f"the text has only {len(tokens)} tokens")
@@ -56,7 +57,7 @@ def main() -> None:
         [tokenizer.bos_token_id, *tokens[end - PASSAGE : end], *gap, tokenizer.eos_token_id]
         for end in range(HISTORY // ROWS, HISTORY + 1, HISTORY // ROWS)
     ]
-    model = AutoModelForMaskedLM.from_pretrained(MODEL)
+    model = AutoModelForMaskedLM.from_pretrained(MODEL, revision=REVISION)
     with torch.no_grad():
         states = model.roberta(torch.tensor(passages)).last_hidden_state
         logits = model.lm_head(states[:, 1 + PASSAGE])
