@@ -7,6 +7,7 @@ CACHE := $(CURDIR)/.cache
 OWN_LLAMA := $(CACHE)/llama-cpp
 OLD_LLAMA := $(CACHE)/llama-9222
 LLAMA_PREFIX ?= $(OWN_LLAMA)
+PREFIX ?= $(HOME)/.local
 PROMPT ?= Write a short story about a lighthouse keeper.
 
 export PATH := $(ENV)/bin:$(PATH):$(OWN_LLAMA)/bin:$(OLD_LLAMA)/bin
@@ -41,7 +42,8 @@ CONFIGURE = -G Ninja \
   -DTOKENDRAW_TESTS=$(shell [ -e $(ENV_STAMP) ] && echo ON || echo OFF) \
   $(filter-out $(VULKAN_ON_OLD),$(CMAKE_ARGS))
 
-.PHONY: build everything configure env llama pins models run test test-install bench lint format clean
+.PHONY: build everything configure env llama pins models install run
+.PHONY: test test-install bench lint format clean
 # Prerequisites are made in the order that they are written. CMake and CTest run in parallel.
 .NOTPARALLEL:
 
@@ -87,6 +89,9 @@ models: $(RUN_STAMP)
 
 .cache/logits/history.json: | $(RUN_STAMP)
 	$(PYTHON) scripts/save_logits.py .cache/logits
+
+install: build
+	$(CMAKE) --install $(BUILD) --prefix "$(PREFIX)"
 
 run: build
 	$(BUILD)/bin/tokendraw generate -p "$$PROMPT" $(or $(ARGS),-n 200)
@@ -135,10 +140,11 @@ test-llama-recent: models $(OLD_LLAMA_STAMP)
 	$(MAKE) build TARGET=llama-tests
 	$(CHECK) $(BUILD) -R '^llama-' $(ARGS)
 
-# Builds the adapter and its tests against the oldest llama.cpp that is supported.
+# Builds the adapter and the command against the oldest llama.cpp that is supported.
 test-llama-9222: models $(OLD_LLAMA_STAMP)
-	$(MAKE) build BUILD=$(BUILD)-9222 LLAMA_PREFIX="$(OLD_LLAMA)" TARGET=test-llama-adapter
-	$(CHECK) $(BUILD)-9222 -R '^llama-(adapter|vulkan)$$' $(ARGS)
+	$(MAKE) build BUILD=$(BUILD)-9222 LLAMA_PREFIX="$(OLD_LLAMA)" \
+	  TARGET='test-llama-adapter tokendraw-cli'
+	$(CHECK) $(BUILD)-9222 -R '^(llama-adapter|llama-vulkan|cli-chat)$$' $(ARGS)
 
 # Plain CMake on the system's own Highway, then outside projects against the installed library.
 test-install: env

@@ -1,19 +1,8 @@
-find_package(CLI11 CONFIG REQUIRED)
-find_program(TOKENDRAW_INTERPRETER python3 REQUIRED)
-
-# Files, models and timing: what the command and the benchmarks share.
-file(GLOB support_sources CONFIGURE_DEPENDS io/*.cpp model/*.cpp timing/*.cpp)
-add_library(tokendraw-tools STATIC ${support_sources})
+# What the command and the benchmarks share: files and timing, and with llama.cpp also models.
+file(GLOB io_sources CONFIGURE_DEPENDS io/*.cpp)
+add_library(tokendraw-tools STATIC ${io_sources} timing/one_read.cpp timing/race.cpp)
 target_include_directories(tokendraw-tools PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(tokendraw-tools
-  PUBLIC tokendraw::llama tokendraw-llama-stock hwy::hwy nlohmann_json::nlohmann_json)
-set(hub_paths
-  TOKENDRAW_CACHE_DIR="${TOKENDRAW_CACHE_DIR}"
-  TOKENDRAW_INTERPRETER="${TOKENDRAW_INTERPRETER}"
-  TOKENDRAW_FETCH_SCRIPT="${PROJECT_SOURCE_DIR}/scripts/fetch_model.py")
-set_source_files_properties(model/hub.cpp PROPERTIES COMPILE_DEFINITIONS "${hub_paths}")
-# Recent builds of llama.cpp deprecate llama_decode, and build 9222 has nothing else.
-set_source_files_properties(model/model.cpp PROPERTIES COMPILE_OPTIONS -Wno-deprecated-declarations)
+target_link_libraries(tokendraw-tools PUBLIC tokendraw hwy::hwy nlohmann_json::nlohmann_json)
 
 # CLI11's functions are compiled once, not in every file that declares an option.
 file(CONFIGURE OUTPUT cli11.cpp CONTENT "#include <CLI/CLI.hpp>
@@ -37,9 +26,19 @@ target_compile_options(tokendraw-cli11 PRIVATE -O0)
 file(GLOB command_sources CONFIGURE_DEPENDS main.cpp commands/*.cpp options/*.cpp)
 add_executable(tokendraw-cli ${command_sources})
 set_target_properties(tokendraw-cli PROPERTIES OUTPUT_NAME tokendraw)
-target_link_libraries(tokendraw-cli PRIVATE tokendraw-tools tokendraw-audit tokendraw-cli11)
+target_link_libraries(tokendraw-cli PRIVATE tokendraw-tools tokendraw-cli11)
 # No hot loop lives here, and this halves the time to compile.
 target_compile_options(tokendraw-cli PRIVATE -Og)
 set_source_files_properties(main.cpp PROPERTIES
   COMPILE_DEFINITIONS TOKENDRAW_VERSION="${PROJECT_VERSION}")
 add_dependencies(tokendraw_products tokendraw-cli)
+if(TARGET tokendraw-dropin)
+  add_dependencies(tokendraw-cli tokendraw-dropin)
+endif()
+
+if(TOKENDRAW_LLAMA)
+  include(with_llama.cmake)
+else()
+  target_sources(tokendraw-cli PRIVATE without_llama.cpp)
+  target_include_directories(tokendraw-cli PRIVATE ${PROJECT_SOURCE_DIR}/integrations/llama)
+endif()

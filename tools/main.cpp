@@ -4,6 +4,7 @@
 #include <iostream>
 #include <map>
 #include <new>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -29,14 +30,19 @@ constexpr Command kCommands[] = {
     {"audit", "Compare what samplers keep on the host and in a ggml graph", define_audit},
 };
 
-// llama.cpp's -hf and -no-cnv would read as -h and -n with more letters after them.
+// llama.cpp's -hf, -ngl and the like would read as -h and -n with more letters after them.
 void spell_out_long_options(std::span<const char*> arguments) {
+  const std::map<std::string_view, const char*> long_names{{"-hf", "--hf-repo"},
+                                                           {"-ngl", "--gpu-layers"},
+                                                           {"-no-cnv", "--no-chat"},
+                                                           {"-sys", "--system-prompt"}};
+  const std::set<std::string_view> take_any_text{
+      "-p", "--prompt", "--system", "--system-prompt", "-r", "--stop", "--reverse-prompt"};
   for (std::size_t i = 1; i < arguments.size(); ++i) {
     const std::string_view argument = arguments[i];
     if (argument == "--" || (i == 1 && argument == "exec")) return;
-    if (argument == "-p" || argument == "--prompt") ++i;
-    if (argument == "-hf") arguments[i] = "--hf-repo";
-    if (argument == "-no-cnv") arguments[i] = "--no-chat";
+    if (long_names.contains(argument)) arguments[i] = long_names.at(argument);
+    if (take_any_text.contains(arguments[i])) ++i;
   }
 }
 

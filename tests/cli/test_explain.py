@@ -62,3 +62,18 @@ def test_it_needs_one_source_of_logits(cli):
     assert_refused(cli.run("explain"), "either")
     assert_refused(cli.on("explain", LOGITS, {}, "-p", "Hi"), "either")
     assert_refused(cli.on("explain", LOGITS, {}, "--row", 1), "--row")
+
+
+@pytest.mark.parametrize("order", [["penalties", "dry"], ["temperature", "penalties", "dry"]])
+def test_a_penalty_and_dry_show_what_they_demote(cli, order):
+    request = {"presence_penalty": 0.5, "dry_multiplier": 2, "temperature": 0.5, "samplers": order}
+    history = {"output": [1, 2, 0, 1, 2]}
+    [row] = cli.rows(LOGITS, request, "--top", 2, command="explain", history=history)
+    *others, penalties, dry = row["stages"]
+    assert [stage["n_demoted"] for stage in row["stages"]] == [0] * len(others) + [3, 1]
+    changes = [{d["token"]: d["logit_change"] for d in s["demoted"]} for s in (penalties, dry)]
+    assert changes == [pytest.approx({0: -0.5, 1: -0.5}), pytest.approx({0: -2})]
+    assert dry["demoted"][0]["before"] == penalties["demoted"][0]["after"]
+    chart = cli.on("explain", LOGITS, request, history=history).stdout
+    assert "dry: 4 kept, 1 demoted" in chart
+    assert "demoted by 2 " in chart

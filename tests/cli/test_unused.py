@@ -71,7 +71,7 @@ def test_options_that_do_not_change_a_plan(cli, flags, expected):
 
 
 def test_generate_lists_the_fields_that_it_does_not_read(cli):
-    others = {"max_tokens": 1, "prompt": "A", "messages": [{}], "stop": ["."], "n_probs": 2}
+    others = {"max_tokens": 1, "prompt": "A", "messages": [{}], "user": "A", "n_probs": 2}
     request = cli.write("request.json", {**UNLISTED, **others})
     result, _ = generate(cli, "-m", GPT2, "-n", 2, "--request", request)
     assert listed(result) == sorted([*others, "dry_multiplier", "temperature"])

@@ -2,10 +2,10 @@
 #include <memory>
 
 #include "commands/commands.h"
+#include "commands/with_llama.h"
 #include "io/text.h"
 #include "options/case_options.h"
 #include "options/engine_options.h"
-#include "timing/llama_cpp.h"
 #include "timing/one_read.h"
 
 namespace tokendraw::tools {
@@ -42,7 +42,7 @@ void print(const std::vector<double>& times, const Sampler& sampler, bool json,
   std::cout << format("tokendraw  %10.2f µs  ", times[0]) << sampler.simd() << '\n'
             << (has_rival ? format("llama.cpp  %10.2f µs  %.1f times as long\n", times[2],
                                    times[2] / times[0])
-                          : "llama.cpp  lacks a stage of this request\n")
+                          : "llama.cpp  lacks a stage of this request, or is not in this build\n")
             << format("one read   %10.2f µs\n", times[1]);
 }
 
@@ -50,8 +50,7 @@ int bench(const BenchOptions& options) {
   Case inputs = options.inputs.load();
   const Request& request = inputs.request();
   Sampler sampler(request.n_vocab(), options.engine);
-  const Unused unused = options.inputs.request.unused(request);
-  warn_of(unused);
+  warn_of(inputs.unused);
   if (!all_rows_sample(sampler, inputs.start, inputs.rows)) return kExitFailed;
 
   Sequence sequence = inputs.start;
@@ -64,17 +63,9 @@ int bench(const BenchOptions& options) {
              sequence.set_seed(seed++);
            }},
       one_read(inputs.rows, request.n_vocab())};
-
-  const Rows wide = inputs.rows.to_f32();
-  auto rival = LlamaCppChain::make(request, inputs.start.capacity(),
-                                   inputs.model ? inputs.model->vocab() : nullptr);
-  if (rival) {
-    contenders.push_back(
-        {.step = [&](std::size_t row) { rival->accept(rival->draw(wide.data<float>(row))); },
-         .before_step = [&] { rival->restart(inputs.start.history()); }});
-  }
+  if (const auto rival = llama_cpp_contender(inputs)) contenders.push_back(*rival);
   print(race(contenders, {.rows = inputs.rows.count(), .seconds = options.seconds}), sampler,
-        options.json, unused);
+        options.json, inputs.unused);
   return kExitOk;
 }
 

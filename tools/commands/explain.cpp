@@ -4,6 +4,7 @@
 
 #include "commands/commands.h"
 #include "commands/explain_report.h"
+#include "commands/with_llama.h"
 #include "options/case_options.h"
 #include "options/engine_options.h"
 
@@ -19,27 +20,45 @@ struct ExplainOptions {
   bool json = false;
 };
 
-// One row: what the model predicts after the prompt.
-Case run_model(const ExplainOptions& options) {
-  Model model = options.inputs.model.load(Model::Load::weights);
-  const std::int32_t n_vocab = model.vocabulary().size();
-  const History history{.prompt = options.prompt.tokens(model)};
-  Sequence start = history.start(options.inputs.request.request(n_vocab, &model.vocabulary()));
-  Rows rows(1, n_vocab);
-  Context context(model, start.capacity(), default_model_threads());
-  std::ranges::copy(context.read(history.prompt), rows.data<float>());
-  return {std::move(model), std::move(rows), std::move(start)};
-}
-
 Case load(const ExplainOptions& options) {
   const CaseOptions& inputs = options.inputs;
-  if (inputs.logits.has_value() == options.prompt.given()) {
-    throw Error("give either a file of logits or a prompt (-p)");
+  if (inputs.logits && !options.prompt.given()) {
+    Case saved = inputs.load();
+    options.prompt.list_as_unused(saved.unused);
+    return saved;
   }
-  if (inputs.logits) return inputs.load();
-  if (inputs.history || inputs.n_vocab)
-    throw Error("--history and --n-vocab need a file of logits");
-  return run_model(options);
+  if (!inputs.logits) {
+    if (inputs.history || inputs.n_vocab)
+      throw Error("--history and --n-vocab need a file of logits");
+    if (std::optional<Case> predicted = predict(inputs, options.prompt))
+      return std::move(*predicted);
+  }
+  throw Error("give either a file of logits or a prompt (-p)");
+}
+
+// What the first stages of a chain leave.
+struct Snapshot {
+  std::vector<Candidate> kept;  // in rank order
+  std::vector<float> logits;    // by token
+};
+
+// A temperature moves every logit too, but that says nothing about any one token.
+bool edits_chosen_tokens(Stage stage) {
+  return stage == Stage::logit_bias || stage == Stage::penalties || stage == Stage::dry;
+}
+
+void find_demotions(const Snapshot& before, const Snapshot& after, std::size_t top,
+                    StageReport& report) {
+  std::vector<std::optional<float>> probabilities(after.logits.size());
+  for (const Candidate& token : after.kept) probabilities[token.id] = token.probability;
+  for (const Candidate& token : before.kept) {
+    const std::optional<float> now = probabilities[token.id];
+    if (!now || !(after.logits[token.id] < before.logits[token.id])) continue;
+    ++report.n_demoted;
+    if (report.demoted.size() == top) continue;
+    report.demoted.push_back(
+        {token.id, token.probability, *now, after.logits[token.id] - before.logits[token.id]});
+  }
 }
 
 // Compares what a stage was given with what it left, both in rank order.
@@ -67,17 +86,20 @@ Explanation explain_row(Sampler& sampler, Case& inputs, std::size_t row, std::si
   const std::span<const Stage> stages = inputs.request().stages();
   const std::size_t n_vocab = inputs.request().n_vocab();
   Explanation explanation{.row = row, .seed = inputs.start.seed()};
-  std::vector<Candidate> before;
+  Snapshot before;
   for (std::int32_t count = 0; count <= std::ssize(stages); ++count) {
-    std::vector<Candidate> after(n_vocab);
+    Snapshot after{std::vector<Candidate>(n_vocab), std::vector<float>(n_vocab)};
     const Draw draw =
-        sampler.draw(inputs.start, inputs.rows[row], {.last_stage = count, .kept = after});
-    after.resize(draw.status == Status::ok ? draw.n_kept : 0);
+        sampler.draw(inputs.start, inputs.rows[row],
+                     {.last_stage = count, .kept = after.kept, .processed = after.logits});
+    after.kept.resize(draw.status == Status::ok ? draw.n_kept : 0);
 
     StageReport& report = explanation.stages.emplace_back();
     report.name = count == 0 ? "logits" : name_of(stages[count - 1]);
     report.status = draw.status;
-    compare(before.empty() ? after : before, after, n_vocab, top, report);
+    compare(before.kept.empty() ? after.kept : before.kept, after.kept, n_vocab, top, report);
+    if (count > 0 && edits_chosen_tokens(stages[count - 1]))
+      find_demotions(before, after, top, report);
     explanation.draw = draw;
     before = std::move(after);
   }
@@ -86,20 +108,17 @@ Explanation explain_row(Sampler& sampler, Case& inputs, std::size_t row, std::si
 
 int explain(const ExplainOptions& options) {
   Case inputs = load(options);
-  const Model* model = inputs.model ? &*inputs.model : nullptr;
+  const ModelInfo* model = inputs.model.get();
   const std::size_t first = options.row.value_or(0);
   const std::size_t end = options.row ? first + 1 : inputs.rows.count();
   if (end > inputs.rows.count()) {
     throw Error("--row: the last row is " + std::to_string(inputs.rows.count() - 1));
   }
   Sampler sampler(inputs.request().n_vocab(), options.engine);
-  Unused unused = options.inputs.request.unused(inputs.request());
+  Unused unused = inputs.unused;
   list_unused(options.engine, unused);
   if (options.engine.backend == Backend::cpu && options.engine.threads > 1) {
     unused.push_back({"--threads", "explain takes one row at a time"});
-  }
-  if (options.inputs.logits && options.prompt.plain()) {
-    unused.push_back({"--no-chat", "there is no prompt"});
   }
   warn_of(unused);
   int status = kExitOk;

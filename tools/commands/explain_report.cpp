@@ -33,7 +33,7 @@ std::string line(const std::string& bar, const std::string& before, const std::s
                 label.c_str());
 }
 
-std::string chart_of(const StageReport& stage, const Model* model) {
+std::string chart_of(const StageReport& stage, const ModelInfo* model) {
   std::string text = "\n" + std::string(stage.name) + ": ";
   if (stage.status == Status::nan) return text + "a live token's logit is NaN\n";
   text += format("%zu kept", stage.n_kept);
@@ -41,12 +41,18 @@ std::string chart_of(const StageReport& stage, const Model* model) {
     text += format(", %zu removed (%s of the probability)", stage.n_removed,
                    percent(stage.removed_mass).c_str());
   }
+  if (stage.n_demoted > 0) text += format(", %zu demoted", stage.n_demoted);
   text += '\n';
   for (const Change& token : stage.top) {
     const std::string before = percent(token.before);
     const std::string after = percent(token.after);
     text += line(bar(token.after, "█"), before == after ? "" : before, after,
                  token_label(token.id, model));
+  }
+  for (const Change& token : stage.demoted) {
+    const std::string amount = format("demoted by %.3g", -token.logit_change);
+    text += line(format("%-*s", kBarWidth, amount.c_str()), percent(token.before),
+                 percent(token.after), token_label(token.id, model));
   }
   for (const Change& token : stage.removed) {
     text += line(bar(token.before, "░"), percent(token.before), "removed",
@@ -61,9 +67,20 @@ Json pairs(const std::vector<Change>& tokens, float Change::* probability) {
   return list;
 }
 
+Json demotions(const std::vector<Change>& tokens) {
+  Json list = Json::array();
+  for (const Change& token : tokens) {
+    list.push_back({{"token", token.id},
+                    {"logit_change", token.logit_change},
+                    {"before", token.before},
+                    {"after", token.after}});
+  }
+  return list;
+}
+
 }  // namespace
 
-std::string as_chart(const Explanation& explanation, const Model* model) {
+std::string as_chart(const Explanation& explanation, const ModelInfo* model) {
   std::string text = explanation.row == 0 ? "" : "\n";
   text += format("row %zu, seed %s\n", explanation.row, std::to_string(explanation.seed).c_str());
   for (const StageReport& stage : explanation.stages) text += chart_of(stage, model);
@@ -83,7 +100,9 @@ std::string as_json(const Explanation& explanation) {
                       {"n_removed", stage.n_removed},
                       {"removed_mass", stage.removed_mass},
                       {"top", pairs(stage.top, &Change::after)},
-                      {"removed", pairs(stage.removed, &Change::before)}});
+                      {"removed", pairs(stage.removed, &Change::before)},
+                      {"n_demoted", stage.n_demoted},
+                      {"demoted", demotions(stage.demoted)}});
   }
   const Json row{{"row", explanation.row},
                  {"status", name_of(draw.status)},

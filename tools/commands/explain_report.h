@@ -5,7 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "model/model.h"
+#include "model/model_info.h"
+#include "tokendraw/sampler.h"
 
 namespace tokendraw::tools {
 
@@ -14,6 +15,7 @@ struct Change {
   Token id;
   float before;
   float after = 0;
+  float logit_change = 0;  // for a demoted token
 };
 
 struct StageReport {
@@ -21,9 +23,12 @@ struct StageReport {
   Status status = Status::ok;  // of the chain, if it ended here
   std::size_t n_kept = 0;
   std::size_t n_removed = 0;
+  std::size_t n_demoted = 0;
   double removed_mass = 0;
   std::vector<Change> top;      // the likeliest survivors
   std::vector<Change> removed;  // the likeliest of the rest
+  std::vector<Change>
+      demoted;  // the survivors whose logit a penalty or bias lowered, likeliest first
 };
 
 struct Explanation {
@@ -34,7 +39,7 @@ struct Explanation {
 };
 
 // A model adds token texts, and may be null.
-std::string as_chart(const Explanation& explanation, const Model* model);
+std::string as_chart(const Explanation& explanation, const ModelInfo* model);
 std::string as_json(const Explanation& explanation);
 
 }  // namespace tokendraw::tools

@@ -6,8 +6,8 @@
 #include <sstream>
 
 #include "commands/commands.h"
+#include "commands/with_llama.h"
 #include "io/text.h"
-#include "options/draft_options.h"
 #include "options/engine_options.h"
 #include "options/model_options.h"
 #include "options/request_options.h"
@@ -50,8 +50,7 @@ std::size_t parse_size(const std::string& text) {
 
 Request request_for(const PlanOptions& options) {
   if (!options.n_vocab && !options.model.given()) throw Error("give --n-vocab or -m");
-  std::optional<Model> model;
-  if (options.model.given()) model.emplace(options.model.load(Model::Load::vocabulary));
+  const auto model = options.model.given() ? load_model_info(options.model) : nullptr;
   const Vocabulary* vocabulary = model ? &model->vocabulary() : nullptr;
   return options.request.request(options.n_vocab ? *options.n_vocab : model->vocabulary().size(),
                                  vocabulary);

@@ -3,8 +3,8 @@
 #include <memory>
 
 #include "commands/commands.h"
-#include "commands/ggml_sampler.h"
 #include "commands/sample_report.h"
+#include "commands/with_llama.h"
 #include "options/case_options.h"
 #include "options/engine_options.h"
 
@@ -31,9 +31,7 @@ class Batch {
         sequences_(std::min(std::max<std::size_t>(inputs.rows.count(), options.draws),
                             std::size_t{4} * options.engine.threads),
                    inputs.start) {
-    if (!options.ggml) return;
-    llama::log_only_problems();
-    std::cerr << graph_.emplace(inputs.start, options.device.value_or("CPU")).describe() << '\n';
+    if (options.ggml) graph_ = ggml_backend(inputs.start, options.device.value_or("CPU"));
   }
 
   // As many rows from `first` on as the batch holds.
@@ -59,7 +57,7 @@ class Batch {
 
  private:
   void draw(std::span<BatchRow> batch) {
-    if (graph_) return graph_->draw(sampler_, batch);
+    if (graph_) return graph_(sampler_, batch);
     sampler_.draw(batch);
   }
 
@@ -99,16 +97,16 @@ class Batch {
   const Case& inputs_;
   const SampleOptions& options_;
   Sampler sampler_;
-  std::optional<GgmlSampler> graph_;
+  DrawBatch graph_;
   std::vector<Sequence> sequences_;
 };
 
 int sample(const SampleOptions& options) {
   if (options.device && !options.ggml) throw Error("--device needs --backend ggml");
-  const Case inputs = options.inputs.load();
-  const Model* model = inputs.model ? &*inputs.model : nullptr;
+  const Case inputs = options.inputs.load(/*reports_logprobs=*/true);
+  const ModelInfo* model = inputs.model.get();
   Batch batch(inputs, options);
-  Unused unused = options.inputs.request.unused(inputs.request(), /*reports_logprobs=*/true);
+  Unused unused = inputs.unused;
   list_unused(options.engine, unused);
   warn_of(unused);
   if (!options.json) std::cout << "seed " << inputs.start.seed() << '\n';

@@ -23,7 +23,7 @@ std::string json_pairs(const char* name, const Items& items, Id id, Value value)
 
 }  // namespace
 
-std::string as_json(const RowReport& report, const Model* model) {
+std::string as_json(const RowReport& report, const ModelInfo* model) {
   using Json = nlohmann::json;
   using Count = std::pair<const Token, std::int64_t>;
   const Draw& draw = report.draw;
@@ -45,7 +45,7 @@ std::string as_json(const RowReport& report, const Model* model) {
   return line + "}\n";
 }
 
-std::string as_text(const RowReport& report, const Model* model) {
+std::string as_text(const RowReport& report, const ModelInfo* model) {
   const Draw& draw = report.draw;
   std::string text = format("row %zu: ", report.row);
   if (draw.status != Status::ok) return text.append("failed: ").append(name_of(draw.status)) + '\n';
@@ -71,7 +71,7 @@ std::string as_text(const RowReport& report, const Model* model) {
   return text;
 }
 
-std::string token_label(Token token, const Model* model) {
+std::string token_label(Token token, const ModelInfo* model) {
   const std::string id = std::to_string(token);
   return model == nullptr ? id : id + " \"" + escaped(model->piece(token, true)) + '"';
 }

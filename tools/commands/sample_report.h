@@ -6,7 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "model/model.h"
+#include "model/model_info.h"
+#include "tokendraw/sampler.h"
 
 namespace tokendraw::tools {
 
@@ -19,10 +20,10 @@ struct RowReport {
   std::optional<std::map<Token, std::int64_t>> counts;
 };
 
-std::string as_json(const RowReport& report, const Model* model);
-std::string as_text(const RowReport& report, const Model* model);
+std::string as_json(const RowReport& report, const ModelInfo* model);
+std::string as_text(const RowReport& report, const ModelInfo* model);
 
 // The id, then the text in quotes.
-std::string token_label(Token token, const Model* model);
+std::string token_label(Token token, const ModelInfo* model);
 
 }  // namespace tokendraw::tools

@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
+#include <map>
 #include <utility>
 
 namespace tokendraw::tools {
@@ -17,7 +18,22 @@ std::FILE* take_standard_input() {
   return stdin;
 }
 
+std::map<std::string, std::string> kept_files;
+
+std::FILE* open_file(const std::string& path, const char* mode) {
+  if (mode[0] != 'r') return std::fopen(path.c_str(), mode);
+  if (const auto kept = kept_files.find(path); kept != kept_files.end()) {
+    return fmemopen(kept->second.data(), kept->second.size(), mode);
+  }
+  return path == "-" ? take_standard_input() : std::fopen(path.c_str(), mode);
+}
+
 }  // namespace
+
+const std::string& read_and_keep(const std::string& path, std::size_t limit_mib) {
+  std::string bytes = File(path).read_all(limit_mib);
+  return kept_files[path] = std::move(bytes);
+}
 
 void require_writable(const std::string& path) {
   const auto refuse = [&](int error) { throw Error(path + ": " + std::strerror(error)); };
@@ -29,9 +45,7 @@ void require_writable(const std::string& path) {
 }
 
 File::File(std::string path, const char* mode)
-    : path_(std::move(path)),
-      file_(path_ == "-" && mode[0] == 'r' ? take_standard_input()
-                                           : std::fopen(path_.c_str(), mode)) {
+    : path_(std::move(path)), file_(open_file(path_, mode)) {
   if (!file_) refuse(std::strerror(errno));
 }
 

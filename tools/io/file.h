@@ -39,6 +39,10 @@ class File {
   std::unique_ptr<std::FILE, Close> file_;
 };
 
+// Reads all of a text file, and makes every later File of that path read the same bytes. So two
+// readers can share a pipe.
+const std::string& read_and_keep(const std::string& path, std::size_t limit_mib);
+
 // Throws what opening the path for writing would, as far as can be told without touching it.
 void require_writable(const std::string& path);
 

@@ -2,8 +2,12 @@
 
 #include <spawn.h>
 #include <sys/wait.h>
+#ifdef __APPLE__
+#include <mach-o/dyld.h>
+#endif
 
 #include <cerrno>
+#include <climits>
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
@@ -17,6 +21,8 @@ extern char** environ;
 
 namespace tokendraw::tools {
 namespace {
+
+namespace fs = std::filesystem;
 
 // A signal that would end this program ends the child first, so that none is left running.
 int run(std::vector<std::string> command) {
@@ -35,21 +41,52 @@ int run(std::vector<std::string> command) {
   return ended == child && WIFEXITED(status) ? WEXITSTATUS(status) : -1;
 }
 
+std::string variable(const char* name, const std::string& otherwise) {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value != '\0' ? value : otherwise;
+}
+
+fs::path executable() {
+#ifdef __APPLE__
+  char path[PATH_MAX];
+  std::uint32_t size = sizeof(path);
+  _NSGetExecutablePath(path, &size);
+  return fs::canonical(path);
+#else
+  return fs::read_symlink("/proc/self/exe");
+#endif
+}
+
+struct Places {
+  std::string script;
+  std::string python;
+  std::string cache;
+};
+
+// An installed command is known by the script that was installed with it, and uses nothing of the
+// checkout that it was built in.
+Places default_places() {
+  const fs::path installed = executable().parent_path() / TOKENDRAW_INSTALLED_SCRIPT;
+  if (!fs::exists(installed)) {
+    return {TOKENDRAW_FETCH_SCRIPT, TOKENDRAW_INTERPRETER, TOKENDRAW_CACHE_DIR};
+  }
+  const std::string caches = variable("XDG_CACHE_HOME", variable("HOME", ".") + "/.cache");
+  return {installed, "python3", caches + "/tokendraw"};
+}
+
 }  // namespace
 
-std::string cache_folder() {
-  const char* chosen = std::getenv("TOKENDRAW_CACHE");
-  return chosen != nullptr && *chosen != '\0' ? chosen : TOKENDRAW_CACHE_DIR;
-}
+std::string cache_folder() { return variable("TOKENDRAW_CACHE", default_places().cache); }
 
 std::string fetch_model(const std::string& name) {
   std::string path = cache_folder() + "/models/";
   for (const char letter : name) path += letter == '/' ? "--" : std::string(1, letter);
   path += ".gguf";
-  if (std::filesystem::exists(path)) return path;
+  if (fs::exists(path)) return path;
 
   setenv("TOKENDRAW_CACHE", cache_folder().c_str(), 1);
-  const int status = run({TOKENDRAW_INTERPRETER, TOKENDRAW_FETCH_SCRIPT, "--", name});
+  const Places places = default_places();
+  const int status = run({variable("TOKENDRAW_PYTHON", places.python), places.script, "--", name});
   if (status == 2) std::exit(2);  // the script has printed the cause
   if (status != 0) throw Error("cannot get the model " + name);
   return path;

@@ -6,7 +6,8 @@ namespace tokendraw::tools {
 
 inline constexpr const char* kDefaultModel = "HuggingFaceTB/SmolLM2-135M-Instruct";
 
-// Where models and the benchmarks' inputs are kept: $TOKENDRAW_CACHE, or .cache in the checkout.
+// Where models and the benchmarks' inputs are kept: $TOKENDRAW_CACHE, or else .cache in the
+// checkout, or the user's cache folder once the command is installed.
 std::string cache_folder();
 
 // The GGUF file of a model on huggingface.co, named OWNER/NAME[:QUANT]. The first use downloads it.

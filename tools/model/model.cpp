@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "io/file.h"
+#include "model/chat.h"
 #include "tokendraw/llama.hpp"
 
 namespace tokendraw::tools {
@@ -26,12 +27,14 @@ void keep_first_error(ggml_log_level level, const char* text, void* /*user*/) {
   throw Error(what + (cause.empty() ? "" : ": ") + cause.substr(0, cause.find('\n')));
 }
 
-llama_model* load_model(const std::string& path, Model::Load load) {
+llama_model* load_model(const std::string& path, Model::Load load,
+                        std::optional<std::int32_t> gpu_layers) {
   if (File file(path); file.read(4) != "GGUF") file.refuse("not a GGUF model");
   llama_log_set(keep_first_error, nullptr);
   llama_backend_init();
   llama_model_params params = llama_model_default_params();
   params.vocab_only = load == Model::Load::vocabulary;
+  params.n_gpu_layers = gpu_layers.value_or(params.n_gpu_layers);
   llama_model* model = llama_model_load_from_file(path.c_str(), params);
   if (model == nullptr) fail(path + ": llama.cpp cannot load this model");
   return model;
@@ -42,11 +45,24 @@ const llama_vocab* with_tokenizer(const llama_vocab* vocab, const std::string& p
   return vocab;
 }
 
-std::vector<Token> tokenize(const llama_vocab* vocab, std::string_view text, bool starts_document,
-                            bool parse_special) {
+}  // namespace
+
+Model::Model(const std::string& path, Load load, std::optional<std::int32_t> gpu_layers)
+    : model_(load_model(path, load, gpu_layers)),
+      vocabulary_(llama::make_vocabulary(with_tokenizer(vocab(), path))) {}
+
+std::optional<std::string> Model::metadata(const std::string& key) const {
+  const std::int32_t size = llama_model_meta_val_str(get(), key.c_str(), nullptr, 0);
+  if (size < 0) return std::nullopt;
+  std::string value(size, '\0');
+  llama_model_meta_val_str(get(), key.c_str(), value.data(), size + 1);
+  return value;
+}
+
+std::vector<Token> Model::tokenize(std::string_view text, Splitting splitting) const {
   const auto fill = [&](Token* tokens, std::int32_t capacity) {
-    return llama_tokenize(vocab, text.data(), static_cast<std::int32_t>(text.size()), tokens,
-                          capacity, starts_document, parse_special);
+    return llama_tokenize(vocab(), text.data(), static_cast<std::int32_t>(text.size()), tokens,
+                          capacity, splitting.starts_document, splitting.reads_control_tokens);
   };
   const std::int32_t count = -fill(nullptr, 0);
   std::vector<Token> tokens(count);
@@ -54,41 +70,12 @@ std::vector<Token> tokenize(const llama_vocab* vocab, std::string_view text, boo
   return tokens;
 }
 
-std::string chat_text(const char* chat_template, const std::string& message) {
-  const llama_chat_message turn{"user", message.c_str()};
-  const std::int32_t size = llama_chat_apply_template(chat_template, &turn, 1, true, nullptr, 0);
-  if (size < 0) throw Error("llama.cpp does not know this model's chat template; add --no-chat");
-  std::string text(size, '\0');
-  llama_chat_apply_template(chat_template, &turn, 1, true, text.data(), size + 1);
-  return text;
-}
-
-std::vector<Token> chat_tokens(const llama_vocab* vocab, const char* chat_template,
-                               const std::string& message) {
-  const std::vector<Token> plain = tokenize(vocab, message, false, false);
-  if (plain == tokenize(vocab, message, false, true)) {
-    return tokenize(vocab, chat_text(chat_template, message), true, true);
-  }
-  // The message spells a control token. It stays text, so it is split apart from the template.
-  const std::string frame = chat_text(chat_template, "\x01");
-  const std::size_t gap = frame.find('\x01');
-  std::vector<Token> tokens = tokenize(vocab, frame.substr(0, gap), true, true);
-  const std::vector<Token> end = tokenize(vocab, frame.substr(gap + 1), false, true);
-  tokens.insert(tokens.end(), plain.begin(), plain.end());
-  tokens.insert(tokens.end(), end.begin(), end.end());
-  return tokens;
-}
-
-}  // namespace
-
-Model::Model(const std::string& path, Load load)
-    : model_(load_model(path, load)),
-      vocabulary_(llama::make_vocabulary(with_tokenizer(vocab(), path))) {}
-
 std::vector<Token> Model::prompt_tokens(const std::string& text, bool chat) const {
-  const char* chat_template = chat ? llama_model_chat_template(get(), nullptr) : nullptr;
-  if (chat_template != nullptr) return chat_tokens(vocab(), chat_template, text);
-  std::vector<Token> tokens = tokenize(vocab(), text, true, true);
+  if (chat && has_chat_template()) {
+    return chat_tokens(*this, {.messages = {{{"role", "user"}, {"content", text}}}});
+  }
+  std::vector<Token> tokens =
+      tokenize(text, {.starts_document = true, .reads_control_tokens = true});
   if (!tokens.empty()) return tokens;
   if (llama_vocab_bos(vocab()) == LLAMA_TOKEN_NULL) throw Error("this model needs a prompt");
   return {llama_vocab_bos(vocab())};

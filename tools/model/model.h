@@ -2,31 +2,42 @@
 
 #include <llama-cpp.h>
 
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "tokendraw/vocabulary.h"
+#include "model/model_info.h"
 
 namespace tokendraw::tools {
 
 // A GGUF model, loaded by libllama. Failures throw Error with llama.cpp's own reason.
-class Model {
+class Model final : public ModelInfo {
  public:
   enum class Load { vocabulary, weights };
 
-  Model(const std::string& path, Load load);
+  struct Splitting {
+    bool starts_document = false;       // adds the model's first token, if it has one
+    bool reads_control_tokens = false;  // otherwise their spellings are ordinary text
+  };
+
+  // Without `gpu_layers`, llama.cpp decides how many layers go to a GPU.
+  Model(const std::string& path, Load load, std::optional<std::int32_t> gpu_layers = {});
 
   [[nodiscard]] llama_model* get() const { return model_.get(); }
   [[nodiscard]] const llama_vocab* vocab() const { return llama_model_get_vocab(get()); }
-  [[nodiscard]] const Vocabulary& vocabulary() const { return vocabulary_; }
+  [[nodiscard]] const Vocabulary& vocabulary() const override { return vocabulary_; }
+  [[nodiscard]] std::string piece(Token token, bool special = false) const override;
+  [[nodiscard]] std::optional<std::string> metadata(const std::string& key) const override;
+  [[nodiscard]] bool has_chat_template() const {
+    return llama_model_chat_template(get(), nullptr) != nullptr;
+  }
 
+  [[nodiscard]] std::vector<Token> tokenize(std::string_view text, Splitting splitting) const;
   // With `chat`, and a model that has a chat template, the text is a user's message. Otherwise it
   // is the start of the document, and may spell out control tokens.
   [[nodiscard]] std::vector<Token> prompt_tokens(const std::string& text, bool chat) const;
-  // The bytes that a token adds to the text. A control token adds none, unless `special`.
-  [[nodiscard]] std::string piece(Token token, bool special = false) const;
 
  private:
   llama_model_ptr model_;

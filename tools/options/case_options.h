@@ -2,6 +2,7 @@
 #pragma once
 
 #include <CLI/CLI.hpp>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -13,9 +14,10 @@
 namespace tokendraw::tools {
 
 struct Case {
-  std::optional<Model> model;
+  std::shared_ptr<const ModelInfo> model;  // may be null
   Rows rows;
   Sequence start;  // every row starts from a copy, so all share its seed
+  Unused unused;
 
   [[nodiscard]] const Request& request() const { return start.request(); }
 };
@@ -26,10 +28,11 @@ struct CaseOptions {
   std::optional<std::int32_t> n_vocab;
   RequestOptions request;
   ModelChoice model;
+  CLI::App* command = nullptr;
 
   // Unless `required`, the logits and the request may be left out.
-  void add_to(CLI::App& command, bool required = true);
-  [[nodiscard]] Case load() const;
+  void add_to(CLI::App& subcommand, bool required = true);
+  [[nodiscard]] Case load(bool reports_logprobs = false) const;
 };
 
 }  // namespace tokendraw::tools

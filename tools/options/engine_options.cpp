@@ -24,6 +24,16 @@ void add_engine_options(CLI::App& command, SamplerOptions& options, bool* ggml) 
       ->check(CLI::Range(1, kMostThreads));
 }
 
+CLI::Option* add_verification_option(CLI::App& command, Verification& verification) {
+  const auto choose = [&verification](const std::string& name) {
+    verification = name == "block" ? Verification::block : Verification::shared_noise;
+  };
+  return command
+      .add_option_function<std::string>("--verify", choose,
+                                        "How drafts are verified; default shared-noise")
+      ->check(CLI::IsMember({"shared-noise", "block"}));
+}
+
 void list_unused(const SamplerOptions& options, Unused& unused) {
   if (options.backend == Backend::cpu) return;
   if (!options.simd.empty()) unused.push_back({"--simd", "the back end is not the CPU"});

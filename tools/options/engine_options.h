@@ -4,6 +4,7 @@
 
 #include "options/unused.h"
 #include "tokendraw/sampler.h"
+#include "tokendraw/speculate.h"
 
 namespace tokendraw::tools {
 
@@ -13,6 +14,9 @@ inline constexpr std::int32_t kMostThreads = 1024;
 void add_simd_option(CLI::App& command, SamplerOptions& options);
 // --simd, --backend and --threads. With `ggml`, that is a back end too, and choosing it sets this.
 void add_engine_options(CLI::App& command, SamplerOptions& options, bool* ggml = nullptr);
+
+// --verify
+CLI::Option* add_verification_option(CLI::App& command, Verification& verification);
 
 // Lists those of these options that the chosen back end does not use.
 void list_unused(const SamplerOptions& options, Unused& unused);

@@ -1,60 +1,67 @@
 #include "options/model_options.h"
 
-#include <thread>
+#include <iostream>
+#include <utility>
 
-#include "io/file.h"
 #include "io/text.h"
-#include "model/hub.h"
 
 namespace tokendraw::tools {
 namespace {
 
-// Editors add a byte-order mark, carriage returns and a last line feed that nobody typed.
-std::string read_prompt(const std::string& path) {
-  const std::string bytes = File(path).read_all(16);
-  std::string text;
-  for (std::size_t i = bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0; i < bytes.size(); ++i) {
-    if (bytes.compare(i, 2, "\r\n") != 0) text += bytes[i];
-  }
-  if (text.ends_with('\n')) text.pop_back();
-  return text;
+struct ModelSetting {
+  const char* key;
+  const char* flag;
+  bool yields_to_mirostat = false;
+};
+
+// The keys that llama.cpp's tools obey; its function that reads them is private. Mirostat comes
+// first, since it decides whether the cuts apply.
+constexpr ModelSetting kModelSettings[] = {
+    {"mirostat", "--mirostat"},
+    {"mirostat_tau", "--mirostat-ent"},
+    {"mirostat_eta", "--mirostat-lr"},
+    {"sequence", "--samplers"},
+    {"top_k", "--top-k", true},
+    {"top_p", "--top-p", true},
+    {"min_p", "--min-p", true},
+    {"xtc_probability", "--xtc-probability"},
+    {"xtc_threshold", "--xtc-threshold"},
+    {"temp", "--temp"},
+    {"penalty_last_n", "--repeat-last-n"},
+    {"penalty_repeat", "--repeat-penalty"},
+};
+
+// llama.cpp writes 0.6 as 0.600000.
+std::string without_trailing_zeros(std::string value) {
+  if (value.find('.') == std::string::npos) return value;
+  value.erase(value.find_last_not_of('0') + 1);
+  if (value.ends_with('.')) value.pop_back();
+  return value;
 }
 
 }  // namespace
 
 void ModelChoice::add_to(CLI::App& command, const std::string& purpose) {
-  CLI::Option* path = command.add_option("-m,--model", path_, purpose)->type_name("FILE.gguf");
-  command.add_option("--hf-repo", name_, "The same, from huggingface.co; also -hf")
+  CLI::Option* file = command.add_option("-m,--model", path, purpose)->type_name("FILE.gguf");
+  command.add_option("--hf-repo", name, "The same, from huggingface.co; also -hf")
       ->type_name("OWNER/NAME[:QUANT]")
-      ->excludes(path);
+      ->excludes(file);
 }
 
-Model ModelChoice::load(Model::Load load) const {
-  return {path_ ? *path_ : fetch_model(name_.value_or(kDefaultModel)), load};
-}
-
-void PromptOptions::add_to(CLI::App& command) {
-  CLI::Option* text = command.add_option("-p,--prompt", text_, "The prompt");
-  command.add_option("-f,--file", path_, "A file that holds the prompt")
-      ->type_name("FILE")
-      ->excludes(text);
-  command.add_flag("--no-chat", plain_, "Continue the prompt, without the chat template");
-}
-
-std::vector<Token> PromptOptions::tokens(const Model& model) const {
-  std::vector<Token> tokens =
-      model.prompt_tokens(path_ ? read_prompt(*path_) : text_.value_or(""), !plain_);
-  const std::int32_t longest = llama_model_n_ctx_train(model.get());
-  if (std::ssize(tokens) >= longest) {
-    throw Error(format("the prompt has %zu tokens, and the model's context holds %d", tokens.size(),
-                       longest));
+void start_from_model_settings(CLI::App& command, const ModelInfo& model) {
+  if (command.count("--request") > 0) return;
+  const CLI::Option& mirostat = *command.get_option("--mirostat");
+  std::string taken;
+  for (const auto& [key, flag, yields_to_mirostat] : kModelSettings) {
+    const std::optional<std::string> stored =
+        model.metadata(std::string("general.sampling.") + key);
+    if (!stored || command.count(flag) > 0) continue;
+    if (yields_to_mirostat && !mirostat.empty() && mirostat.results().back() != "0") continue;
+    const std::string value = without_trailing_zeros(*stored);
+    command.get_option(flag)->add_result(value)->run_callback();
+    taken.append(" ").append(flag).append(" ").append(escaped(value));
   }
-  return tokens;
-}
-
-std::int32_t default_model_threads() {
-  const auto threads = static_cast<std::int32_t>(std::thread::hardware_concurrency());
-  return threads <= 4 ? std::max(threads, 1) : threads / 2;
+  if (!taken.empty()) std::cerr << "The model sets" << taken << '\n';
 }
 
 }  // namespace tokendraw::tools

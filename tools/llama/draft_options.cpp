@@ -1,9 +1,10 @@
-#include "options/draft_options.h"
+#include "llama/draft_options.h"
 
 #include <filesystem>
 
 #include "io/text.h"
 #include "model/hub.h"
+#include "options/engine_options.h"
 
 namespace tokendraw::tools {
 namespace {
@@ -33,16 +34,6 @@ void require_same_tokens(const Model& draft, const Model& target) {
 
 }  // namespace
 
-CLI::Option* add_verification_option(CLI::App& command, Verification& verification) {
-  const auto choose = [&verification](const std::string& name) {
-    verification = name == "block" ? Verification::block : Verification::shared_noise;
-  };
-  return command
-      .add_option_function<std::string>("--verify", choose,
-                                        "How drafts are verified; default shared-noise")
-      ->check(CLI::IsMember({"shared-noise", "block"}));
-}
-
 void DraftOptions::add_to(CLI::App& command) {
   CLI::Option* source =
       command.add_option("--draft", source_, "Speculate with drafts from the text or from a model")
@@ -53,7 +44,8 @@ void DraftOptions::add_to(CLI::App& command) {
   add_verification_option(command, verification_)->needs(source);
 }
 
-std::optional<Model> DraftOptions::load_model(const Model& target) const {
+std::optional<Model> DraftOptions::load_model(const Model& target,
+                                              std::optional<std::int32_t> gpu_layers) const {
   if (!source_) return std::nullopt;
   require_roll_back(target);
   if (*source_ == "lookup") return std::nullopt;
@@ -61,7 +53,7 @@ std::optional<Model> DraftOptions::load_model(const Model& target) const {
   if (!is_file && source_->find('/') == std::string::npos) {
     throw Error("--draft: expected lookup, FILE.gguf or OWNER/NAME, not " + *source_);
   }
-  Model draft(is_file ? *source_ : fetch_model(*source_), Model::Load::weights);
+  Model draft(is_file ? *source_ : fetch_model(*source_), Model::Load::weights, gpu_layers);
   require_roll_back(draft);
   require_same_tokens(draft, target);
   return draft;

@@ -8,16 +8,14 @@
 
 namespace tokendraw::tools {
 
-// --verify
-CLI::Option* add_verification_option(CLI::App& command, Verification& verification);
-
 // --draft, --draft-max and --verify
 class DraftOptions {
  public:
   void add_to(CLI::App& command);
 
   // Where --draft names a model. Refuses one whose tokens are not the target's.
-  [[nodiscard]] std::optional<Model> load_model(const Model& target) const;
+  [[nodiscard]] std::optional<Model> load_model(const Model& target,
+                                                std::optional<std::int32_t> gpu_layers) const;
   // `model` is the context of that model.
   [[nodiscard]] Drafting drafting(Context* model) const;
 

@@ -1,4 +1,4 @@
-#include "commands/ggml_sampler.h"
+#include "llama/ggml_sampler.h"
 
 #include <cstring>
 #include <utility>

@@ -1,4 +1,4 @@
-#include "commands/recording.h"
+#include "llama/recording.h"
 
 #include <filesystem>
 

@@ -5,14 +5,14 @@
 #include <memory>
 
 #include "commands/commands.h"
-#include "commands/recording.h"
 #include "io/signals.h"
+#include "io/stop_filter.h"
 #include "io/text.h"
+#include "llama/draft_options.h"
+#include "llama/recording.h"
+#include "llama/start.h"
 #include "model/hub.h"
-#include "options/draft_options.h"
 #include "options/engine_options.h"
-#include "options/model_options.h"
-#include "options/request_options.h"
 #include "tokendraw/llama_draft.hpp"
 
 namespace tokendraw::tools {
@@ -36,20 +36,24 @@ struct GenerateOptions {
 // Writes the text to standard output as it comes.
 class Printer {
  public:
-  Printer(const Model& model, const Request& request)
-      : model_(model), stop_tokens_(request.settings().stop_token_ids) {}
-  ~Printer() { std::cout << stream_.finish() << '\n' << std::flush; }
+  Printer(const Model& model, const Request& request, const std::vector<std::string>& stops)
+      : model_(model), stop_tokens_(request.settings().stop_token_ids), filter_(stops) {}
+  ~Printer() {
+    std::cout << stream_.push(filter_.finish()) << stream_.finish() << '\n' << std::flush;
+  }
 
   // Returns whether the text goes on.
   bool print(Token token) {
     if (llama_vocab_is_eog(model_.vocab(), token) || std::ranges::count(stop_tokens_, token) > 0)
       return false;
-    return static_cast<bool>(std::cout << stream_.push(model_.piece(token)) << std::flush);
+    std::cout << stream_.push(filter_.push(model_.piece(token))) << std::flush;
+    return std::cout && !filter_.stopped();
   }
 
  private:
   const Model& model_;
   std::span<const Token> stop_tokens_;
+  StopFilter filter_;
   TextStream stream_;
 };
 
@@ -70,13 +74,15 @@ Status decode(Decoder& decoder, Printer&& printer, Recording& recording) {
 }
 
 // However the text ends, what there is of it is saved. The caller releases the signals.
-Status decode_and_save(Decoder& decoder, const Model& model, const SaveOptions& save) {
+Status decode_and_save(Decoder& decoder, const Model& model, const Prompt& prompt,
+                       const SaveOptions& save) {
   std::signal(SIGXFSZ, SIG_IGN);  // so that a limit on a file's size is reported as a full disk is
   hold_signals();
   Recording recording(save, decoder.sequence());
   Status status = Status::ok;
   try {
-    status = decode(decoder, Printer(model, decoder.sequence().request()), recording);
+    status =
+        decode(decoder, Printer(model, decoder.sequence().request(), prompt.stops()), recording);
   } catch (const std::exception&) {
     recording.finish();
     throw;
@@ -109,40 +115,39 @@ std::int32_t room_in(const Model& model, std::span<const Token> prompt) {
   return llama_model_n_ctx_train(model.get()) - static_cast<std::int32_t>(prompt.size());
 }
 
-int generate(const GenerateOptions& options) {
+int generate(CLI::App& command, const GenerateOptions& options) {
   options.save.check();
-  const Model model = options.model.load(Model::Load::weights);
-  const std::int32_t n_vocab = model.vocabulary().size();
-  const Request request = options.request.request(n_vocab, &model.vocabulary());
-  const std::vector<Token> prompt = options.prompt.tokens(model);
-  const std::optional<Model> draft_model = options.draft.load_model(model);
+  const Prompt prompt(options.prompt, request_file(command));
+  const auto [model, request, tokens, room, unused] =
+      make_start(command, options.model, options.request, prompt);
+  const std::optional<Model> draft_model =
+      options.draft.load_model(*model, options.prompt.gpu_layers);
 
-  const std::int32_t room = room_in(model, prompt);
   const std::int32_t wanted = options.length < 0 ? kDefaultLength : options.length;
   const std::int32_t length = std::min(wanted, room);
-  if (draft_model && room_in(*draft_model, prompt) < length) {
+  if (draft_model && room_in(*draft_model, tokens) < length) {
     throw Error(format("--draft: the draft model has room for %d tokens, not %d; lower -n",
-                       std::max(room_in(*draft_model, prompt), 0), length));
+                       std::max(room_in(*draft_model, tokens), 0), length));
   }
 
   const llama_context_params params =
-      context_params(static_cast<std::int32_t>(prompt.size()) + length, options.threads);
-  Context context(model, params);
+      context_params(static_cast<std::int32_t>(tokens.size()) + length, options.threads);
+  Context context(*model, params);
   std::optional<Context> draft_context;
   if (draft_model) {
     draft_context.emplace(*draft_model,
                           llama::draft_context_params(params, llama::DraftKind::separate_model));
   }
   const Drafting drafting = options.draft.drafting(draft_context ? &*draft_context : nullptr);
-  Decoder decoder(context, request, prompt, length, drafting, options.engine);
-  warn_of(options.request.unused(request));
+  Decoder decoder(context, request, tokens, length, drafting, options.engine);
+  warn_of(unused);
 
   const auto start = Clock::now();
-  const Status status = decode_and_save(decoder, model, options.save);
+  const Status status = decode_and_save(decoder, *model, prompt, options.save);
   const Decoder::Seconds elapsed = Clock::now() - start;
   // A text that the user stops still gets its report, which holds the seed.
   if (status == Status::ok && std::cout) {
-    if (decoder.room() == 0 && wanted > room) std::cerr << "The model's context is full.\n";
+    if (decoder.room() == 0 && wanted > room) std::cerr << "The context is full.\n";
     if (decoder.room() == 0 && wanted <= room && options.length < 0) {
       std::cerr << "The text has reached the default length; -n sets another.\n";
     }
@@ -172,7 +177,7 @@ Run define_generate(CLI::App& command) {
   options->save.add_to(command);
   options->request.add_file_to(command);
   options->request.add_flags_to(command);
-  return [options] { return generate(*options); };
+  return [&command, options] { return generate(command, *options); };
 }
 
 }  // namespace tokendraw::tools
