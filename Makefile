@@ -42,7 +42,7 @@ CONFIGURE = -G Ninja \
   -DTOKENDRAW_TESTS=$(shell [ -e $(ENV_STAMP) ] && echo ON || echo OFF) \
   $(filter-out $(VULKAN_ON_OLD),$(CMAKE_ARGS))
 
-.PHONY: build everything configure env llama pins models install run
+.PHONY: build everything configure env llama llama-9222 pins models install run
 .PHONY: test test-install bench lint format clean
 # Prerequisites are made in the order that they are written. CMake and CTest run in parallel.
 .NOTPARALLEL:
@@ -80,6 +80,8 @@ $(LLAMA_STAMP): | $(RUN_STAMP)
 llama: $(LLAMA_STAMP) | $(RUN_STAMP)
 	@ln -sf "$(OWN_LLAMA)/bin/llama-server" .env/bin/
 
+llama-9222: $(OLD_LLAMA_STAMP)
+
 pins: $(RUN_STAMP)
 	$(PYTHON) scripts/pin_packages.py
 
@@ -97,7 +99,7 @@ run: build
 	$(BUILD)/bin/tokendraw generate -p "$$PROMPT" $(or $(ARGS),-n 200)
 run: export PROMPT := $(PROMPT)
 
-test: everything models $(OLD_LLAMA_STAMP)
+test: everything models llama-9222
 	$(CHECK) $(BUILD) $(ARGS)
 	$(if $(VULKAN_ON_OLD),$(if $(ARGS),,$(MAKE) test-llama-9222))
 
@@ -136,12 +138,12 @@ test-aarch64: env .cache/aarch64/usr
 	$(call core_test,aarch64,0.25)
 
 .PHONY: test-llama-recent test-llama-9222
-test-llama-recent: models $(OLD_LLAMA_STAMP)
+test-llama-recent: models llama-9222
 	$(MAKE) build TARGET=llama-tests
 	$(CHECK) $(BUILD) -R '^llama-' $(ARGS)
 
 # Builds the adapter and the command against the oldest llama.cpp that is supported.
-test-llama-9222: models $(OLD_LLAMA_STAMP)
+test-llama-9222: models llama-9222
 	$(MAKE) build BUILD=$(BUILD)-9222 LLAMA_PREFIX="$(OLD_LLAMA)" \
 	  TARGET='test-llama-adapter tokendraw-cli'
 	$(CHECK) $(BUILD)-9222 -R '^(llama-adapter|llama-vulkan|cli-chat)$$' $(ARGS)

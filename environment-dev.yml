@@ -10,6 +10,7 @@ dependencies:
   - pkg-config
   - python-build
   - auditwheel
+  - openai
   - llguidance
   - diskcache
   - clang-tools=22.1

@@ -1,24 +1,37 @@
-# The dependencies: the system's where it has them, and pinned releases otherwise.
+# The library's dependencies: the system's where it has them, and pinned releases otherwise.
 include(FetchContent)
 
 find_package(Threads REQUIRED)
 
-# Builds a release as part of this project, outside `all` and outside the installation. It is
-# downloaded here, and not by FetchContent, so that a failure can name the package to install.
-function(tokendraw_fetch name url sha256 packages)
+# Unpacks a release, and sets NAME_SOURCE_DIR and NAME_BINARY_DIR. Where it cannot be downloaded, it
+# sets `fetch_error` to a message that names `packages`; FetchContent's own error would not.
+function(tokendraw_unpack name url sha256 packages)
   string(TOUPPER ${name} upper)
-  set(archive ${PROJECT_BINARY_DIR}/_deps/${name}-${sha256}.tar.gz)
+  cmake_path(GET url FILENAME file)
+  set(archive ${PROJECT_BINARY_DIR}/_deps/${name}-${file})
   if(NOT FETCHCONTENT_SOURCE_DIR_${upper} AND NOT EXISTS ${archive})
     file(DOWNLOAD ${url} ${archive}.part STATUS status TLS_VERIFY ON INACTIVITY_TIMEOUT 60)
     list(POP_FRONT status code)
     if(NOT code EQUAL 0)
-      message(FATAL_ERROR "${name} is not installed, and ${url} cannot be fetched: ${status}\n"
-        "Install ${packages}, or set FETCHCONTENT_SOURCE_DIR_${upper} to a copy of its source.")
+      string(APPEND fetch_error "${name} is not installed, and ${url} cannot be fetched: ${status}. "
+        "Install ${packages}, or set FETCHCONTENT_SOURCE_DIR_${upper} to a copy of its source.\n")
+      set(fetch_error "${fetch_error}" PARENT_SCOPE)
+      return()
     endif()
     file(RENAME ${archive}.part ${archive})
   endif()
-  FetchContent_Declare(${name} URL ${archive} URL_HASH SHA256=${sha256} SOURCE_SUBDIR added-below)
+  FetchContent_Declare(${name} URL ${archive} URL_HASH SHA256=${sha256} SOURCE_SUBDIR added-later)
   FetchContent_MakeAvailable(${name})
+  set(${name}_SOURCE_DIR ${${name}_SOURCE_DIR} PARENT_SCOPE)
+  set(${name}_BINARY_DIR ${${name}_BINARY_DIR} PARENT_SCOPE)
+endfunction()
+
+# Builds a release as part of this project, outside `all` and outside the installation.
+function(tokendraw_fetch name url sha256 packages)
+  tokendraw_unpack(${name} ${url} ${sha256} "${packages}")
+  if(fetch_error)
+    message(FATAL_ERROR "${fetch_error}")
+  endif()
   add_subdirectory(${${name}_SOURCE_DIR} ${${name}_BINARY_DIR} EXCLUDE_FROM_ALL)
 endfunction()
 
@@ -43,13 +56,4 @@ if(NOT nlohmann_json_FOUND)
   tokendraw_fetch(nlohmann_json https://github.com/nlohmann/json/archive/v3.12.0.tar.gz
     4b92eb0c06d10683f7447ce9406cb97cd4b453be18d7279320f7b2f025c10187
     "nlohmann-json3-dev (Debian), json-devel (Fedora) or nlohmann-json (Homebrew)")
-endif()
-
-if(TOKENDRAW_TOOLS)
-  find_package(CLI11 2.6 CONFIG QUIET)
-  if(NOT CLI11_FOUND)
-    tokendraw_fetch(cli11 https://github.com/CLIUtils/CLI11/archive/v2.7.2.tar.gz
-      46eef3101da70852ec7af026e09d485ccee81813331c8c6052d39344443b83da
-      "CLI11 2.6 or later: cli11 (Homebrew, conda-forge)")
-  endif()
 endif()

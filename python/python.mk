@@ -25,8 +25,9 @@ python-bundle: python .cache/logits/history.json
 	  .env/lib/libhwy_contrib.so.1 .cache/logits/xlm-roberta.npy .cache/logits/history.json \
 	  $(BUILD)/bundle
 
-test-wheel: env
-	CCACHE_DIR="$(CACHE)/ccache" python/tests/wheel.sh $(BUILD)-install/wheel
+test-wheel: env llama llama-9222
+	CCACHE_DIR="$(CACHE)/ccache" python/tests/wheel.sh $(BUILD)-install/wheel \
+	  "$(OWN_LLAMA)/bin/llama-server" "$(OLD_LLAMA)/bin/llama-server"
 
 .cache/vllm/ready: | $(ENV_STAMP)
 	python/scripts/vllm-env.sh $(@D)

@@ -37,6 +37,7 @@ files "${native[@]}" | xargs -0 clang-format --dry-run --Werror || status=1
 ruff format --check || status=1
 ruff check || status=1
 mypy || status=1
+actionlint .github/workflows/*.yml || status=1
 # nvcc's command lines are not clang's, so .cu files are held to nvcc's own warnings instead.
 # -Werror would override the warnings that .clang-tidy turns off. nanobind is built from its package.
 run-clang-tidy -quiet -hide-progress -p "$build" -j "${CMAKE_BUILD_PARALLEL_LEVEL:-0}" \

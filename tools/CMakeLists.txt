@@ -1,5 +1,6 @@
 # What the command and the benchmarks share: files and timing, and with llama.cpp also models.
 file(GLOB io_sources CONFIGURE_DEPENDS io/*.cpp)
+list(FILTER io_sources EXCLUDE REGEX "/rows.cpp$")  # it converts rows with ggml
 add_library(tokendraw-tools STATIC ${io_sources} timing/one_read.cpp timing/race.cpp)
 target_include_directories(tokendraw-tools PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(tokendraw-tools PUBLIC tokendraw hwy::hwy nlohmann_json::nlohmann_json)
@@ -19,7 +20,7 @@ file(CONFIGURE OUTPUT cli11.cpp CONTENT "#include <CLI/CLI.hpp>
 #include <CLI/impl/Validators_inl.hpp>
 ")
 add_library(tokendraw-cli11 STATIC ${CMAKE_CURRENT_BINARY_DIR}/cli11.cpp)
-target_link_libraries(tokendraw-cli11 PUBLIC CLI11::CLI11)
+target_include_directories(tokendraw-cli11 SYSTEM PUBLIC ${TOKENDRAW_CLI11_INCLUDE_DIR})
 target_compile_definitions(tokendraw-cli11 PUBLIC CLI11_COMPILE)
 target_compile_options(tokendraw-cli11 PRIVATE -O0)
 

@@ -2,7 +2,7 @@
 find_program(TOKENDRAW_INTERPRETER python3 REQUIRED)
 
 file(GLOB model_sources CONFIGURE_DEPENDS model/*.cpp)
-target_sources(tokendraw-tools PRIVATE ${model_sources} timing/llama_cpp.cpp)
+target_sources(tokendraw-tools PRIVATE ${model_sources} io/rows.cpp timing/llama_cpp.cpp)
 target_link_libraries(tokendraw-tools PUBLIC tokendraw::llama tokendraw-llama-stock)
 
 file(GLOB llama_sources CONFIGURE_DEPENDS llama/*.cpp)

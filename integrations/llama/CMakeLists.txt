@@ -1,9 +1,14 @@
-# llama.cpp's own CMake package demands the SDK of every back end that it was built with.
-find_path(LLAMA_INCLUDE_DIR llama.h REQUIRED)
+# Without TOKENDRAW_LLAMA, this builds only the drop-in, for the command's `exec`.
+if(TOKENDRAW_LLAMA)
+  # llama.cpp's own CMake package demands the SDK of every back end that it was built with.
+  find_path(LLAMA_INCLUDE_DIR llama.h REQUIRED)
+elseif(NOT LLAMA_INCLUDE_DIR)
+  include(${PROJECT_SOURCE_DIR}/cmake/llama_headers.cmake)
+endif()
 add_library(llama_cpp_headers INTERFACE)
 target_include_directories(llama_cpp_headers SYSTEM INTERFACE ${LLAMA_INCLUDE_DIR})
-# Highway's folder may hold another llama.cpp, as .env does. Links to the chosen one's headers come
-# before every system folder.
+# Highway's folder may hold another llama.cpp, as a conda environment may. Links to the chosen one's
+# headers come before every system folder.
 get_target_property(hwy_include hwy::hwy INTERFACE_INCLUDE_DIRECTORIES)
 if(EXISTS "${hwy_include}/llama.h" AND NOT hwy_include PATH_EQUAL LLAMA_INCLUDE_DIR)
   set(chosen ${CMAKE_CURRENT_BINARY_DIR}/chosen)
@@ -22,12 +27,6 @@ file(STRINGS ${LLAMA_INCLUDE_DIR}/llama.h decode_is_deprecated REGEX "DEPRECATED
 if(decode_is_deprecated)
   target_compile_options(llama_cpp_headers INTERFACE -Wno-deprecated-declarations)
 endif()
-add_library(llama_cpp INTERFACE)
-target_link_libraries(llama_cpp INTERFACE llama_cpp_headers)
-foreach(name llama ggml ggml-base)
-  find_library(${name}_LIBRARY ${name} REQUIRED)
-  target_link_libraries(llama_cpp INTERFACE ${${name}_LIBRARY})
-endforeach()
 
 # What the adapter and the drop-in share. It links no libllama, because the drop-in must not.
 add_library(tokendraw-llama-core OBJECT
@@ -36,6 +35,21 @@ add_library(tokendraw-llama-core OBJECT
 target_link_libraries(tokendraw-llama-core PUBLIC llama_cpp_headers tokendraw PRIVATE hwy::hwy)
 
 set_source_files_properties(adapter/pack.cpp PROPERTIES COMPILE_OPTIONS -fno-strict-aliasing)
+
+if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  add_subdirectory(dropin)
+endif()
+
+if(NOT TOKENDRAW_LLAMA)
+  return()
+endif()
+
+add_library(llama_cpp INTERFACE)
+target_link_libraries(llama_cpp INTERFACE llama_cpp_headers)
+foreach(name llama ggml ggml-base)
+  find_library(${name}_LIBRARY ${name} REQUIRED)
+  target_link_libraries(llama_cpp INTERFACE ${${name}_LIBRARY})
+endforeach()
 
 add_library(tokendraw-llama SHARED adapter/adapter.cpp adapter/draft.cpp)
 add_library(tokendraw::llama ALIAS tokendraw-llama)
@@ -58,10 +72,6 @@ target_link_libraries(tokendraw-audit
   PUBLIC tokendraw-llama tokendraw-llama-stock PRIVATE nlohmann_json::nlohmann_json tokendraw-reference)
 # Its time goes into llama.cpp and sorting, and this halves the time to compile.
 target_compile_options(tokendraw-audit PRIVATE -O1)
-
-if(CMAKE_SYSTEM_NAME STREQUAL Linux)
-  add_subdirectory(dropin)
-endif()
 
 if(TOKENDRAW_EXAMPLES)
   add_executable(example-llama-cpp ${PROJECT_SOURCE_DIR}/examples/llama_cpp/main.cpp)

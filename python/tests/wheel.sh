@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
-# wheel.sh DIR: makes the source package, builds a wheel from it against the system's Highway, and
-# samples with that wheel in a clean environment.
+# wheel.sh DIR LLAMA_SERVER...: makes the source package, builds a wheel from it against the system's
+# Highway, and tries that wheel in a clean environment, with `exec` on each server.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/../.." && pwd)
+servers=("${@:2}")
 rm -rf "$1"
 mkdir -p "$1/source"
 cd "$1"
@@ -16,20 +17,16 @@ PATH=${PATH//"$root/.env/bin:"/}
 unset CMAKE_ARGS  # make's options, which scikit-build-core would also take
 CCACHE_BASEDIR=$PWD/source clean/bin/python -m pip wheel --quiet --no-deps ./source \
   -Cbuild-dir=build-install/library -Ccmake.define.TOKENDRAW_CUDA=OFF \
-  -Ccmake.define.CMAKE_CXX_COMPILER_LAUNCHER="$ccache"
+  -Ccmake.define.CMAKE_CXX_COMPILER_LAUNCHER="$ccache" \
+  -Ccmake.define.TOKENDRAW_CLI11_INCLUDE_DIR="$root/.env/include" \
+  -Ccmake.define.TOKENDRAW_BOOST_INCLUDE_DIR="$root/.env/include" \
+  -Ccmake.define.TOKENDRAW_CACHE_DIR="$root/.cache"
 rm -rf source
+
+# auditwheel fails where a library is missing, and lists any that it would have to copy in.
+"$root/.env/bin/auditwheel" show tokendraw-*.whl | tr '\n' ' ' | tee audit.txt
+echo
+grep -q 'consistent with the following platform tag: "manylinux_' audit.txt
+
 clean/bin/python -m pip install --quiet --no-compile tokendraw-*.whl
-
-clean/bin/python -I - <<'PYTHON'
-from pathlib import Path
-
-import tokendraw
-
-assert tokendraw.Sampler(3, top_k=1).sample([0.0, 2.0, 1.0]) == 1
-package = Path(tokendraw.__file__).parent
-assert (package / "py.typed").exists() and (package / "_core.pyi").exists()
-loaded = {line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines()}
-outside = [path for path in loaded if "hwy" in path and Path(path).parent != package.resolve()]
-assert not outside, outside
-PYTHON
-echo "The wheel works in a clean environment."
+PATH=$PWD/clean/bin:$PATH python -I "$root/python/tests/check_wheel.py" "${servers[@]}"

@@ -38,3 +38,11 @@ check "libtokendraw.so libtokendraw.so.0 libtokendraw.so.$version"
 readelf -d outside/outside | grep -F '[libtokendraw.so.0]'
 check libtokendraw.a -DBUILD_SHARED_LIBS=OFF
 echo "The installed library works through CMake and pkg-config."
+
+# curl refuses this proxy before it opens any connection, so Highway cannot be fetched.
+if https_proxy=unknown://proxy no_proxy= NO_PROXY= cmake --fresh -G Ninja -S "$root" -B offline \
+  -DTOKENDRAW_CUDA=OFF -DCMAKE_DISABLE_FIND_PACKAGE_hwy=ON >offline.log 2>&1; then
+  echo "CMake went on without Highway." >&2
+  exit 1
+fi
+grep -o libhwy-dev offline.log

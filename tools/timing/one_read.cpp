@@ -20,7 +20,11 @@ std::uint8_t largest_byte(const std::uint8_t* bytes, std::size_t size) {
     b = hn::Max(b,
                 hn::Max(hn::LoadU(d, bytes + i + 2 * lanes), hn::LoadU(d, bytes + i + 3 * lanes)));
   }
-  std::uint8_t largest = hn::GetLane(hn::MaxOfLanes(d, hn::Max(a, b)));
+  // Highway 1.0 cannot reduce a wide vector of bytes.
+  HWY_ALIGN std::uint8_t last[hn::MaxLanes(d)];
+  hn::Store(hn::Max(a, b), d, last);
+  std::uint8_t largest = 0;
+  for (std::size_t lane = 0; lane < lanes; ++lane) largest = HWY_MAX(largest, last[lane]);
   for (; i < size; ++i) largest = HWY_MAX(largest, bytes[i]);
   return largest;
 }
