@@ -104,6 +104,7 @@ test: everything models llama-9222
 	$(if $(VULKAN_ON_OLD),$(if $(ARGS),,$(MAKE) test-llama-9222))
 
 # $(call core_build,NAME,OPTIONS) builds the library and its own tests alone, in $(BUILD)-NAME.
+# It needs no llama.cpp, and naming another prefix keeps make from building one.
 CORE := -DTOKENDRAW_ALL=OFF -DTOKENDRAW_TESTS=ON -DTOKENDRAW_CUDA=OFF -DTOKENDRAW_BENCH_CUDA=OFF
 core_build = $(MAKE) everything BUILD=$(BUILD)-$(1) LLAMA_PREFIX="$(ENV)" \
   CMAKE_ARGS='$(CMAKE_ARGS) $(CORE) $(2)'

@@ -12,6 +12,8 @@ from conftest import BIN, GPT2, ROOT, assert_refused
 CMAKE = os.environ.get("TOKENDRAW_CMAKE", "cmake")
 LLAMA = Path(os.environ.get("TOKENDRAW_LLAMA_PREFIX", ROOT / ".cache/llama-cpp"))
 
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="ldd and exec are for Linux")
+
 
 @pytest.fixture(scope="module")
 def prefix(tmp_path_factory):
