@@ -17,6 +17,8 @@ std::string apply_template(const Model& model, const Chat& chat) try {
   if (inputs.messages.back().role == "assistant") {
     inputs.continue_final_message = COMMON_CHAT_CONTINUATION_AUTO;
   }
+  // These three are the defaults of llama-server.
+  inputs.chat_template_kwargs["preserve_reasoning"] = "true";
   inputs.reasoning_format = COMMON_REASONING_FORMAT_DEEPSEEK;
   inputs.enable_thinking = common_chat_templates_support_enable_thinking(templates.get());
   for (const auto& [name, value] : chat.variables.items()) {
