@@ -8,7 +8,6 @@ dependencies:
   - nlohmann_json=3.12
   - libboost-devel
   - cli11=2
-  - libboost-headers
   - cmake>=3.24
   - ninja
   - ccache

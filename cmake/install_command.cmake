@@ -17,9 +17,11 @@ function(tokendraw_set_install_rpath target folder)
 endfunction()
 
 tokendraw_set_install_rpath(tokendraw ${CMAKE_INSTALL_LIBDIR})
-if(TARGET tokendraw-llama)
-  tokendraw_set_install_rpath(tokendraw-llama ${CMAKE_INSTALL_LIBDIR})
-endif()
+foreach(target IN ITEMS tokendraw-llama tokendraw-emulator)
+  if(TARGET ${target})
+    tokendraw_set_install_rpath(${target} ${CMAKE_INSTALL_LIBDIR})
+  endif()
+endforeach()
 
 # `exec` looks here, whatever the system calls its folder of libraries.
 if(TARGET tokendraw-dropin)
@@ -36,6 +38,11 @@ if(CMAKE_CROSSCOMPILING)
   install(TARGETS tokendraw-cli)
 else()
   install(TARGETS tokendraw-cli RUNTIME_DEPENDENCY_SET command)
+  # The library opens the emulator at run time, so the command's links do not lead to its Boost.
+  if(TARGET tokendraw-emulator)
+    install(TARGETS tokendraw-emulator RUNTIME_DEPENDENCY_SET command
+      LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+  endif()
   install(RUNTIME_DEPENDENCY_SET command DESTINATION ${CMAKE_INSTALL_LIBDIR}/${copies}
     PRE_EXCLUDE_REGEXES "^libstdc" "^libgcc_s"
     POST_INCLUDE_REGEXES "^${checkout}/[.](env|cache)/" POST_EXCLUDE_REGEXES .)
