@@ -12,7 +12,8 @@ source=$(python "$root/scripts/llama_source.py")
 source=$(realpath "$source")
 
 echo "Building llama.cpp. This takes some minutes, once." >&2
+# The source is no git checkout, and git would say so in errors.
 cmake --fresh --log-level=ERROR -G Ninja -S "$root/cmake/llama-cpp" -B "$prefix-build" \
-  -DSOURCE="$source" -DCMAKE_INSTALL_PREFIX="$prefix" "$@"
+  -DGIT_EXECUTABLE=false -DSOURCE="$source" -DCMAKE_INSTALL_PREFIX="$prefix" "$@"
 cmake --build "$prefix-build"
 cmake --install "$prefix-build" --component prefix >/dev/null
