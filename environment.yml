@@ -6,6 +6,7 @@ channels:
 dependencies:
   - libhwy=1.4
   - nlohmann_json=3.12
+  - yaml-cpp-static=0.8
   - libboost-devel
   - cli11=2
   - cmake>=3.24

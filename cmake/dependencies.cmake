@@ -57,3 +57,17 @@ if(NOT nlohmann_json_FOUND)
     4b92eb0c06d10683f7447ce9406cb97cd4b453be18d7279320f7b2f025c10187
     "nlohmann-json3-dev (Debian), json-devel (Fedora) or nlohmann-json (Homebrew)")
 endif()
+
+find_package(yaml-cpp CONFIG QUIET)
+if(NOT yaml-cpp_FOUND)
+  set(YAML_BUILD_SHARED_LIBS OFF CACHE BOOL "")
+  set(YAML_CPP_BUILD_TOOLS OFF CACHE BOOL "")
+  set(YAML_CPP_FORMAT_SOURCE OFF CACHE BOOL "")
+  tokendraw_fetch(yaml-cpp https://github.com/jbeder/yaml-cpp.git yaml-cpp-0.9.0)
+endif()
+# Before 0.8 its target has no namespace.
+if(TARGET yaml-cpp)
+  set(yaml_target yaml-cpp)
+else()
+  set(yaml_target yaml-cpp::yaml-cpp)
+endif()

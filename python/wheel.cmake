@@ -1,5 +1,5 @@
 # What a wheel holds beside the Python files: the module, the library, the command with its
-# drop-in, and Highway where they link it dynamically.
+# drop-in, and Highway and yaml-cpp where they link them dynamically.
 if(APPLE)
   set(here @loader_path)
 else()
@@ -25,20 +25,24 @@ foreach(target IN ITEMS tokendraw-cli tokendraw-dropin)
   endif()
 endforeach()
 
-get_target_property(highway_type hwy::hwy TYPE)
-if(highway_type STREQUAL SHARED_LIBRARY)
-  # Releases of Highway differ under one soname, so the copies are renamed: another package in the
-  # process may load its own.
-  find_program(PATCHELF patchelf REQUIRED)
-  foreach(name IN ITEMS hwy hwy_contrib)
-    install(FILES $<TARGET_FILE:hwy::${name}> DESTINATION tokendraw
+# Releases differ under one soname, so the copies are renamed: another package in the process may
+# load its own.
+foreach(target IN ITEMS hwy::hwy hwy::hwy_contrib ${yaml_target})
+  get_target_property(type ${target} TYPE)
+  if(type STREQUAL SHARED_LIBRARY)
+    string(REGEX REPLACE ".*::" "" name ${target})
+    install(FILES $<TARGET_FILE:${target}> DESTINATION tokendraw
       RENAME libtokendraw_${name}.so COMPONENT wheel)
-    list(APPEND renames --replace-needed $<TARGET_SONAME_FILE_NAME:hwy::${name}> libtokendraw_${name}.so)
-  endforeach()
+    list(APPEND copies libtokendraw_${name}.so)
+    list(APPEND renames --replace-needed $<TARGET_SONAME_FILE_NAME:${target}> libtokendraw_${name}.so)
+  endif()
+endforeach()
+if(copies)
+  find_program(PATCHELF patchelf REQUIRED)
   list(JOIN renames " " renaming)
   list(JOIN programs " " programs)
   install(CODE "
-    foreach(library IN ITEMS libtokendraw.so libtokendraw_hwy.so libtokendraw_hwy_contrib.so)
+    foreach(library IN ITEMS libtokendraw.so ${copies})
       foreach(change IN ITEMS \"${renames}\" \"--set-soname;\${library}\" \"--set-rpath;$ORIGIN\")
         execute_process(COMMAND \"${PATCHELF}\" \${change}
           \"\${CMAKE_INSTALL_PREFIX}/tokendraw/\${library}\" COMMAND_ERROR_IS_FATAL ANY)

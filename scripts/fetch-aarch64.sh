@@ -16,5 +16,6 @@ apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Dir::
   -o Dir::State::Lists="$work/lists" -o Dir::State::status=/dev/null -o APT::Sandbox::User="$(id -un)")
 "${apt[@]}" update
 "${apt[@]}" download libhwy-dev libhwy1 nlohmann-json3-dev libgtest-dev libgmock-dev \
+  libyaml-cpp-dev libyaml-cpp0.7 \
   libboost1.74-dev libboost-context1.74-dev libboost-context1.74.0
 for package in *.deb; do dpkg-deb --extract "$package" "$root"; done

@@ -22,6 +22,16 @@ else()
   target_sources(tokendraw PRIVATE
     "$<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,STATIC_LIBRARY>:$<TARGET_OBJECTS:hwy>;$<TARGET_OBJECTS:hwy_contrib>>")
 endif()
+if(yaml-cpp_FOUND)
+  target_link_libraries(tokendraw PRIVATE ${yaml_target})
+else()
+  target_link_libraries(tokendraw PRIVATE $<BUILD_INTERFACE:yaml-cpp>)
+  target_sources(tokendraw PRIVATE
+    "$<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,STATIC_LIBRARY>:$<TARGET_OBJECTS:yaml-cpp>>")
+endif()
+# A host may have a yaml-cpp of its own, so a copy that is linked in exports nothing.
+target_link_options(tokendraw PRIVATE
+  "$<$<PLATFORM_ID:Linux>:$<HOST_LINK:LINKER:--exclude-libs,libyaml-cpp.a>>")
 set_target_properties(tokendraw PROPERTIES CXX_VISIBILITY_PRESET hidden)
 # The SONAME changes only if the C ABI breaks. A wheel holds one file, and no links to it.
 if(NOT SKBUILD)
