@@ -54,6 +54,12 @@ std::map<Token, int> longest_repeats(const Settings& settings, Text text) {
   return longest;
 }
 
+int default_window(Dialect dialect) {
+  if (dialect == Dialect::koboldcpp) return 320;
+  if (dialect == Dialect::text_generation_webui) return 1024;
+  return dialect == Dialect::llama_cpp ? 64 : -1;
+}
+
 }  // namespace
 
 float saturated(double value) {
@@ -63,21 +69,47 @@ float saturated(double value) {
 
 void apply_penalties(const State& state, std::vector<float>& logits) {
   const Settings& s = state.settings;
-  const bool is_llama = s.dialect == Dialect::llama_cpp;
-  const int last_n = s.repeat_last_n.value_or(is_llama ? 64 : -1);
-  std::map<Token, int> counts;
-  for (const Token token : state.window(last_n, s.penalize_prompt.value_or(true)))
-    counts[token] = 0;
-  for (const Token token : state.window(last_n, s.penalize_prompt.value_or(is_llama))) {
-    ++counts[token];
+  const int last_n = s.repeat_last_n.value_or(default_window(s.dialect));
+  if (last_n == 0) return;
+  const int decay = last_n < 0 ? 0 : std::get<std::int32_t>(s.get("repeat_decay"));
+  const float slope = std::get<float>(s.get("repeat_slope"));
+  const bool slopes = s.repeat_penalty > 1 && slope > 0 && slope < 1;
+  const bool counts_prompt =
+      s.penalize_prompt.value_or(s.dialect != Dialect::vllm && s.dialect != Dialect::transformers);
+  const Text text = state.window(last_n + std::max(decay - 1, 0), s.penalize_prompt.value_or(true));
+  const int size = static_cast<int>(text.size());
+  const int n_output = static_cast<int>(state.window(-1, false).size());
+  const int span = last_n < 0 ? size : last_n;
+  const int n_near = slopes ? span / 2 : span;
+
+  // A token beyond the near ones has a weight, of which `unit` make one occurrence.
+  const auto unit = static_cast<float>(std::max(decay, 1));
+  const auto weight_at = [&](int age) { return decay > 0 ? decay - (age - n_near) : 1; };
+  struct Seen {
+    int newest_age;
+    int n_near = 0;
+    int far_weight = 0;
+  };
+  std::map<Token, Seen> seen;
+  for (int age = 1; age <= size; ++age) {
+    Seen& token = seen.try_emplace(text[size - age], Seen{age}).first->second;
+    if (age > n_output && !counts_prompt) continue;
+    age <= n_near ? ++token.n_near : token.far_weight += weight_at(age);
   }
-  for (const auto& [token, count] : counts) {
+  for (const auto& [token, found] : seen) {
     float& logit = logits[token];
     if (!std::isfinite(logit)) continue;
-    logit = saturated(logit > 0 ? logit / s.repeat_penalty : logit * s.repeat_penalty);
+    const bool is_near = found.newest_age <= n_near;
+    const float share = is_near ? 1 : static_cast<float>(weight_at(found.newest_age)) / unit;
+    const float repeat =
+        is_near ? s.repeat_penalty : 1 + (s.repeat_penalty - 1) * (slopes ? slope : share);
+    logit = saturated(logit > 0 ? logit / repeat : logit * repeat);
+    const float count =
+        static_cast<float>(found.n_near) + static_cast<float>(found.far_weight) / unit;
     if (count == 0) continue;
-    const float frequency = static_cast<float>(count) * s.frequency_penalty;
-    logit = saturated(logit - saturated(frequency + s.presence_penalty));
+    const float frequency = count * s.frequency_penalty;
+    const float presence = share * s.presence_penalty;
+    logit = saturated(logit - saturated(frequency + presence));
   }
 }
 

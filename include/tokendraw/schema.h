@@ -48,12 +48,14 @@ struct SettingInfo {
   bool turns_on = false;      // whether its stage runs because of it, and is not only tuned by it
 };
 
-inline constexpr Dialect kDialects[] = {Dialect::llama_cpp, Dialect::vllm, Dialect::transformers};
+inline constexpr Dialect kDialects[] = {Dialect::llama_cpp, Dialect::vllm, Dialect::transformers,
+                                        Dialect::koboldcpp, Dialect::text_generation_webui};
 inline constexpr DryRule kDryRules[] = {DryRule::llama_cpp, DryRule::mlxcel};
 
 // As a request spells them.
 constexpr std::string_view name_of(Dialect dialect) {
-  constexpr std::string_view kNames[] = {"llama.cpp", "vllm", "transformers"};
+  constexpr std::string_view kNames[] = {"llama.cpp", "vllm", "transformers", "koboldcpp",
+                                         "text-generation-webui"};
   return kNames[static_cast<std::size_t>(dialect)];
 }
 constexpr std::string_view name_of(DryRule rule) {

@@ -16,7 +16,13 @@ namespace tokendraw {
 class Vocabulary;
 
 // Sets the default order of the stages, and what the penalties count.
-enum class Dialect : std::uint8_t { llama_cpp, vllm, transformers };
+enum class Dialect : std::uint8_t {
+  llama_cpp,
+  vllm,
+  transformers,
+  koboldcpp,
+  text_generation_webui
+};
 
 enum class DryRule : std::uint8_t { llama_cpp, mlxcel };
 
@@ -53,7 +59,7 @@ enum class Stage : std::uint8_t {
 };
 
 TOKENDRAW_API std::string_view name_of(Stage stage);
-// Takes any name that `samplers` does. Throws Error with the nearest known name.
+// Takes any name that `samplers` does. Throws Error with a known name that is near.
 TOKENDRAW_API Stage stage_named(std::string_view name);
 
 struct LogitBias {
@@ -63,13 +69,28 @@ struct LogitBias {
   bool operator==(const LogitBias&) const = default;
 };
 
+struct SequenceBias {
+  std::vector<Token> tokens;
+  float bias;  // for the last token, where the history ends with the others
+
+  bool operator==(const SequenceBias&) const = default;
+};
+
+struct ForcedToken {
+  std::int32_t position;  // in the history, from 0
+  Token token;
+
+  bool operator==(const ForcedToken&) const = default;
+};
+
 // The types that a setting can have.
 using SettingValue =
     std::variant<bool, std::int32_t, float, double, Dialect, DryRule, std::optional<bool>,
                  std::optional<std::int32_t>, std::optional<std::uint64_t>, std::vector<Token>,
                  std::optional<std::vector<Token>>, std::vector<std::vector<Token>>,
                  std::vector<LogitBias>, std::optional<std::vector<Stage>>,
-                 std::optional<std::vector<std::string>>>;
+                 std::optional<std::vector<std::string>>, std::vector<SequenceBias>,
+                 std::vector<ForcedToken>>;
 
 // A window is a number of the newest tokens: -1 is the whole history and 0 turns the stage off.
 struct TOKENDRAW_API Settings {
@@ -168,7 +189,8 @@ struct ParseOptions {
   std::vector<std::string> handled;
 };
 
-// Reads a JSON request. Fields that hold text need the vocabulary. Throws Error.
+// Reads a request in JSON or YAML, and converts a front end's units to ours (docs/presets.md).
+// Fields that hold text need the vocabulary. Throws one Error for all that is wrong.
 TOKENDRAW_API Settings parse_settings(std::string_view json, const Vocabulary* vocabulary = nullptr,
                                       const ParseOptions& options = {});
 

@@ -84,7 +84,13 @@ TOKENDRAW_API void tokendraw_vocabulary_free(tokendraw_vocabulary* vocabulary);
 
 /* ---- Request: checked settings, which never change ---- */
 
-enum { TOKENDRAW_DIALECT_LLAMA_CPP, TOKENDRAW_DIALECT_VLLM, TOKENDRAW_DIALECT_TRANSFORMERS };
+enum {
+  TOKENDRAW_DIALECT_LLAMA_CPP,
+  TOKENDRAW_DIALECT_VLLM,
+  TOKENDRAW_DIALECT_TRANSFORMERS,
+  TOKENDRAW_DIALECT_KOBOLDCPP,
+  TOKENDRAW_DIALECT_TEXT_GENERATION_WEBUI
+};
 enum { TOKENDRAW_DRY_RULE_LLAMA_CPP, TOKENDRAW_DRY_RULE_MLXCEL };
 
 typedef struct tokendraw_logit_bias {

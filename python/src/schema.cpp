@@ -26,7 +26,9 @@ constexpr std::string_view kTypes[] = {"bool",
                                        "Iterable[TokenList]",
                                        "Biases",
                                        "str | Iterable[str]",
-                                       "Iterable[TokenList]"};
+                                       "Iterable[TokenList]",
+                                       "Iterable[Any]",
+                                       "Iterable[Any]"};
 static_assert(std::size(kTypes) == std::variant_size_v<SettingValue>);
 
 template <class T>
@@ -37,6 +39,10 @@ nb::object object_of(const T& value) {
     return nb::cast(name_of(value));
   } else if constexpr (std::is_same_v<T, LogitBias>) {
     return nb::make_tuple(value.token, value.bias);
+  } else if constexpr (std::is_same_v<T, SequenceBias>) {
+    return nb::make_tuple(object_of(value.tokens), value.bias);
+  } else if constexpr (std::is_same_v<T, ForcedToken>) {
+    return nb::make_tuple(value.position, value.token);
   } else if constexpr (std::is_same_v<T, std::string>) {
     return nb::bytes(value.data(), value.size()).attr("decode")("utf-8", "backslashreplace");
   } else if constexpr (requires { value.has_value(); }) {

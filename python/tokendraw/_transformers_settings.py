@@ -24,7 +24,8 @@ SHAPING = frozenset(
     if setting.turns_on and not _schema.STAGES[setting.stages[0]].edits
 )
 
-_GENERATION_FIELDS = frozenset(vars(transformers.GenerationConfig()))
+# Whisper reads `forced_decoder_ids` from its config, to make the prompt.
+_GENERATION_FIELDS = frozenset(vars(transformers.GenerationConfig())) | {"forced_decoder_ids"}
 # A request takes these in other engines' spelling, so `SETTING_NAMES` lacks them.
 _TRANSLATED = frozenset(
     {"bad_words", "logprobs", "reasoning_budget_message"}

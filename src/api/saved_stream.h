@@ -33,6 +33,8 @@ class ByteWriter {
     bytes.insert(bytes.end(), raw.begin(), raw.end());
   }
 
+  void write_one(const SequenceBias& entry) { write(entry.tokens, entry.bias); }
+
   template <class T>
   void write_one(const std::optional<T>& value) {
     write(value.has_value());
@@ -74,6 +76,7 @@ class ByteReader {
   }
 
   void read_one(bool& value) { value = next<std::uint8_t>() != 0; }
+  void read_one(SequenceBias& entry) { read(entry.tokens, entry.bias); }
 
   template <class T>
   void read_one(std::optional<T>& value) {

@@ -105,8 +105,10 @@ std::vector<split::PlannedStage> plan_stages(const Program& program,
     const Instruction& instruction = program.stages[planned.size()];
     split::PlannedStage& entry = planned.emplace_back(split::PlannedStage{stage});
     instruction.visit<SparseEdits>([&](const auto& edit) {
-      EditBounds& bounds = entry.edits.emplace(edit.edit_bounds());
-      bounds.most_tokens = lesser(bounds.most_tokens, program.n_vocab);
+      if constexpr (requires { edit.edit_bounds(); }) {
+        EditBounds& bounds = entry.edits.emplace(edit.edit_bounds());
+        bounds.most_tokens = lesser(bounds.most_tokens, program.n_vocab);
+      }
     });
     instruction.visit<UsualStages>([&](const auto& usual) {
       if constexpr (requires { usual.as_cut(); }) {

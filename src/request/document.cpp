@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "request/yaml.h"
 #include "stages/limits.h"
 #include "tokendraw/types.h"
 
@@ -150,14 +151,25 @@ void empty_from_the_leaves(Json& value) {
 
 }  // namespace
 
+Syntax syntax_of(std::string_view request) {
+  const std::size_t start = request.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
+  const bool is_json =
+      start == std::string_view::npos || request[start] == '{' || request[start] == '[';
+  return is_json ? Syntax::json : Syntax::yaml;
+}
+
 // Once the delegated constructor is done, the destructor runs even if this one throws.
-Document::Document(std::string_view text, const IntakeOf& intake_of) : Document() {
+Document::Document(std::string_view text, const IntakeOf& intake_of, Syntax syntax) : Document() {
   if (text.size() > kMaxRequestBytes) throw Error("the request is larger than 16 MiB");
   if (text.find('\0') != std::string_view::npos) {
     throw Error("the request holds zero bytes, as UTF-16 does: save it as UTF-8");
   }
   TreeBuilder builder(root_, intake_of);
-  Json::sax_parse(with_non_finite_quoted(text), &builder);
+  if (syntax == Syntax::yaml) {
+    read_yaml(text, builder);
+  } else {
+    Json::sax_parse(with_non_finite_quoted(text), &builder);
+  }
 }
 
 Document::~Document() { empty_from_the_leaves(root_); }

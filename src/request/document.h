@@ -22,6 +22,11 @@ struct Intake {
   std::size_t most_items = SIZE_MAX;  // where it is an array
 };
 
+enum class Syntax : std::uint8_t { json, yaml };
+
+// A request in JSON is an object, so one that starts with anything but a bracket is YAML.
+Syntax syntax_of(std::string_view request);
+
 using IntakeOf = std::function<Intake(std::string_view field)>;
 
 // Owns a tree of JSON. Json's own destructor allocates for an array or object, and ends the program
@@ -29,7 +34,8 @@ using IntakeOf = std::function<Intake(std::string_view field)>;
 class Document {
  public:
   // Throws Error. Python's Infinity, -Infinity and NaN arrive as strings.
-  explicit Document(std::string_view text, const IntakeOf& intake_of = nullptr);
+  explicit Document(std::string_view text, const IntakeOf& intake_of = nullptr,
+                    Syntax syntax = Syntax::json);
   Document(const Document&) = delete;
   Document& operator=(const Document&) = delete;
   ~Document();

@@ -40,13 +40,61 @@ inline constexpr auto kUnrelatedFields = std::to_array<std::string_view>(
      "assistant_lookbehind", "attn_implementation", "bos_token_id", "cache_config",
      "cache_implementation", "compile_config", "continuous_batching_config",
      "decoder_start_token_id", "disable_compile", "diversity_penalty", "early_stopping",
-     "is_assistant", "length_penalty", "low_memory", "max_cache_len", "max_length",
-     "max_matching_ngram_size", "max_new_tokens", "max_time", "max_window_size",
-     "num_assistant_tokens", "num_assistant_tokens_schedule", "num_return_sequences",
-     "output_attentions", "output_hidden_states", "output_logits", "output_scores", "pad_token_id",
-     "prefill_chunk_size", "prompt_lookup_num_tokens", "renormalize_logits",
-     "return_dict_in_generate", "return_legacy_cache", "speculation_type", "stop_strings",
-     "target_lookbehind", "transformers_version", "trust_remote_code", "use_cache", "use_mtp"});
+     "is_assistant", "length_penalty", "low_memory", "max_cache_len", "max_matching_ngram_size",
+     "max_time", "max_window_size", "num_assistant_tokens", "num_assistant_tokens_schedule",
+     "num_return_sequences", "output_attentions", "output_hidden_states", "output_logits",
+     "output_scores", "pad_token_id", "prefill_chunk_size", "prompt_lookup_num_tokens",
+     "renormalize_logits", "return_dict_in_generate", "return_legacy_cache", "speculation_type",
+     "stop_strings", "target_lookbehind", "transformers_version", "trust_remote_code", "use_cache",
+     "use_mtp",
+     // Whisper's generation_config.json
+     "alignment_heads", "is_multilingual", "lang_to_id", "language", "max_initial_timestamp_index",
+     "no_timestamps_token_id", "prev_sot_token_id", "task", "task_to_id",
+     // SillyTavern
+     "add_bos_token", "api_server", "api_type", "can_abort", "extensions", "genamt", "gui_settings",
+     "ignore_eos_token", "json_schema_allow_empty", "legacy_api", "max_tokens_second",
+     "negative_prompt", "rep_pen_size", "singleline", "speculative_ngram", "stopping_strings",
+     "streaming", "use_world_info",
+     // koboldcpp
+     "bypass_eos", "genkey", "grammar_retain_state", "images", "max_context_length", "memory",
+     "quiet", "render_special", "stop_sequence", "trim_stop", "use_authors_note", "use_memory",
+     "use_story",
+     // text-generation-webui
+     "auto_max_new_tokens", "custom_stopping_strings", "static_cache", "truncation_length",
+     // Ollama
+     "context", "keep_alive", "low_vram", "main_gpu", "num_batch", "num_ctx", "num_gpu", "num_keep",
+     "num_predict", "num_thread", "numa", "raw", "template", "think", "use_mlock", "use_mmap",
+     // SGLang
+     "input_ids", "logprob_start_len", "lora_path", "no_stop_trim", "return_hidden_states",
+     "return_text_in_logprobs", "rid", "stop_regex"});
+
+// Objects that hold more of the request's fields.
+inline constexpr auto kNestingFields = std::to_array<std::string_view>(
+    {"extra_body", "extra_args", "vllm_xargs", "options", "sampling_params"});
+
+// The three ways to list the stages.
+inline constexpr auto kOrderFields =
+    std::to_array<std::string_view>({"samplers", "sampler_order", "sampler_priority"});
+
+// Its meaning depends on other fields, so read_front_end reads it.
+struct FrontEndField {
+  std::string_view name;
+  std::string_view alias;
+  bool is_passed_over = false;  // it is read, and yet left to the caller
+};
+
+inline constexpr auto kFrontEndFields = std::to_array<FrontEndField>({
+    {"sampler_order"},
+    {"sampler_priority"},
+    {"temperature_last"},
+    {"dynamic_temperature", "dynatemp"},
+    {"dynatemp_low", "min_temp"},
+    {"dynatemp_high", "max_temp"},
+    {"banned_tokens"},
+    {"custom_token_bans"},
+    {"max_length", "", true},
+    {"max_new_tokens", "", true},
+});
 
 // It would change the token or what is reported of it. It is refused unless it is empty or neutral,
 // or the caller handles it.
@@ -72,7 +120,20 @@ inline constexpr auto kLackingFields = std::to_array<LackingField>({
     {"guided_grammar", "[]", kUseAMask},
     {"guided_json", "[]", kUseAMask},
     {"guided_regex", "[]", kUseAMask},
+    {"grammar_string", "[]", kUseAMask},
+    {"regex_pattern", "[]", kUseAMask},
+    {"regex", "[]", kUseAMask},
+    {"ebnf", "[]", kUseAMask},
+    {"structural_tag", "[]", kUseAMask},
+    {"format", "[]", kUseAMask},
+    {"banned_strings"},
     {"penalize_nl", "[true]"},
+    {"penalize_newline", "[true]"},
+    {"loop_detect_window", "[0]"},
+    {"token_ids_logprob"},
+    {"custom_logit_processor"},
+    {"return_timestamps", "[false]"},
+    {"encoder_rep_pen", "[1]"},
     {"token_healing", "[false]"},
     {"repetition_detection", "[0]", "", "/max_pattern_size"},
     {"logprob_token_ids"},
@@ -81,18 +142,13 @@ inline constexpr auto kLackingFields = std::to_array<LackingField>({
     {"use_beam_search", "[false]"},
     {"watermarking", "[false]"},
     {"assistant_ensemble_weight"},
-    {"begin_suppress_tokens"},
     {"constraints"},
     {"dola_layers"},
     {"encoder_no_repeat_ngram_size", "[0]"},
     {"encoder_repetition_penalty", "[1]"},
     {"exponential_decay_length_penalty"},
     {"force_words_ids"},
-    {"forced_bos_token_id"},
-    {"forced_decoder_ids"},
-    {"forced_eos_token_id"},
     {"guidance_scale", "[1]"},
-    {"min_length", "[0]", "; min_tokens counts the output alone"},
     {"num_beam_groups", "[1]"},
     {"num_beams", "[1]"},
     {"penalty_alpha", "[0]"},

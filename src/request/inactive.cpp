@@ -16,6 +16,8 @@ std::string why_inactive(const RegisteredSetting& setting, const Request& reques
     if (!companion.is_set(settings))
       return std::string(companion.name) + (is_number ? " is 0" : " is unset");
   }
+  if (!setting.replaced_by.empty() && registry.find_setting(setting.replaced_by)->is_set(settings))
+    return std::string(setting.replaced_by) + " replaces it";
   const std::vector<Stage>& readers = setting.info->stages;
   const auto runs = [&](Stage stage) { return std::ranges::count(request.stages(), stage) > 0; };
   if (readers.empty() || std::ranges::any_of(readers, runs)) return "";
@@ -23,6 +25,10 @@ std::string why_inactive(const RegisteredSetting& setting, const Request& reques
   const RegisteredStage& first = registry[readers[0]];
   if (std::ranges::count(first.settings, setting.name, &SettingSpec::name) == 0) {
     return first.traits.edits() ? "" : "no cut that reads it is on";
+  }
+  if (registry.is_skipped(first.stage, settings)) {
+    return std::string(name_of(settings.dialect)) + " skips " + std::string(first.traits.name) +
+           " with " + (settings.mirostat != 0 ? "mirostat" : "adaptive-p");
   }
   Builder builder{
       .settings = settings, .has_vocabulary = true, .needs = {.n_vocab = request.n_vocab()}};

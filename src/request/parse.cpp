@@ -1,14 +1,15 @@
 // Sorts a request's fields into settings, translations, refusals and fields to pass over.
 #include <cmath>
 #include <list>
-#include <map>
 #include <set>
 #include <unordered_map>
 
 #include "numeric/standard_floats.h"
 #include "request/foreign_fields.h"
+#include "request/front_ends.h"
 #include "request/names.h"
 #include "request/registry.h"
+#include "request/resolve.h"
 #include "request/translated_fields.h"
 #include "stages/limits.h"
 
@@ -19,7 +20,7 @@ struct Unrelated {};
 struct Nested {};  // an object that holds more of the request
 
 using Meaning = std::variant<const RegisteredSetting*, const TranslatedField*, const LackingField*,
-                             Nested, Unrelated>;
+                             const FrontEndField*, Nested, Unrelated>;
 
 class Dictionary {
  public:
@@ -28,8 +29,16 @@ class Dictionary {
     Meaning meaning;
 
     [[nodiscard]] std::string_view canonical() const {
-      const auto* field = std::get_if<const RegisteredSetting*>(&meaning);
-      return field != nullptr ? (*field)->name : name;
+      if (const auto* setting = as<RegisteredSetting>()) return setting->name;
+      const auto* field = as<FrontEndField>();
+      return field != nullptr ? field->name : name;
+    }
+
+    // Null where it is of another kind.
+    template <class Kind>
+    [[nodiscard]] const Kind* as() const {
+      const auto* held = std::get_if<const Kind*>(&meaning);
+      return held != nullptr ? *held : nullptr;
     }
   };
 
@@ -40,7 +49,11 @@ class Dictionary {
     }
     for (const TranslatedField& field : translated_fields()) add(field.name, &field);
     for (const LackingField& field : kLackingFields) add(field.name, &field);
-    for (const char* name : {"extra_body", "extra_args", "vllm_xargs"}) add(name, Nested{});
+    for (const FrontEndField& field : kFrontEndFields) {
+      add(field.name, &field);
+      if (!field.alias.empty()) add(field.alias, &field);
+    }
+    for (const std::string_view name : kNestingFields) add(name, Nested{});
     for (const std::string_view name : kUnrelatedFields) add(name, Unrelated{});
   }
 
@@ -55,9 +68,8 @@ class Dictionary {
     return found != entries_.end() ? &found->second : nullptr;
   }
 
-  [[noreturn]] void refuse(std::string_view key) const {
-    throw Error("unknown setting " + shown(key) + "; the nearest known name is " +
-                std::string(nearest_name(key, names_)));
+  [[nodiscard]] std::string unknown(std::string_view key) const {
+    return "unknown setting " + shown(key) + suggestion(key, names_);
   }
 
  private:
@@ -82,20 +94,20 @@ bool is_neutral(const LackingField& field, const Json& given) {
 }
 
 std::size_t most_items_in(std::string_view field) {
-  if (field == "samplers") return kMaxListedStages;
+  if (std::ranges::count(kOrderFields, field) > 0) return kMaxListedStages;
   return field.starts_with("bad_words") || field.starts_with("dry_") ? kMaxPhrases : SIZE_MAX;
 }
 
 // Strings wait for the vocabulary's cache; ids and arrays of ids are ready as they are.
 void read_breakers(const Value& value, Settings& settings) {
   auto& strings = settings.dry_sequence_breakers.emplace();
-  for (const Value& breaker : value.items()) {
+  value.each_item([&](const Value& breaker) {
     if (breaker.json().is_string()) {
       strings.push_back(breaker.text());
     } else {
       breaker.read(settings.dry_breaker_ids.emplace_back());
     }
-  }
+  });
 }
 
 // Lists are added to, since one field can fill another.
@@ -109,12 +121,24 @@ void read(const Value& value, const RegisteredSetting& setting, Settings& settin
   });
 }
 
+// A sequence of one token needs no history, so it joins logit_bias.
+void move_single_biases(Settings& settings) {
+  const auto found = settings.others.find("sequence_bias");
+  if (found == settings.others.end()) return;
+  auto& biases = std::get<std::vector<SequenceBias>>(found->second);
+  const auto is_single = [](const SequenceBias& entry) { return entry.tokens.size() == 1; };
+  for (const SequenceBias& entry : biases) {
+    if (is_single(entry)) settings.logit_bias.push_back({entry.tokens[0], entry.bias});
+  }
+  std::erase_if(biases, is_single);
+}
+
 const RegisteredSetting& setting_named(std::string_view name) {
   const RegisteredSetting* setting = Registry::instance().find_setting(name);
   if (setting != nullptr) return *setting;
   if (Dictionary::instance().find(name) != nullptr)
     refuse(name, "is a field of a JSON request, and no setting");
-  Dictionary::instance().refuse(name);
+  throw Error(Dictionary::instance().unknown(name));
 }
 
 class Parser {
@@ -125,46 +149,60 @@ class Parser {
   }
 
   // Each field replaces what an earlier request gave for the same setting.
-  void add_request(std::string_view json) {
+  void add_request(std::string_view text) {
+    const Syntax syntax = syntax_of(text);
     const Json& root =
-        documents_.emplace_back(json, [this](std::string_view key) { return intake_of(key); })
+        documents_
+            .emplace_back(
+                text, [this](std::string_view key) { return intake_of(key); }, syntax)
             .root();
-    if (!root.is_object()) throw Error("the request must be a JSON object, not " + shown(root));
-    Given earlier = std::exchange(given_, {});
+    if (!root.is_object())
+      throw Error("the request must be a JSON object or a YAML mapping, not " + shown(root));
+    if (documents_.size() == 1) given_.is_yaml = syntax == Syntax::yaml;
+    auto earlier = std::exchange(given_.values, {});
     collect(root);
     // `logprobs` is another way to give the count.
-    if (given_.contains("n_probs")) earlier.erase("logprobs");
-    const auto logprobs = given_.find("logprobs");
-    if (logprobs != given_.end() && logprobs->second.value.json() != true) earlier.erase("n_probs");
-    given_.merge(earlier);
+    if (given_.has("n_probs")) earlier.erase("logprobs");
+    const Value* logprobs = given_.find("logprobs");
+    if (logprobs != nullptr && logprobs->json() != true) earlier.erase("n_probs");
+    given_.had_several_orders |= given_.n_orders() > 1;
+    if (given_.n_orders() > 0) {
+      for (const std::string_view name : kOrderFields) earlier.erase(name);
+    }
+    given_.values.merge(earlier);
   }
 
-  [[nodiscard]] Settings settings() const {
+  [[nodiscard]] Settings settings(std::int32_t n_vocab) {
     Settings settings{.passed_over = passed_over_};
-    for (const auto& [name, given] : given_) {
-      const Value& value = given.value;
-      if (const auto* field = std::get_if<const RegisteredSetting*>(&given.meaning)) {
-        read(value, **field, settings);
-      } else if (const auto* lacking = std::get_if<const LackingField*>(&given.meaning)) {
-        if (is_neutral(**lacking, value.json())) continue;
-        throw Error(std::string(name) + ": tokendraw lacks this sampling setting, so " +
-                    shown(value.json()) + " cannot be applied" + std::string((*lacking)->advice) +
-                    "; a caller that applies it can list it as handled");
+    for (const auto& given : given_.values) {
+      const Dictionary::Entry& entry = *Dictionary::instance().find(given.first);
+      const Value& value = given.second;
+      if (const auto* setting = entry.as<RegisteredSetting>()) {
+        problems_.attempt(value.field(), [&] { read(value, *setting, settings); });
+      } else if (const auto* lacking = entry.as<LackingField>()) {
+        check_neutral(*lacking, value);
       }
     }
+    read_front_end(given_, settings, problems_);
     for (const TranslatedField& field : translated_fields()) {
-      const auto given = given_.find(field.name);
-      if (given != given_.end()) field.apply(given->second.value, settings);
+      if (const Value* value = given_.find(field.name))
+        problems_.attempt(field.name, [&] { field.apply(*value, settings); });
     }
+    move_single_biases(settings);
+    // Ranges are Request's to check, but it will never see these settings.
+    if (problems_.any()) check_ranges(settings, n_vocab, problems_);
+    problems_.throw_if_any();
     return settings;
   }
 
  private:
-  struct GivenField {
-    Meaning meaning;
-    Value value;
-  };
-  using Given = std::map<std::string_view, GivenField>;  // by canonical name
+  void check_neutral(const LackingField& field, const Value& value) {
+    if (is_neutral(field, value.json())) return;
+    problems_.add(field.name,
+                  std::string(field.name) + ": tokendraw lacks this sampling setting, so " +
+                      shown(value.json()) + " cannot be applied",
+                  std::string(field.advice) + "; a caller that applies it can list it as handled");
+  }
 
   // What all the names of one field have in common.
   static std::string identity_of(std::string_view key) {
@@ -172,9 +210,13 @@ class Parser {
     return folded(known.empty() ? key : known);
   }
 
+  [[nodiscard]] bool is_handled(std::string_view key) const {
+    return !handled_.empty() && handled_.contains(identity_of(key));
+  }
+
   [[nodiscard]] Intake intake_of(std::string_view key) const {
     const Dictionary::Entry* entry = Dictionary::instance().find(key);
-    if (!handled_.empty() && handled_.contains(identity_of(key))) return {Intake::skip};
+    if (is_handled(key)) return {Intake::skip};
     // An unknown field is refused later, unless it is null.
     if (entry == nullptr || std::holds_alternative<Unrelated>(entry->meaning))
       return {Intake::skip};
@@ -187,45 +229,64 @@ class Parser {
       if (json.is_null()) continue;
       const Dictionary::Entry* entry = Dictionary::instance().find(key);
       const Intake intake = intake_of(key);
-      if (entry == nullptr && !handled_.contains(folded(key))) Dictionary::instance().refuse(key);
+      if (entry == nullptr && !is_handled(key)) {
+        problems_.add(shown(key), Dictionary::instance().unknown(key));
+        continue;
+      }
+      if (entry != nullptr && !is_handled(key)) given_.names.insert(entry->name);
       if (intake.kind == Intake::skip) {
-        if (std::ranges::count(passed_over_, key) == 0) passed_over_.push_back(key);
+        pass_over(key);
         continue;
       }
       const Value value(entry->name, json, &tokenizer_);
-      if (intake.kind == Intake::keep) {
+      if (const auto* field = entry->as<FrontEndField>();
+          field != nullptr && field->is_passed_over) {
+        pass_over(key);
+        given_.values.emplace(field->name, value);
+      } else if (intake.kind == Intake::keep) {
         note(*entry, value);
-      } else {
-        if (!json.is_object()) value.refuse("an object");
+      } else if (json.is_object()) {
         collect(json);
+      } else {
+        problems_.attempt(entry->name, [&] { value.refuse("an object"); });
       }
     }
   }
 
+  void pass_over(const std::string& key) {
+    if (std::ranges::count(passed_over_, key) == 0) passed_over_.push_back(key);
+  }
+
   void note(const Dictionary::Entry& entry, const Value& value) {
-    const Value& first =
-        given_.emplace(entry.canonical(), GivenField{entry.meaning, value}).first->second.value;
+    const Value& first = given_.values.emplace(entry.canonical(), value).first->second;
     if (first.json() == value.json()) return;
-    throw Error(std::string(first.field()) + " is " + shown(first.json()) + " but " +
-                std::string(value.field()) + ", the same setting, is " + shown(value.json()));
+    problems_.add(value.field(), std::string(first.field()) + " is " + shown(first.json()) +
+                                     " but " + std::string(value.field()) +
+                                     ", the same setting, is " + shown(value.json()));
   }
 
   LimitedTokenizer tokenizer_;
   std::set<std::string> handled_;
   std::list<Document> documents_;
-  Given given_;
+  GivenFields given_;
+  Problems problems_;
   std::vector<std::string> passed_over_;
 };
 
 }  // namespace
 
-Settings parse_settings(std::string_view json, const Vocabulary* vocabulary,
-                        const ParseOptions& options) {
+Settings parse_settings_for(std::int32_t n_vocab, std::string_view text,
+                            const Vocabulary* vocabulary, const ParseOptions& options) {
   const StandardFloats standard;
   Parser parser(vocabulary, options.handled);
-  parser.add_request(json);
+  parser.add_request(text);
   if (!options.overrides.empty()) parser.add_request(options.overrides);
-  return parser.settings();
+  return parser.settings(n_vocab);
+}
+
+Settings parse_settings(std::string_view json, const Vocabulary* vocabulary,
+                        const ParseOptions& options) {
+  return parse_settings_for(kUnknownVocabulary, json, vocabulary, options);
 }
 
 SettingValue Settings::get(std::string_view name) const {

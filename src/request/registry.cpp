@@ -10,15 +10,16 @@ namespace {
 std::vector<SettingSpec> order_settings() {
   return {{.name = "dialect",
            .place = &Settings::dialect,
-           .help = "`llama.cpp`, `vllm` or `transformers`: the default order, and what the "
-                   "penalties count"},
+           .help = "`llama.cpp`, `vllm`, `transformers`, `koboldcpp` or `text-generation-webui`: "
+                   "the default order, what the penalties count, and a preset's units"},
           {.name = "samplers",
            .place = &Settings::samplers,
            .help = "The order, as an array of stage names, as `\"top_k;temperature\"`, or as "
                    "llama.cpp's letters, `\"kt\"`"},
           {.name = "seed",
            .place = &Settings::seed,
-           .help = "Any 64-bit integer. Unset, -1 or 4294967295: each sequence picks its own"}};
+           .help = "Any 64-bit integer. Unset, -1 or 4294967295: each sequence picks its own",
+           .aliases = {"sampler_seed"}}};
 }
 
 std::vector<SettingSpec> cut_settings() {
@@ -35,7 +36,7 @@ std::vector<SettingSpec> reporting_settings() {
            .place = &Settings::n_probs,
            .help = "How many of the likeliest tokens to report. -1 is all",
            .range = kFromMinusOne,
-           .aliases = {"top_logprobs"}},
+           .aliases = {"top_logprobs", "top_logprobs_num"}},
           {.name = "post_sampling_probs",
            .place = &Settings::post_sampling_probs,
            .help = "Report the final distribution instead of the raw one",
@@ -158,6 +159,23 @@ const RegisteredSetting* Registry::find_setting(std::string_view name) const {
   return found != setting_by_name_.end() ? &settings[found->second] : nullptr;
 }
 
+bool Registry::is_skipped(Stage stage, const Settings& given) const {
+  if ((*this)[stage].position != Position::middle) return false;
+  if (given.dialect == Dialect::koboldcpp) {
+    const Effect effect = (*this)[stage].traits.effect;
+    return given.mirostat != 0 && (effect == Effect::prefix_cut || effect == Effect::other_cut);
+  }
+  const bool learns = given.mirostat != 0 || given.adaptive_target > 0;
+  if (given.dialect != Dialect::text_generation_webui || !learns) return false;
+  if (!given.samplers) return stage == Stage::xtc;
+  // There those stages leave one token, so whatever is listed after them has nothing to do.
+  const Stage learner = given.mirostat == 0   ? Stage::adaptive_p
+                        : given.mirostat == 1 ? Stage::mirostat_1
+                                              : Stage::mirostat_2;
+  const auto place = std::ranges::find(*given.samplers, stage);
+  return place != given.samplers->end() && std::ranges::find(*given.samplers, learner) < place;
+}
+
 std::vector<Stage> Registry::order_of(const Settings& given) const {
   const std::vector<Stage>& by_default = middles[static_cast<std::size_t>(given.dialect)];
   std::vector<Stage> order = given.samplers.value_or(by_default);
@@ -174,6 +192,7 @@ std::vector<Stage> Registry::order_of(const Settings& given) const {
       }
     }
   }
+  std::erase_if(order, [&](Stage stage) { return is_skipped(stage, given); });
   std::ptrdiff_t n_first = 0;
   for (const RegisteredStage& stage : stages) {
     if (stage.position == Position::first) order.insert(order.begin() + n_first++, stage.stage);
@@ -199,8 +218,7 @@ Stage stage_named(std::string_view name) {
   if (const RegisteredStage* stage = Registry::instance().find_stage(name)) return stage->stage;
   std::vector<std::string_view> known;
   for (const StageInfo& stage : stage_infos()) known.push_back(stage.name);
-  refuse("samplers", "tokendraw has no " + shown(name) + "; the nearest known name is " +
-                         std::string(nearest_name(name, known)));
+  refuse("samplers", "tokendraw has no " + shown(name) + suggestion(name, known));
 }
 
 }  // namespace tokendraw

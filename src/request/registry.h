@@ -49,6 +49,9 @@ class Registry {
     return stages[static_cast<std::size_t>(stage)];
   }
 
+  // Whether the dialect leaves the stage out because mirostat or adaptive-p is on.
+  [[nodiscard]] bool is_skipped(Stage stage, const Settings& given) const;
+
   // Every stage that may run, in order, whether or not its settings turn it on.
   [[nodiscard]] std::vector<Stage> order_of(const Settings& given) const;
 

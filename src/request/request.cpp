@@ -56,13 +56,16 @@ std::shared_ptr<const Request::Impl> compile(Settings settings, i32 n_vocab,
   builder.has_vocabulary = vocabulary.is_present;
   builder.needs.n_vocab = n_vocab;
   const Registry& registry = Registry::instance();
+  Problems problems;
   for (const Stage stage : registry.order_of(made->settings)) {
-    const std::optional<Instruction> instruction = registry[stage].make(builder);
+    std::optional<Instruction> instruction;
+    problems.attempt(registry[stage].traits.name,
+                     [&] { instruction = registry[stage].make(builder); });
     if (!instruction) continue;
     if (builder.needs.learns) {
-      refuse(switch_of(made->stages.back()), "cannot run together with " +
-                                                 std::string(switch_of(stage)) +
-                                                 ", as each must be the last stage");
+      const std::string other(switch_of(made->stages.back()));
+      problems.add(other, other + ": cannot run together with " + std::string(switch_of(stage)) +
+                              ", as each must be the last stage");
     }
     append(program, *instruction);
     made->stages.push_back(stage);
@@ -71,15 +74,19 @@ std::shared_ptr<const Request::Impl> compile(Settings settings, i32 n_vocab,
       made->reads_everything = stage;
   }
 
+  if (builder.needs.dry_window > 0) {
+    problems.attempt("dry_sequence_breakers", [&] {
+      made->breakers = vocabulary.breakers(made->settings);
+      program.breakers = BreakerTable(made->breakers->data());
+    });
+  }
+  problems.throw_if_any();
+
   made->pool = std::move(builder.pool);
   made->stop_tokens = std::move(builder.stop_tokens);
   made->needs = builder.needs;
   made->first_feedback = builder.first_feedback;
   made->needs_spare = builder.needs_spare;
-  if (builder.needs.dry_window > 0) {
-    made->breakers = vocabulary.breakers(made->settings);
-    program.breakers = BreakerTable(made->breakers->data());
-  }
   program.pool = made->pool.data();
   program.n_vocab = n_vocab;
   const i32 n_probs = made->settings.n_probs.value_or(0);
@@ -96,7 +103,7 @@ Request::Request(Settings settings, std::int32_t n_vocab, const Vocabulary* voca
 
 Request Request::from_json(std::string_view json, std::int32_t n_vocab,
                            const Vocabulary* vocabulary, const ParseOptions& options) {
-  return {parse_settings(json, vocabulary, options), n_vocab, vocabulary};
+  return {parse_settings_for(n_vocab, json, vocabulary, options), n_vocab, vocabulary};
 }
 
 const Settings& Request::settings() const { return impl_->settings; }

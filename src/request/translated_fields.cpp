@@ -48,14 +48,18 @@ void suppress_tokens(const Value& value, Settings& settings) {
   }
 }
 
-void sequence_bias(const Value& value, Settings& settings) {
-  for (const Value& entry : value.items()) {
-    const std::vector<Value> pair = entry.items();
-    if (pair.size() != 2) entry.refuse("[[token], bias]");
-    const auto tokens = pair[0].as<Tokens>();
-    if (tokens.size() != 1) pair[0].refuse("one token, as tokendraw biases no longer sequence");
-    settings.logit_bias.push_back({tokens[0], pair[1].as<float>()});
-  }
+// An empty list allows all, as in TabbyAPI.
+void allowed_tokens(const Value& value, Settings& settings) {
+  if (value.is_empty()) return;
+  const Tokens tokens =
+      value.json().is_string() ? value.list_in<Tokens>(value.text()) : value.as<Tokens>();
+  if (settings.allowed_token_ids.value_or(tokens) != tokens)
+    value.refuse("the same as allowed_token_ids");
+  settings.allowed_token_ids = tokens;
+}
+
+void use_default_badwordsids(const Value& value, Settings& settings) {
+  settings.ignore_eos |= value.as<bool>();
 }
 
 // A word has other tokens at the start of a text than after a space.
@@ -95,9 +99,11 @@ void thinking_message(const Value& value, Settings& settings) {
 constexpr auto kTranslatedFields = std::to_array<TranslatedField>({
     {"do_sample", do_sample},
     {"logprobs", logprobs},
+    {"return_logprob", logprobs},
     {"eos_token_id", eos_token_id},
     {"suppress_tokens", suppress_tokens},
-    {"sequence_bias", sequence_bias},
+    {"allowed_tokens", allowed_tokens},
+    {"use_default_badwordsids", use_default_badwordsids},
     {"bad_words", bad_words},
     {"reasoning_budget_start_tag", thinking_tag<&Settings::thinking_start_tokens>},
     {"reasoning_budget_end_tag", thinking_tag<&Settings::thinking_end_tokens>},

@@ -69,6 +69,23 @@ class FieldCheck {
     }
   }
 
+  void operator()(const std::vector<SequenceBias>& biases) const {
+    std::vector<std::vector<Token>> sequences;
+    for (const auto& [tokens, bias] : biases) {
+      if (std::isnan(bias)) refuse_with(name_, "holds a bias that is NaN");
+      sequences.push_back(tokens);
+    }
+    (*this)(sequences);
+  }
+
+  void operator()(const std::vector<ForcedToken>& forced) const {
+    check_size(forced.size(), kMaxForcedTokens, "entries");
+    for (const auto [position, token] : forced) {
+      if (position < 0) refuse_with(name_, "a position must be at least 0, not ", position);
+      check_token(token);
+    }
+  }
+
   void operator()(const std::vector<std::string>& breakers) const {
     check_size(breakers.size(), kMaxBreakerStrings, "strings");
     for (const std::string& breaker : breakers) {
@@ -97,7 +114,7 @@ class FieldCheck {
   }
 
   void check_token(Token token) const {
-    if (token < 0 || token >= n_vocab_) {
+    if (n_vocab_ != kUnknownVocabulary && (token < 0 || token >= n_vocab_)) {
       refuse_with(name_, "token ", token, " is outside the vocabulary of ", n_vocab_, " tokens");
     }
   }
@@ -108,6 +125,11 @@ class FieldCheck {
 };
 
 }  // namespace
+
+void check_ranges(const Settings& settings, std::int32_t n_vocab, Problems& problems) {
+  for (const RegisteredSetting& setting : Registry::instance().settings)
+    problems.attempt(setting.name, [&] { setting.visit(settings, FieldCheck(setting, n_vocab)); });
+}
 
 void validate(const Settings& settings, std::int32_t n_vocab) {
   if (n_vocab < 1 || n_vocab > kMaxVocabulary) {
@@ -123,8 +145,9 @@ void validate(const Settings& settings, std::int32_t n_vocab) {
              shown(name) + " does not belong there, or has another type; use Settings::set");
     }
   }
-  for (const RegisteredSetting& setting : registry.settings)
-    setting.visit(settings, FieldCheck(setting, n_vocab));
+  Problems problems;
+  check_ranges(settings, n_vocab, problems);
+  problems.throw_if_any();
 }
 
 }  // namespace tokendraw

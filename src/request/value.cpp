@@ -55,6 +55,24 @@ std::vector<Value> Value::items() const {
   return items;
 }
 
+bool Value::is_empty() const { return json_->is_string() ? text().empty() : json_->empty(); }
+
+void Value::with_list_in(std::string_view text,
+                         const std::function<void(const Value&)>& use) const {
+  std::optional<Document> list;
+  try {
+    list.emplace(text.starts_with('[') ? std::string(text) : "[" + std::string(text) + "]");
+  } catch (const Error&) {
+    refuse("an array, or a string that holds one as JSON");
+  }
+  use(part(list->root()));
+}
+
+void Value::each_item(const std::function<void(const Value&)>& use) const {
+  const auto each = [&](const Value& list) { std::ranges::for_each(list.items(), use); };
+  json_->is_string() ? with_list_in(text(), each) : each(*this);
+}
+
 const std::string& Value::text() const {
   if (!json_->is_string()) refuse("a string");
   return json_->get_ref<const std::string&>();
@@ -148,6 +166,17 @@ void Value::read_bias(const Json& tokens, const Json& bias, std::vector<LogitBia
   for (const Token token : part(tokens).as<std::vector<Token>>()) out.push_back({token, amount});
 }
 
+// Ids stand in brackets, and exact text in braces. Any other text is a word that follows a space.
+std::vector<Token> Value::sillytavern_tokens() const {
+  const std::vector<std::string_view> trimmed = pieces_of(text(), "");
+  if (trimmed.empty()) return {};
+  const std::string_view entry = trimmed[0];
+  if (entry.starts_with('[') && entry.ends_with(']')) return list_in<std::vector<Token>>(entry);
+  if (entry.starts_with('{') && entry.ends_with('}'))
+    return tokenize(entry.substr(1, entry.size() - 2));
+  return tokenize(" " + std::string(entry));
+}
+
 void Value::read(std::vector<LogitBias>& out) const {
   if (json_->is_object()) {
     for (const auto& [key, bias] : json_->items()) {
@@ -166,10 +195,32 @@ void Value::read(std::vector<LogitBias>& out) const {
       // llama-server reports its biases in this form, and writes a ban as null.
       const Json ban = false;
       read_bias(entry["token"], entry["bias"].is_null() ? ban : entry["bias"], out);
+    } else if (entry.contains("text") && entry.contains("value")) {
+      for (const Token token : part(entry["text"]).sillytavern_tokens())
+        out.push_back({token, part(entry["value"]).as<float>()});
     } else {
       item.refuse("[token, bias]");
     }
   }
+}
+
+void Value::read(std::vector<SequenceBias>& out) const {
+  each_item([&](const Value& entry) {
+    const std::vector<Value> pair = entry.items();
+    if (pair.size() != 2) entry.refuse("[tokens, bias]");
+    out.push_back({pair[0].as<std::vector<Token>>(), pair[1].as<float>()});
+  });
+}
+
+void Value::read(std::vector<ForcedToken>& out) const {
+  each_item([&](const Value& entry) {
+    const std::vector<Value> pair = entry.items();
+    if (pair.size() != 2) entry.refuse("[position, token]");
+    if (pair[1].json().is_null()) return;
+    const auto tokens = pair[1].as<std::vector<Token>>();
+    if (tokens.size() != 1) pair[1].refuse("one token");
+    out.push_back({pair[0].as<std::int32_t>(), tokens[0]});
+  });
 }
 
 void Value::read(std::vector<Stage>& out) const {

@@ -17,6 +17,7 @@ class Value {
 
   [[nodiscard]] std::string_view field() const { return field_; }
   [[nodiscard]] const Json& json() const { return *json_; }
+  [[nodiscard]] bool is_empty() const;
   // The elements of an array.
   [[nodiscard]] std::vector<Value> items() const;
   [[nodiscard]] const std::string& text() const;
@@ -36,6 +37,21 @@ class Value {
   void read(std::vector<std::vector<Token>>& out) const;
   void read(std::vector<LogitBias>& out) const;
   void read(std::vector<Stage>& out) const;
+  void read(std::vector<SequenceBias>& out) const;
+  void read(std::vector<ForcedToken>& out) const;
+
+  // Calls use(the array that the text holds as JSON). Front ends may leave its brackets out.
+  void with_list_in(std::string_view text, const std::function<void(const Value&)>& use) const;
+
+  template <class T>
+  [[nodiscard]] T list_in(std::string_view text) const {
+    T out{};
+    with_list_in(text, [&](const Value& list) { list.read(out); });
+    return out;
+  }
+
+  // Calls use(item) for an array, or for one that a string holds.
+  void each_item(const std::function<void(const Value&)>& use) const;
 
   template <class T>
   void read(std::optional<T>& out) const {
@@ -55,6 +71,7 @@ class Value {
   template <class Enum>
   Enum one_of(std::span<const Enum> choices) const;
   [[nodiscard]] double whole_number() const;
+  [[nodiscard]] std::vector<Token> sillytavern_tokens() const;
   void read_bias(const Json& tokens, const Json& bias, std::vector<LogitBias>& out) const;
 
   std::string_view field_;

@@ -23,6 +23,7 @@ struct StateNeeds {
   i32 counts_window = 0;
   i32 dry_window = 0;
   i32 ngram_window = 0;
+  i32 fading_window = 0;
   i32 reach = 1;  // how many of the newest tokens a stage may read
   bool breaker_starts = false;
   bool learns = false;
@@ -51,7 +52,7 @@ struct alignas(16) SequenceState {
   // Stages bring these up to date when they run, so accepting a token costs nothing.
   Counts counts;
   Repeats dry_repeats;
-  TokenTable dry_longest;  // empty between steps
+  TokenTable dry_longest;  // empty between stages, so fading penalties borrow it
   BreakerStarts breaker_starts;
   Repeats ngram_repeats;
   ThinkingState thinking;
@@ -89,7 +90,8 @@ struct alignas(16) SequenceState {
     breaker_starts.place(arena, needs.breaker_starts ? capacity : 0);
     tables_offset = arena.size();
     counts.place(arena, lesser(needs.counts_window, capacity), needs.n_vocab);
-    dry_longest.place(arena, lesser(dry_window, needs.n_vocab));
+    const i32 fading_window = lesser(needs.fading_window, capacity);
+    dry_longest.place(arena, lesser(greater(dry_window, fading_window), needs.n_vocab));
     end_offset = arena.size();
   }
 

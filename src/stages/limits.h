@@ -6,6 +6,7 @@
 namespace tokendraw {
 
 inline constexpr std::size_t kMaxRequestBytes = std::size_t{16} << 20;
+inline constexpr std::size_t kMaxYamlBytes = 256 << 10;
 inline constexpr std::size_t kMaxRequestDepth = 32;
 // Numbers, strings, arrays and objects, in the fields that are not passed over.
 inline constexpr std::size_t kMaxRequestValues = 1 << 20;
@@ -20,6 +21,7 @@ inline constexpr std::size_t kMaxListedTokens = 1 << 22;   // in one setting
 inline constexpr std::size_t kMaxPhrases = 1 << 16;        // bad words, or breakers given as ids
 inline constexpr std::size_t kMaxPhraseTokens = 256;       // in one of those, or a thinking marker
 inline constexpr std::size_t kMaxPhrasesTokens = 1 << 20;  // in all the phrases of one setting
+inline constexpr std::size_t kMaxForcedTokens = 256;       // in one setting
 inline constexpr std::size_t kMaxBreakerStrings = 256;
 inline constexpr std::size_t kMaxBreakerBytes = 256;
 // Pairs of a tail and a kind of opener, which take 16 bytes each.

@@ -15,11 +15,15 @@
 #include "stages/cuts/xtc.h"
 #include "stages/edits/allowed_tokens.h"
 #include "stages/edits/bad_words.h"
+#include "stages/edits/begin_suppress.h"
 #include "stages/edits/bias.h"
 #include "stages/edits/dry.h"
+#include "stages/edits/fading_penalties.h"
+#include "stages/edits/forced_tokens.h"
 #include "stages/edits/min_tokens.h"
 #include "stages/edits/no_repeat_ngram.h"
 #include "stages/edits/penalties.h"
+#include "stages/edits/sequence_bias.h"
 #include "stages/edits/thinking_budget.h"
 #include "stages/learning/adaptive_p.h"
 #include "stages/learning/mirostat.h"
@@ -34,9 +38,11 @@ struct StageList {};
 
 // A stage's place among the types that have `describe` is its value as a Stage, so new ones go at
 // the end. A type without `describe` is another form of the stage whose name it has.
-using AllStages = StageList<AllowedTokens, Bias, BadWords, NoRepeatNgram, MinTokens, ThinkingBudget,
-                            Penalties, Dry, TopNSigma, TopH, TopK, TailFree, Typical, TopP, MinP,
-                            TopA, Epsilon, Eta, PLess, Xtc, FixedTemperature, DynamicTemperature,
-                            Greedy, Smoothing, Mirostat1, Mirostat2, AdaptiveP, Skew>;
+using AllStages =
+    StageList<AllowedTokens, Bias, BadWords, NoRepeatNgram, MinTokens, ThinkingBudget, Penalties,
+              Dry, TopNSigma, TopH, TopK, TailFree, Typical, TopP, MinP, TopA, Epsilon, Eta, PLess,
+              Xtc, FixedTemperature, DynamicTemperature, Greedy, Smoothing, Mirostat1, Mirostat2,
+              AdaptiveP, Skew, FadingPenalties, SequenceBiases, BeginSuppress, ForcedTokens,
+              ForcedEnd>;
 
 }  // namespace tokendraw

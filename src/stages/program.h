@@ -26,7 +26,7 @@ using LearningStages = Flagged<Traits::kLearns>;
 
 struct EditStages {
   template <class S>
-  static constexpr bool kHolds = S::kTraits.edits();
+  static constexpr bool kHolds = S::kTraits.edits() && !std::is_empty_v<S>;
 };
 
 struct SparseEdits {

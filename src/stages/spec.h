@@ -49,7 +49,8 @@ struct SettingSpec {
   bool turns_on = false;  // as in SettingInfo
   bool spoils_greedy =
       false;  // it can make another token the best, so `do_sample: false` resets it
-  std::string_view companion{};  // it does nothing while this setting has its default
+  std::string_view companion{};    // it does nothing while this setting has its default
+  std::string_view replaced_by{};  // it does nothing unless this setting has its default
 };
 
 struct StageSpec {

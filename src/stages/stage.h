@@ -5,7 +5,8 @@
 //   describe()   its settings and its place in each dialect;
 //   make()       itself for a request, or nothing where its settings leave it off;
 //   apply()      what it does to the survivors, whose primitives engine/concepts.h lists.
-// A sparse edit also has edit_bounds(), and a stage that learns has learn().
+// A sparse edit also has edit_bounds() where EditBounds can describe it, and a stage that learns
+// has learn().
 #pragma once
 
 #include <algorithm>
@@ -88,6 +89,12 @@ struct Step {
   u32* spare;       // spare_words(n_vocab), for a stage that asked for them
 
   [[nodiscard]] TD_FN const i32* words(Slice slice) const { return pool + slice.offset; }
+
+  // Of the history or of the output alone, with the tokens that a device has forgotten.
+  [[nodiscard]] TD_FN i32 length(bool with_prompt) const {
+    return sequence.history.length +
+           (with_prompt ? sequence.n_forgotten : -sequence.history.prompt);
+  }
 
   [[nodiscard]] TD_FN bool holds(Slice set, Token token) const {
     return index_of(words(set), set.size, token) >= 0;

@@ -44,6 +44,7 @@ std::string any_request(Random& random) {
   std::vector<std::string_view> names{"logprobs", "sequence_bias", "bad_words", "extra_body",
                                       "stop"};
   for (const SettingInfo& field : setting_infos()) names.push_back(field.name);
+  for (const FrontEndField& field : kFrontEndFields) names.push_back(field.name);
   for (const LackingField& field : std::span(kLackingFields).first(6)) names.push_back(field.name);
   std::string json;
   for (int count = random.between(1, 2); count > 0; --count) {

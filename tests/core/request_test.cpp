@@ -277,7 +277,7 @@ TEST(Request, RefusalsNameTheCause) {
       {R"({"thinking_budget": 3})", "needs thinking_end_tokens"},
       {R"({"mirostat": 1, "adaptive_target": 0.5})", "adaptive_target"},
       {R"({"num_beams": 4})", "num_beams"},
-      {R"({"sequence_bias": [[[1, 2], 1]]})", "sequence_bias"},
+      {R"({"sequence_bias": [[[1, 99], 1]]})", "sequence_bias: token 99"},
       {R"({"grammar": "root ::= \"a\""})", "mask"},
       {"[]", "must be a JSON object"},
       {"{\n\"top_k\": 1,}", "line 2"},

@@ -53,7 +53,7 @@ TEST(Schema, EachDialectPlacesEveryStageOfTheMiddleOnce) {
     EXPECT_EQ(stage_named(info.name), info.stage);
     if (info.position == Position::middle) middle.push_back(info.stage);
   }
-  for (const Dialect dialect : {Dialect::llama_cpp, Dialect::vllm, Dialect::transformers}) {
+  for (const Dialect dialect : kDialects) {
     const std::span order = default_order(dialect);
     EXPECT_THAT(std::vector(order.begin(), order.end()),
                 testing::UnorderedElementsAreArray(middle));

@@ -44,7 +44,7 @@ void expect_a_sound_step(Sampler& sampler, Sequence& sequence, const Row& row) {
   const std::span<const Stage> stages = sequence.request().stages();
   const Observation seen = observe(sampler, sequence, row, {.kept = sequence.request().n_vocab()});
   if (seen.draw.status != Status::ok) {
-    const bool bans = !stages.empty() && stages.front() < Stage::penalties;
+    const bool bans = !stages.empty() && info_of(stages.front()).position == Position::first;
     const bool finite = std::ranges::all_of(row.values(), [](float x) { return std::isfinite(x); });
     expect(bans || !finite, "a finite row failed");
     return;

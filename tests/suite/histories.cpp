@@ -134,6 +134,26 @@ TEST_P(BackendSuite, PenaltiesEqualTheNaiveDefinition) {
   });
 }
 
+TEST_P(BackendSuite, FadingPenaltiesEqualTheNaiveDefinition) {
+  Sampler sampler = sampler_for(64);
+  expect_no_fault(cases(360), [&](int index) {
+    Random random(index);
+    Grid grid(index);
+    Settings settings{.repeat_penalty = random.pick({1.3F, 1.3F, 0.8F}),
+                      .frequency_penalty = random.pick({0.F, 0.1F, -0.3F}),
+                      .presence_penalty = random.pick({0.F, 0.7F})};
+    const int decay = grid.next({0, 1, 5, 200});
+    settings.set("repeat_decay", decay).set("repeat_slope", decay == 0 ? 0.3 : 1);
+    settings.repeat_last_n = grid.next({-1, 1, 2, 17, 64});
+    settings.dialect =
+        grid.next({Dialect::koboldcpp, Dialect::text_generation_webui, Dialect::vllm});
+    settings.penalize_prompt = grid.next<std::optional<bool>>({std::nullopt, true, false});
+    const int n_vocab = grid.next({8, 64});
+    return numbered(index, edit_difference(random, sampler, settings, n_vocab, DType::f32,
+                                           reference::apply_penalties));
+  });
+}
+
 // One token of a history, and the row that it was drawn from, if it was drawn.
 struct Call {
   Token token;

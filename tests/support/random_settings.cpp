@@ -12,11 +12,12 @@ class SettingsMaker {
       : random_(random), n_vocab_(n_vocab), alphabet_(alphabet) {}
 
   Settings make() {
-    s_.dialect = random_.pick({Dialect::llama_cpp, Dialect::vllm, Dialect::transformers});
+    s_.dialect = kDialects[random_.below(std::size(kDialects))];
     s_.seed = random_.bits();
     if (random_.chance(0.3)) s_.min_keep = random_.pick({1, 2, 3, 8, 100, 5000, 1 << 30});
     if (random_.chance(0.3)) shuffle_stages();
     add_bans();
+    add_places();
     add_edits();
     add_common_cuts();
     add_other_cuts();
@@ -57,13 +58,32 @@ class SettingsMaker {
     }
     if (on()) {
       s_.stop_token_ids = tokens(4);
-      s_.min_tokens = random_.pick({1, 3, 20, 1000});
+      s_.min_tokens = random_.pick({0, 1, 3, 20, 1000});
+      s_.set("min_length", random_.pick({0, 2, 20, 1000}));
       s_.ignore_eos = random_.chance(0.2);
     }
     if (on(0.5)) {
       s_.thinking_budget = random_.pick({0, 1, 2, 10});
       s_.thinking_end_tokens = tokens(3);
       if (random_.chance(0.7)) s_.thinking_start_tokens = tokens(2);
+    }
+  }
+
+  void add_places() {
+    if (on()) {
+      std::vector<SequenceBias> biases(random_.between(1, 12));
+      for (SequenceBias& entry : biases)
+        entry = {tokens(3), random_.chance(0.1) ? random_.pick({-kInf, 3e38F, kInf}) : real(-8, 8)};
+      s_.others["sequence_bias"] = biases;
+    }
+    for (const char* name :
+         {"begin_suppress_tokens", "forced_bos_token_id", "forced_eos_token_id"}) {
+      if (on()) s_.others[name] = tokens(2);
+    }
+    if (on(0.5)) {
+      std::vector<ForcedToken> forced(random_.between(1, 8));
+      for (ForcedToken& entry : forced) entry = {random_.between(0, 12), tokens(1)[0]};
+      s_.others["forced_decoder_ids"] = forced;
     }
   }
 
@@ -81,6 +101,11 @@ class SettingsMaker {
       s_.presence_penalty = random_.pick({0.F, 0.6F, -1.F});
       if (random_.chance(0.7)) s_.repeat_last_n = window();
       if (random_.chance(0.3)) s_.penalize_prompt = random_.chance(0.5);
+      if (random_.chance(0.2)) {
+        s_.set("repeat_slope", fraction());
+      } else if (random_.chance(0.25)) {
+        s_.set("repeat_decay", random_.pick({1, 2, 10, 300}));
+      }
     }
     if (on(2)) {
       s_.dry_multiplier = random_.pick({0.8F, 0.8F, 3.F, -0.01F});

@@ -30,6 +30,12 @@ llama_sampler* stock_penalties(const Request& request, const StockOptions& optio
   const Settings& settings = request.settings();
   const bool as_llama_cpp = settings.dialect == Dialect::llama_cpp;
   if (!settings.penalize_prompt.value_or(as_llama_cpp)) return nullptr;
+  // llama.cpp has no slope or decay, and a front end's dialect has a window of its own.
+  if (settings.get("repeat_slope") != SettingValue(1.F) ||
+      settings.get("repeat_decay") != SettingValue(0) ||
+      (settings.dialect > Dialect::transformers && !settings.repeat_last_n)) {
+    return nullptr;
+  }
   const std::int32_t last_n =
       settings.repeat_last_n.value_or(as_llama_cpp ? kDefaultPenaltyWindow : -1);
   return init_penalties(request.n_vocab(), window_of(last_n, options), settings.repeat_penalty,

@@ -17,6 +17,8 @@ namespace tokendraw::capi {
 namespace {
 
 static_assert(TOKENDRAW_DIALECT_TRANSFORMERS == static_cast<int>(Dialect::transformers));
+static_assert(TOKENDRAW_DIALECT_TEXT_GENERATION_WEBUI ==
+              static_cast<int>(Dialect::text_generation_webui));
 static_assert(TOKENDRAW_DRY_RULE_MLXCEL == static_cast<int>(DryRule::mlxcel));
 
 template <class From, class To>
@@ -75,7 +77,7 @@ Settings settings_of(const tokendraw_settings& from, const Vocabulary* vocabular
   Settings to;
   copy_scalars(from, to);
   copy_arrays(from, to);
-  to.dialect = enumerator(from.dialect, Dialect::transformers, "dialect");
+  to.dialect = enumerator(from.dialect, Dialect::text_generation_webui, "dialect");
   to.dry_rule = enumerator(from.dry_rule, DryRule::mlxcel, "dry_rule");
   if (from.has_seed) to.seed = from.seed;
   if (from.has_repeat_last_n) to.repeat_last_n = from.repeat_last_n;

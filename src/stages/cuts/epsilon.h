@@ -13,7 +13,7 @@ struct Epsilon {
 
   static StageSpec describe() {
     return {.aliases = {"epsilon_cutoff"},
-            .after = {"top_a"},
+            .after = {"top_a", "top_a", "top_a", "min_p", "typical_p"},
             .section = "cuts",
             .settings = {{.name = "epsilon_cutoff",
                           .place = &Settings::epsilon_cutoff,

@@ -14,7 +14,7 @@ struct MinP {
 
   static StageSpec describe() {
     return {.letter = 'm',
-            .after = {"top_p", "top_h", "top_p"},
+            .after = {"top_p", "top_h", "top_p", "top_p", "top_a"},
             .section = "cuts",
             .settings = {{.name = "min_p",
                           .place = &Settings::min_p,

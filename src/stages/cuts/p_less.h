@@ -29,7 +29,7 @@ struct PLess {
   };
 
   static StageSpec describe() {
-    return {.after = {"eta"},
+    return {.after = {"eta", "eta", "eta", "eta", "min_p"},
             .section = "cuts",
             .settings = {{.name = "p_less",
                           .place = &Settings::p_less,

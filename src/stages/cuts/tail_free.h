@@ -14,7 +14,7 @@ struct TailFree {
 
   static StageSpec describe() {
     return {.aliases = {"tfs_z", "tfs"},
-            .after = {"top_k"},
+            .after = {"top_k", "top_k", "top_k", "top_a", "eta"},
             .section = "cuts",
             .settings = {{.name = "tfs_z",
                           .place = &Settings::tfs_z,

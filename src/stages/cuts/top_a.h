@@ -12,7 +12,7 @@ struct TopA {
   i32 min_keep;
 
   static StageSpec describe() {
-    return {.after = {"min_p", "top_p", "typical_p"},
+    return {.after = {"min_p", "top_p", "typical_p", "top_k", "tail_free"},
             .section = "cuts",
             .settings = {{.name = "top_a",
                           .place = &Settings::top_a,

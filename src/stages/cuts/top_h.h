@@ -14,7 +14,7 @@ struct TopH {
   i32 min_keep;
 
   static StageSpec describe() {
-    return {.after = {"top_n_sigma"},
+    return {.after = {"top_n_sigma", "top_n_sigma", "top_n_sigma", "penalties", "smoothing"},
             .section = "cuts",
             .settings = {{.name = "top_h",
                           .place = &Settings::top_h,

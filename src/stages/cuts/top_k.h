@@ -11,7 +11,7 @@ struct TopK {
 
   static StageSpec describe() {
     return {.letter = 'k',
-            .after = {"top_h", "min_p", "top_h"},
+            .after = {"top_h", "min_p"},
             .section = "cuts",
             .settings = {{.name = "top_k",
                           .place = &Settings::top_k,

@@ -86,7 +86,7 @@ struct TopNSigma {
 
   static StageSpec describe() {
     return {.letter = 's',
-            .after = {"dry", "smoothing", "smoothing"},
+            .after = {"dry", "smoothing", "smoothing", "smoothing"},
             .section = "cuts",
             .settings = {{.name = "top_n_sigma",
                           .place = &Settings::top_n_sigma,

@@ -14,7 +14,7 @@ struct TopP {
     return {
         .aliases = {"nucleus"},
         .letter = 'p',
-        .after = {"typical_p", "typical_p", "tail_free"},
+        .after = {"typical_p", "typical_p", "tail_free", "typical_p", "top_k"},
         .section = "cuts",
         .settings = {{.name = "top_p",
                       .place = &Settings::top_p,

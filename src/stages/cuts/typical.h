@@ -14,7 +14,7 @@ struct Typical {
   static StageSpec describe() {
     return {.aliases = {"typ_p", "typical", "typ"},
             .letter = 'y',
-            .after = {"tail_free", "tail_free", "min_p"},
+            .after = {"tail_free", "tail_free", "min_p", "tail_free", "top_p"},
             .section = "cuts",
             .settings = {{.name = "typical_p",
                           .place = &Settings::typical_p,

@@ -17,7 +17,7 @@ struct Xtc {
   static StageSpec describe() {
     return {
         .letter = 'x',
-        .after = {"p_less"},
+        .after = {"p_less", "p_less", "p_less", "top_n_sigma"},
         .section = "cuts",
         .settings =
             {{.name = "xtc_probability",

@@ -23,6 +23,7 @@ struct Bias {
                      {.name = "ignore_eos",
                       .place = &Settings::ignore_eos,
                       .help = "Bans the stop tokens for good, as llama.cpp does, in every dialect",
+                      .aliases = {"ban_eos_token"},
                       .turns_on = true}},
         .also_reads = {"stop_token_ids"}};
   }

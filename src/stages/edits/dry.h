@@ -17,7 +17,7 @@ struct Dry {
   static StageSpec describe() {
     return {
         .letter = 'd',
-        .after = {"penalties"},
+        .after = {"penalties", "penalties", "penalties", ""},
         .section = "dry",
         .settings = {{.name = "dry_multiplier",
                       .place = &Settings::dry_multiplier,
@@ -35,7 +35,8 @@ struct Dry {
                      {.name = "dry_penalty_last_n",
                       .place = &Settings::dry_penalty_last_n,
                       .help = "DRY's window",
-                      .range = kFromMinusOne},
+                      .range = kFromMinusOne,
+                      .aliases = {"dry_range"}},
                      {.name = "dry_penalize_prompt",
                       .place = &Settings::dry_penalize_prompt,
                       .help = "Whether DRY's window reaches into the prompt"},

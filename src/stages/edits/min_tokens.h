@@ -10,6 +10,7 @@ struct MinTokens {
   i32 count;
   Slice stops;
   Slice allowed;
+  bool counts_prompt;
 
   static StageSpec describe() {
     return {.position = Position::first,
@@ -21,23 +22,31 @@ struct MinTokens {
                           .range = kNotNegative,
                           .aliases = {"min_new_tokens"},
                           .turns_on = true},
+                         {.name = "min_length",
+                          .place = std::int32_t{0},
+                          .help = "The same for the whole history, where `min_tokens` is 0",
+                          .range = kNotNegative,
+                          .turns_on = true,
+                          .replaced_by = "min_tokens"},
                          {.name = "stop_token_ids",
                           .place = &Settings::stop_token_ids,
                           .help = "The stop tokens, beside the vocabulary's end tokens"}}};
   }
 
   static std::optional<MinTokens> make(Builder& builder) {
-    if (builder.settings.min_tokens <= 0) return {};
-    return MinTokens{builder.settings.min_tokens,
-                     builder.store(builder.stop_tokens_for("min_tokens")), builder.allowed};
+    const bool counts_prompt = builder.settings.min_tokens <= 0;
+    const char* setting = counts_prompt ? "min_length" : "min_tokens";
+    const auto count = builder.get<std::int32_t>(setting);
+    if (count <= 0) return {};
+    return MinTokens{count, builder.store(builder.stop_tokens_for(setting)), builder.allowed,
+                     counts_prompt};
   }
 
   [[nodiscard]] EditBounds edit_bounds() const { return {.most_tokens = stops.size, .bans = true}; }
 
   template <class Row>
   TD_FN void apply(Row& row, Step& step) const {
-    const History history = step.sequence.history;
-    if (history.length - history.prompt >= count || only_stops_allowed(row.team(), step)) return;
+    if (step.length(counts_prompt) >= count || only_stops_allowed(row.team(), step)) return;
     const Token* tokens = step.words(stops);
     row.team().each(stops.size, [&](i32 i) { row.edit(tokens[i], Edit::ban()); });
   }

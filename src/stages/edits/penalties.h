@@ -7,6 +7,7 @@ namespace tokendraw {
 // Repetition, frequency and presence penalties.
 struct Penalties {
   static constexpr Traits kTraits{"penalties", Effect::sparse_edit, Traits::kEditsCandidates};
+  static constexpr i32 kLongestDecay = 1 << 16;  // the sum of its weights has to fit 32 bits
   float repeat;
   float frequency;
   float presence;
@@ -16,6 +17,7 @@ struct Penalties {
   static StageSpec describe() {
     return {
         .letter = 'e',
+        .after = {"", "", "", "dry"},
         .section = "penalties",
         .settings =
             {{.name = "repeat_penalty",
@@ -23,41 +25,85 @@ struct Penalties {
               .help =
                   "Divides a repeated token's logit if that is positive, and multiplies any other",
               .range = kPositive,
-              .aliases = {"repetition_penalty"},
+              .aliases = {"repetition_penalty", "rep_pen"},
               .turns_on = true},
              {.name = "frequency_penalty",
               .place = &Settings::frequency_penalty,
               .help = "Taken from a token's logit for each time that it occurs",
+              .aliases = {"freq_pen"},
               .turns_on = true},
              {.name = "presence_penalty",
               .place = &Settings::presence_penalty,
               .help = "Taken from the logit of each token that occurs",
+              .aliases = {"presence_pen"},
               .turns_on = true},
              {.name = "repeat_last_n",
               .place = &Settings::repeat_last_n,
-              .help = "The penalties' window. Unset: 64 in the llama.cpp dialect, and the whole "
-                      "history in the others",
+              .help =
+                  "The penalties' window. Unset: 64 in the llama.cpp dialect, 320 in koboldcpp, "
+                  "1024 in text-generation-webui, and the whole history in the others",
               .range = kFromMinusOne,
-              .aliases = {"penalty_last_n"}},
+              .aliases = {"penalty_last_n", "rep_pen_range", "repetition_penalty_range",
+                          "repetition_range", "penalty_range"}},
              {.name = "penalize_prompt",
               .place = &Settings::penalize_prompt,
               .help = "Whether all three penalties count the prompt. Unset: repetition does, and "
-                      "the other two do only in the llama.cpp dialect"}},
+                      "the other two do except in the vllm and transformers dialects"},
+             {.name = "repeat_slope",
+              .place = 1.F,
+              .help = "A token that is only in the older half of the window gets `1 + (repeat - 1) "
+                      "* slope` for a `repeat` above 1. 0, and 1 or more, are off",
+              .range = kNotNegative,
+              .aliases = {"rep_pen_slope"}},
+             {.name = "repeat_decay",
+              .place = std::int32_t{0},
+              .help = "The number of tokens before the window over which all three penalties fade "
+                      "to nothing",
+              .range = {0, kLongestDecay},
+              .aliases = {"rep_pen_decay", "repetition_decay"}}},
         .requirement = "the penalties need a penalty, and a repeat_last_n other than 0"};
   }
 
+  // Where they fade, the stage is a FadingPenalties.
   static std::optional<Penalties> make(Builder& builder) {
+    const std::optional<Penalties> made = at_full_strength(builder);
+    return made && (made->slopes(builder) || made->decays(builder)) ? std::nullopt : made;
+  }
+
+  static i32 default_window(Dialect dialect) {
+    switch (dialect) {
+      case Dialect::llama_cpp:
+        return 64;
+      case Dialect::koboldcpp:
+        return 320;
+      case Dialect::text_generation_webui:
+        return 1024;
+      default:
+        return -1;
+    }
+  }
+
+  static std::optional<Penalties> at_full_strength(Builder& builder) {
     const Settings& s = builder.settings;
-    const bool llama = s.dialect == Dialect::llama_cpp;
-    const Window window =
-        Window::of(s.repeat_last_n.value_or(llama ? 64 : -1), s.penalize_prompt.value_or(true));
+    const bool counts_prompt = s.dialect != Dialect::vllm && s.dialect != Dialect::transformers;
+    const Window window = Window::of(s.repeat_last_n.value_or(default_window(s.dialect)),
+                                     s.penalize_prompt.value_or(true));
     const bool neutral =
         s.repeat_penalty == 1 && s.frequency_penalty == 0 && s.presence_penalty == 0;
     if (neutral || window.size == 0) return {};
     builder.needs.counts_window = window.size;
     builder.reads_back(window.size);
     return Penalties{s.repeat_penalty, s.frequency_penalty, s.presence_penalty, window,
-                     !s.penalize_prompt.value_or(llama)};
+                     !s.penalize_prompt.value_or(counts_prompt)};
+  }
+
+  [[nodiscard]] bool slopes(const Builder& builder) const {
+    const auto slope = builder.get<float>("repeat_slope");
+    return repeat > 1 && slope > 0 && slope < 1;
+  }
+
+  [[nodiscard]] bool decays(const Builder& builder) const {
+    return window.size < kMaxHistory && builder.get<std::int32_t>("repeat_decay") > 0;
   }
 
   template <class Row>
@@ -101,7 +147,11 @@ struct Penalties {
   [[nodiscard]] TD_FN Edit edit_for(const TokenTable::Entry& entry) const {
     const auto count = static_cast<i32>(output_only ? entry.second : entry.first);
     const float loss = count > 0 ? static_cast<float>(count) * frequency + presence : 0;
-    return {repeat, fabsf(loss) < kInfinity ? -loss : -copysignf(kLargest, loss)};
+    return edit_of(repeat, loss);
+  }
+
+  TD_FN static Edit edit_of(float divisor, float loss) {
+    return {divisor, fabsf(loss) < kInfinity ? -loss : -copysignf(kLargest, loss)};
   }
 };
 

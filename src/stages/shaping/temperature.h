@@ -15,7 +15,7 @@ struct FixedTemperature {
     return {
         .aliases = {"temp"},
         .letter = 't',
-        .after = {"xtc", "dry", "dry"},
+        .after = {"xtc", "dry", "dry", "p_less", "top_n_sigma"},
         .section = "shaping",
         .settings = {
             {.name = "temperature",
@@ -34,6 +34,7 @@ struct FixedTemperature {
              .place = &Settings::dynatemp_exponent,
              .help = "The exponent of dynamic temperature",
              .range = kNotNegative,
+             .aliases = {"temp_exponent"},
              .companion = "dynatemp_range"}}};
   }
 
