@@ -82,7 +82,7 @@ std::string json_of(const SettingInfo& info, const Texts& texts) {
 }  // namespace
 
 CLI::Option* RequestOptions::add_file_to(CLI::App& command) {
-  return command.add_option("--request", path_, "The sampling settings, as JSON")
+  return command.add_option("--request", path_, "The sampling settings, as JSON or YAML")
       ->type_name("FILE");
 }
 
@@ -125,7 +125,12 @@ Settings RequestOptions::edited(Settings settings, const Vocabulary* vocabulary)
 Settings RequestOptions::base(const Vocabulary* vocabulary) const {
   if (path_) {
     const std::string json = File(*path_).read_all(kRequestLimitMib);
-    return blaming(*path_, [&] { return parse_settings(json, vocabulary); });
+    // The dialect decides how the file is read.
+    const auto dialect = flagged_.find("dialect");
+    const std::string overrides =
+        dialect == flagged_.end() ? "" : R"({"dialect": )" + quoted(dialect->second.back()) + "}";
+    return blaming(*path_,
+                   [&] { return parse_settings(json, vocabulary, {.overrides = overrides}); });
   }
   // llama.cpp's tools run no cut before mirostat.
   const Settings defaults = parse_settings(kDefaults);
