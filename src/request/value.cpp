@@ -61,7 +61,7 @@ void Value::with_list_in(std::string_view text,
                          const std::function<void(const Value&)>& use) const {
   std::optional<Document> list;
   try {
-    list.emplace(text.starts_with('[') ? std::string(text) : "[" + std::string(text) + "]");
+    list.emplace(text.starts_with('[') ? std::string(text) : std::string("[").append(text) + "]");
   } catch (const Error&) {
     refuse("an array, or a string that holds one as JSON");
   }
@@ -174,7 +174,7 @@ std::vector<Token> Value::sillytavern_tokens() const {
   if (entry.starts_with('[') && entry.ends_with(']')) return list_in<std::vector<Token>>(entry);
   if (entry.starts_with('{') && entry.ends_with('}'))
     return tokenize(entry.substr(1, entry.size() - 2));
-  return tokenize(" " + std::string(entry));
+  return tokenize(std::string(" ").append(entry));
 }
 
 void Value::read(std::vector<LogitBias>& out) const {
