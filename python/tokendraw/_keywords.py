@@ -9,13 +9,15 @@ Biases: TypeAlias = Mapping[Any, float] | Iterable[Any]
 
 
 class Keywords(TypedDict, total=False):
-    # `llama.cpp`, `vllm` or `transformers`: the default order, and what the penalties count
+    # `llama.cpp`, `vllm`, `transformers`, `koboldcpp` or `text-generation-webui`: the default
+    # order, what the penalties count, and a preset's units
     dialect: str | None
     # The order, as an array of stage names, as `"top_k;temperature"`, or as llama.cpp's letters,
     # `"kt"`
     samplers: str | Iterable[str] | None
     # Any 64-bit integer. Unset, -1 or 4294967295: each sequence picks its own
     seed: int | None
+    sampler_seed: int | None
     # Bans every other token
     allowed_token_ids: TokenList | None
     # Added to the logit. `[[token, bias], ...]`, `{"token": bias}` or `[{"token": t, "bias": b}]`.
@@ -23,6 +25,7 @@ class Keywords(TypedDict, total=False):
     logit_bias: Biases | None
     # Bans the stop tokens for good, as llama.cpp does, in every dialect
     ignore_eos: bool | None
+    ban_eos_token: bool | None
     # Token sequences. Bans the token that would complete one. The vllm dialect leaves the prompt
     # out
     bad_words_ids: Iterable[TokenList] | None
@@ -36,6 +39,8 @@ class Keywords(TypedDict, total=False):
     # allow nothing else
     min_tokens: int | None
     min_new_tokens: int | None
+    # The same for the whole history, where `min_tokens` is 0
+    min_length: int | None
     # The stop tokens, beside the vocabulary's end tokens
     stop_token_ids: TokenList | None
     # Once this many tokens follow the latest unclosed start marker, forces the end marker a token
@@ -52,16 +57,32 @@ class Keywords(TypedDict, total=False):
     # Divides a repeated token's logit if that is positive, and multiplies any other
     repeat_penalty: float | None
     repetition_penalty: float | None
+    rep_pen: float | None
     # Taken from a token's logit for each time that it occurs
     frequency_penalty: float | None
+    freq_pen: float | None
     # Taken from the logit of each token that occurs
     presence_penalty: float | None
-    # The penalties' window. Unset: 64 in the llama.cpp dialect, and the whole history in the others
+    presence_pen: float | None
+    # The penalties' window. Unset: 64 in the llama.cpp dialect, 320 in koboldcpp, 1024 in text-
+    # generation-webui, and the whole history in the others
     repeat_last_n: int | None
     penalty_last_n: int | None
+    rep_pen_range: int | None
+    repetition_penalty_range: int | None
+    repetition_range: int | None
+    penalty_range: int | None
     # Whether all three penalties count the prompt. Unset: repetition does, and the other two do
-    # only in the llama.cpp dialect
+    # except in the vllm and transformers dialects
     penalize_prompt: bool | None
+    # A token that is only in the older half of the window gets `1 + (repeat - 1) * slope` for a
+    # `repeat` above 1. 0, and 1 or more, are off
+    repeat_slope: float | None
+    rep_pen_slope: float | None
+    # The number of tokens before the window over which all three penalties fade to nothing
+    repeat_decay: int | None
+    rep_pen_decay: int | None
+    repetition_decay: int | None
     # What a token loses for extending the shortest repeat that DRY penalises. 0 is off
     dry_multiplier: float | None
     # The factor by which each further token of the repeat raises the loss. Below 1 is off
@@ -70,6 +91,7 @@ class Keywords(TypedDict, total=False):
     dry_allowed_length: int | None
     # DRY's window
     dry_penalty_last_n: int | None
+    dry_range: int | None
     # Whether DRY's window reaches into the prompt
     dry_penalize_prompt: bool | None
     # Strings that end a repeat; in JSON also ids, and arrays of ids. Unset: newline, `:`, `"` and
@@ -125,6 +147,7 @@ class Keywords(TypedDict, total=False):
     dynatemp_range: float | None
     # The exponent of dynamic temperature
     dynatemp_exponent: float | None
+    temp_exponent: float | None
     # With `d = l - max l`, the logit becomes `factor * (-(3 - curve) / 2 * d^2 + (curve - 1) / 2 *
     # d^3)`
     smoothing_factor: float | None
@@ -147,11 +170,30 @@ class Keywords(TypedDict, total=False):
     # With `c` the sum of `p` over a token and those of lower id, `p` becomes `c^a - (c - p)^a`,
     # where `a = exp(skew)`
     skew: float | None
+    # `[[tokens, bias], ...]`. Added to the logit of the token that would complete the sequence.
+    # Biases for one token add up
+    sequence_bias: Iterable[Any] | None
+    # Banned as the output's first token, or as its second where `forced_bos_token_id` gives the
+    # first
+    begin_suppress_tokens: TokenList | None
+    # Forced when the history holds exactly one token
+    forced_bos_token_id: TokenList | None
+    # `[[n, token], ...]`. Forces the token when the history holds n tokens. A null token forces
+    # nothing
+    forced_decoder_ids: Iterable[Any] | None
+    # One of these is forced as the last token that a limit has room for
+    forced_eos_token_id: TokenList | None
+    # That limit, on the output. 0 is none. A request's `max_new_tokens` gives it
+    forced_eos_new_tokens: int | None
+    # That limit, on the whole history, where there is none on the output. A request's `max_length`
+    # gives it
+    forced_eos_length: int | None
     # Keeps at least this many in each cut but `top_k` and `top_n_sigma`. It revives no banned token
     min_keep: int | None
     min_tokens_to_keep: int | None
     # How many of the likeliest tokens to report. -1 is all
     n_probs: int | None
     top_logprobs: int | None
+    top_logprobs_num: int | None
     # Report the final distribution instead of the raw one
     post_sampling_probs: bool | None
