@@ -67,6 +67,9 @@ inline bool is_on(Stage stage, const Settings& settings) {
   return definition_of(stage).is_on(settings);
 }
 
+// Whether the dialect leaves out a stage that is on, because of mirostat or adaptive-p.
+bool is_skipped(Stage stage, const Settings& settings);
+
 // Applies the mask and the stages that always run first.
 void apply_bans(const State& state, std::span<const std::uint32_t> mask,
                 std::vector<float>& logits);

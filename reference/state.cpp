@@ -71,6 +71,28 @@ std::span<const Token> State::window(int last_n, bool with_prompt) const {
   return last_n < 0 ? all : all.last(std::min<std::size_t>(last_n, all.size()));
 }
 
+bool is_skipped(Stage stage, const Settings& s) {
+  using enum Stage;
+  if (s.dialect == Dialect::koboldcpp && s.mirostat != 0) {
+    const Stage cuts[] = {top_n_sigma, top_h, top_k,   tail_free, typical_p, top_p,
+                          min_p,       top_a, epsilon, eta,       p_less,    xtc};
+    return std::ranges::count(cuts, stage) > 0;
+  }
+  if (s.dialect != Dialect::text_generation_webui) return false;
+  const auto leaves_one_token = [&](Stage other) {
+    return other == adaptive_p ? s.adaptive_target > 0
+                               : (other == mirostat_1 || other == mirostat_2) && is_on(other, s);
+  };
+  bool one_is_left = false;
+  for (const Stage listed :
+       s.samplers.value_or(std::vector{adaptive_p, mirostat_1, mirostat_2, xtc})) {
+    if (listed == stage)
+      return one_is_left && stage != adaptive_p && stage != mirostat_1 && stage != mirostat_2;
+    one_is_left |= leaves_one_token(listed);
+  }
+  return false;
+}
+
 const Definition& definition_of(Stage stage) {
   for (const auto definitions : {edit_definitions(), cut_definitions(), shaping_definitions()}) {
     const auto found = std::ranges::find(definitions, name_of(stage), &Definition::name);

@@ -37,6 +37,16 @@ std::string why_inactive(const RegisteredSetting& setting, const Request& reques
   return std::string(first.requirement);
 }
 
+// transformers forces a token that it also suppresses, and Whisper's configs have one.
+void find_banned_forced_tokens(const Settings& settings, std::vector<Request::Inactive>& found) {
+  const SettingValue forced = settings.get("forced_decoder_ids");
+  for (const auto [position, token] : std::get<std::vector<ForcedToken>>(forced)) {
+    if (std::ranges::count(settings.logit_bias, LogitBias{token, -kInfinity}) == 0) continue;
+    found.push_back({"forced_decoder_ids", "its token " + std::to_string(token) +
+                                               " is banned, so put that in the prompt"});
+  }
+}
+
 }  // namespace
 
 std::vector<Request::Inactive> Request::inactive() const {
@@ -50,6 +60,7 @@ std::vector<Request::Inactive> Request::inactive() const {
     if (std::string reason = why_inactive(setting, *this); !reason.empty())
       found.push_back({setting.name, std::move(reason)});
   }
+  find_banned_forced_tokens(settings(), found);
   return found;
 }
 

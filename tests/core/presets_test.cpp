@@ -317,6 +317,13 @@ TEST(Places, TokensAreForcedAndSuppressed) {
               ElementsAre(FieldsAre("forced_eos_token_id", HasSubstr("max_length"))));
 }
 
+TEST(Places, ABannedTokenIsNotForced) {
+  const char* json = R"({"forced_decoder_ids": [[1, 3]], "suppress_tokens": [3]})";
+  EXPECT_EQ(live(json, {0}), (Tokens{0, 1, 2, 4, 5}));
+  EXPECT_THAT(load(json).inactive(),
+              ElementsAre(FieldsAre("forced_decoder_ids", HasSubstr("token 3 is banned"))));
+}
+
 TEST(Errors, ComeAllAtOnce) {
   EXPECT_THAT(refusal(R"({"top_pp": 1, "num_beams": 2, "top_k": "x", "min_p": 7})"),
               AllOf(HasSubstr("4 errors"), HasSubstr("nearest known name is top_p"),

@@ -229,8 +229,9 @@ void check_stages_are_on(const Request& request) {
     const Stage stage = info.stage;
     const bool runs = std::ranges::count(request.stages(), stage) > 0;
     const bool keeps_all = stage == Stage::top_k && request.settings().top_k >= request.n_vocab();
-    require(keeps_all || runs == reference::is_on(stage, request.settings()), name_of(stage),
-            runs ? " runs" : " does not run");
+    const bool is_due = reference::is_on(stage, request.settings()) &&
+                        !reference::is_skipped(stage, request.settings());
+    require(keeps_all || runs == is_due, name_of(stage), runs ? " runs" : " does not run");
   }
 }
 

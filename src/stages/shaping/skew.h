@@ -18,7 +18,7 @@ struct Skew {
   double power;
 
   static StageSpec describe() {
-    return {.after = {"smoothing", "xtc", "xtc"},
+    return {.after = {"smoothing", "xtc", "xtc", "xtc", "xtc"},
             .section = "shaping",
             .settings = {{.name = "skew",
                           .place = 0.0F,
