@@ -82,6 +82,9 @@ std::string json_of(const SettingInfo& info, const Texts& texts) {
 }  // namespace
 
 CLI::Option* RequestOptions::add_file_to(CLI::App& command) {
+  // Every command that reads a file has this flag, since it decides how the file is read.
+  add_flag(command, *std::ranges::find(setting_infos(), "dialect", &SettingInfo::name))
+      ->type_name("VALUE");
   return command.add_option("--request", path_, "The sampling settings, as JSON or YAML")
       ->type_name("FILE");
 }
@@ -104,6 +107,7 @@ CLI::Option* RequestOptions::add_flag(CLI::App& command, const SettingInfo& info
 
 void RequestOptions::add_flags_to(CLI::App& command) {
   for (const SettingInfo& info : setting_infos()) {
+    if (info.name == "dialect") continue;
     CLI::Option* flag = add_flag(command, info)->type_name(is_list(info) ? "ENTRY" : "VALUE");
     if (is_one_of<bool, std::optional<bool>>(info))
       flag->type_name("BOOL")->expected(0, 1)->default_str("true");
@@ -125,7 +129,6 @@ Settings RequestOptions::edited(Settings settings, const Vocabulary* vocabulary)
 Settings RequestOptions::base(const Vocabulary* vocabulary) const {
   if (path_) {
     const std::string json = File(*path_).read_all(kRequestLimitMib);
-    // The dialect decides how the file is read.
     const auto dialect = flagged_.find("dialect");
     const std::string overrides =
         dialect == flagged_.end() ? "" : R"({"dialect": )" + quoted(dialect->second.back()) + "}";
