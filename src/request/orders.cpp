@@ -76,6 +76,7 @@ std::vector<WebuiSampler> webui_samplers(const Settings& s) {
 Stages webui_order(const Value& value, const Settings& settings) {
   std::vector<WebuiSampler> samplers = webui_samplers(settings);
   std::vector<std::string_view> known;
+  known.reserve(samplers.size());
   for (const WebuiSampler& sampler : samplers) known.push_back(sampler.name);
   std::vector<std::string_view> listed;
   if (value.json().is_string()) {
