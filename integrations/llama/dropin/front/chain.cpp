@@ -46,8 +46,10 @@ Settings settings_of(const llama_sampler* chain) {
 }
 
 Settings overlay(const Settings& base, std::string_view overrides, const Vocabulary& vocabulary) {
-  const std::string fields = json::serialize(server_fields_of(base));
-  return parse_settings(fields, &vocabulary, {.overrides = overrides});
+  json::object fields = server_fields_of(base);
+  // Front ends send every engine's fields, so only the request's own `dialect` may change this.
+  fields["dialect"] = name_of(Dialect::llama_cpp);
+  return parse_settings(json::serialize(fields), &vocabulary, {.overrides = overrides});
 }
 
 void add_member(llama_sampler* chain, Call call) {

@@ -112,6 +112,10 @@ struct ToJson {
   json::value operator()(Dialect dialect) const { return json::string(name_of(dialect)); }
   json::value operator()(DryRule rule) const { return json::string(name_of(rule)); }
   json::value operator()(const LogitBias& entry) const { return {entry.token, entry.bias}; }
+  json::value operator()(const SequenceBias& entry) const {
+    return json::array{(*this)(entry.tokens), entry.bias};
+  }
+  json::value operator()(const ForcedToken& entry) const { return {entry.position, entry.token}; }
 
   template <class T>
   json::value operator()(const std::optional<T>& value) const {
@@ -151,6 +155,8 @@ Role role_of(std::string_view key, const json::value& value) {
   const std::string_view name = canonical_name(key);
   if (name.empty()) return Role::unknown;
   if (std::ranges::count(setting_infos(), name, &SettingInfo::name) > 0) return Role::setting;
+  // The parser passes over either of these when it comes alone.
+  if (name == "dynatemp_low" || name == "dynatemp_high") return Role::setting;
   // The value may be a whole conversation, and any other gets the same answer.
   if (passes_over(key, key, 0)) return Role::unrelated;
   if (value.is_object() && passes_over("model", key, json::object{{"model", 0}})) {
