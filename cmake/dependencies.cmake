@@ -63,7 +63,12 @@ if(NOT yaml-cpp_FOUND)
   set(YAML_BUILD_SHARED_LIBS OFF CACHE BOOL "")
   set(YAML_CPP_BUILD_TOOLS OFF CACHE BOOL "")
   set(YAML_CPP_FORMAT_SOURCE OFF CACHE BOOL "")
-  tokendraw_fetch(yaml-cpp https://github.com/jbeder/yaml-cpp.git yaml-cpp-0.9.0)
+  # This release predates CMake 4, and GCC 15's leaner standard headers.
+  set(CMAKE_POLICY_VERSION_MINIMUM 3.5)
+  tokendraw_fetch(yaml-cpp https://github.com/jbeder/yaml-cpp/archive/refs/tags/0.8.0.tar.gz
+    fbe74bbdcee21d656715688706da3c8becfd946d92cd44705cc6098bb23b3a16
+    "libyaml-cpp-dev (Debian), yaml-cpp-devel (Fedora), or yaml-cpp (Homebrew, conda-forge)")
+  target_compile_options(yaml-cpp PRIVATE -include cstdint)
 endif()
 # Before 0.8 its target has no namespace.
 if(TARGET yaml-cpp)
