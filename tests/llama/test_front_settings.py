@@ -65,6 +65,12 @@ def test_each_endpoint_applies_a_setting_and_names_a_bad_one(server, path):
         assert "top_a" in reply.json()["error"]["message"]
 
 
+def test_another_engines_field_does_not_change_the_dialect(server):
+    fields = {"top_k": 0, "top_p": 1, "min_p": 0.1, "typical_p": 1, "temperature": 3}
+    with_field = distribution(server, **fields, dynamic_temperature=False)
+    assert with_field.keys() == distribution(server, **fields).keys()
+
+
 def test_the_openai_client(server):
     client = openai.OpenAI(base_url=server.url + "/v1", api_key="-", http_client=client_of(server))
     only = {"model": "any", "extra_body": {"allowed_token_ids": [SEVEN]}}
