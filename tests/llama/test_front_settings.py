@@ -259,6 +259,32 @@ def test_requests_override_the_file_and_the_file_the_flags(server, tmp_path):
             assert distribution(preset, **fields) == expected
 
 
+OFF = {"top_k": 0, "top_p": 1, "min_p": 0, "temperature": 1}
+
+
+@pytest.mark.parametrize(
+    ("text", "meaning"),
+    [
+        # Its cutoff is in units of 1e-4, and temperature comes first.
+        (
+            "temperature: 2\nepsilon_cutoff: 9\n",
+            {"samplers": "temperature;epsilon", "epsilon_cutoff": 9e-4},
+        ),
+        (
+            '{"temp": 2, "top_a": 0.9, "sampler_order": [6, 5, 0, 1, 3, 4, 2]}',
+            {"samplers": "temperature;top_k;top_a", "top_a": 0.9},
+        ),
+    ],
+)
+def test_a_preset_keeps_its_meaning_and_replaces_the_flags(server, tmp_path, text, meaning):
+    (tmp_path / "preset").write_text(text)
+    with running(under_exec("--top-k", "2", request=tmp_path / "preset")) as preset:
+        for fields in ({}, {"temperature": 1.5}):
+            expected = distribution(server, **OFF | {"temperature": 2} | meaning | fields)
+            assert len(expected) > 2
+            assert distribution(preset, **fields) == pytest.approx(expected, rel=1e-3)
+
+
 @pytest.mark.parametrize("request_text", ['{"top_aa": 1}', '{"top_a": 7}'])
 def test_bad_defaults_stop_the_server(tmp_path, request_text):
     (tmp_path / "bad.json").write_text(request_text)

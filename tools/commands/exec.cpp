@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <iostream>
 #include <memory>
+#include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
 #include <vector>
@@ -14,7 +15,7 @@
 #include "dropin/launch.h"
 #include "io/file.h"
 #include "io/text.h"
-#include "tokendraw/settings.h"
+#include "tokendraw/schema.h"
 
 namespace tokendraw::tools {
 namespace {
@@ -57,23 +58,47 @@ void preload_dropin() {
   setenv(dropin::kFirstProgramVariable, "1", 1);
 }
 
+// A preset gives every setting, in its front end's order and units.
+bool is_preset(std::string_view text, const Settings& settings) {
+  const bool is_yaml = text[text.find_first_not_of("\xEF\xBB\xBF \t\r\n")] != '{';
+  return is_yaml || settings.dialect != Dialect::llama_cpp;
+}
+
+// What the server has to know of a preset.
+std::string summary_of(const Settings& settings) {
+  nlohmann::json fields{{"dialect", name_of(settings.dialect)}};
+  if (settings.seed) fields["seed"] = *settings.seed;
+  if (settings.n_probs) fields["n_probs"] = *settings.n_probs;
+  if (settings.post_sampling_probs) fields["post_sampling_probs"] = true;
+  return fields.dump();
+}
+
 // Ranges and token ids are checked later, by the server, once it has a vocabulary.
-void hand_on_defaults(const std::string& path) {
+void hand_on_defaults(const std::string& path, const std::optional<std::string>& dialect) {
   const std::string text = File(path).read_all(1);
   const Vocabulary vocabulary = dropin::placeholder_vocabulary();
-  const Settings settings = blaming(path, [&] { return parse_settings(text, &vocabulary); });
+  const std::string overrides = dialect ? nlohmann::json{{"dialect", *dialect}}.dump() : "";
+  const Settings settings =
+      blaming(path, [&] { return parse_settings(text, &vocabulary, {.overrides = overrides}); });
   for (const std::string& field : settings.passed_over) {
     std::cerr << "tokendraw: " << escaped(path) << ": " << escaped(field)
               << " is no sampling setting, so it sets no default\n";
   }
   if (text.size() > kLongestDefaults) throw Error(path + ": defaults may take at most 120 KiB");
-  setenv(dropin::kRequestVariable, text.c_str(), 1);
+  const bool as_preset = dialect || is_preset(text, settings);
+  setenv(dropin::kRequestVariable, (as_preset ? summary_of(settings) : text).c_str(), 1);
+  setenv(dropin::kPresetVariable, as_preset ? text.c_str() : "", 1);
 }
 
-int run(std::vector<std::string> words, const std::optional<std::string>& request) {
+struct Defaults {
+  std::optional<std::string> path;
+  std::optional<std::string> dialect;
+};
+
+int run(std::vector<std::string> words, const Defaults& defaults) {
   if (!words.empty() && words.front() == "--") words.erase(words.begin());
   if (words.empty()) throw Error("exec: name a program, as in: tokendraw exec -- llama-server ...");
-  if (request) hand_on_defaults(*request);
+  if (defaults.path) hand_on_defaults(*defaults.path, defaults.dialect);
   preload_dropin();
   std::vector<char*> arguments;
   arguments.reserve(words.size() + 1);
@@ -86,13 +111,15 @@ int run(std::vector<std::string> words, const std::optional<std::string>& reques
 }  // namespace
 
 Run define_exec(CLI::App& command) {
-  command.usage("tokendraw exec [--request FILE] -- PROGRAM [ARGUMENTS]");
-  const auto request = std::make_shared<std::optional<std::string>>();
-  command
-      .add_option("--request", *request, "JSON settings that llama-server's requests start from")
-      ->type_name("FILE");
+  command.usage("tokendraw exec [--request FILE [--dialect NAME]] -- PROGRAM [ARGUMENTS]");
+  const auto defaults = std::make_shared<Defaults>();
+  CLI::Option* file = command.add_option(
+      "--request", defaults->path, "Settings or a preset that llama-server's requests start from");
+  command.add_option("--dialect", defaults->dialect, "Reads the file as a preset in this dialect")
+      ->type_name("NAME")
+      ->needs(file->type_name("FILE"));
   command.prefix_command();
-  return [&command, request] { return run(command.remaining(), *request); };
+  return [&command, defaults] { return run(command.remaining(), *defaults); };
 }
 
 }  // namespace tokendraw::tools

@@ -10,6 +10,9 @@ inline constexpr const char* kFirstProgramVariable = "TOKENDRAW_EXEC";
 
 // The JSON of `--request`. It is inherited, for a server that a wrapper script or a router starts.
 inline constexpr const char* kRequestVariable = "TOKENDRAW_EXEC_REQUEST";
+// The text of a preset, which replaces the server's own sampling defaults. The variable above then
+// holds its dialect, and the few of its settings that the server applies itself.
+inline constexpr const char* kPresetVariable = "TOKENDRAW_EXEC_PRESET";
 
 // For checking the names and forms of settings where there is no model. Any text is one token.
 inline Vocabulary placeholder_vocabulary() {

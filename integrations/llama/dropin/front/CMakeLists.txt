@@ -1,10 +1,5 @@
 # Boost's Asio, Beast and JSON are all used from their headers, so the drop-in loads no library of
 # theirs into the programs that it serves.
-find_path(TOKENDRAW_BOOST_INCLUDE_DIR boost/scope/unique_fd.hpp)
-if(NOT TOKENDRAW_BOOST_INCLUDE_DIR)
-  message(FATAL_ERROR "The drop-in needs the headers of Boost 1.85 or later: libboost-headers on "
-    "conda-forge, or libboost-dev on Debian. TOKENDRAW_BOOST_INCLUDE_DIR can name their folder.")
-endif()
 file(CONFIGURE OUTPUT boost_json.cpp CONTENT "#include <boost/json/src.hpp>\n")
 
 add_library(tokendraw-front OBJECT

@@ -7,6 +7,7 @@
 
 #include "dropin/chains.h"
 #include "dropin/front/fields.h"
+#include "dropin/front/program.h"
 #include "tokendraw/schema.h"
 
 namespace tokendraw::front {
@@ -19,7 +20,7 @@ constexpr std::array kServersOrder{Stage::penalties, Stage::dry,       Stage::to
                                    Stage::min_p,     Stage::xtc,       Stage::temperature};
 constexpr std::int32_t kServersPenaltyWindow = 64;
 
-std::vector<const Call*> steps_of(const llama_sampler* chain) {
+std::vector<const Call*> calls_of(const llama_sampler* chain) {
   std::vector<const Call*> calls;
   for (const llama_sampler* sampler : dropin::members_of(chain)) {
     if (const auto* member = dropin::member_of(sampler)) calls.push_back(member->call().get());
@@ -32,7 +33,7 @@ std::vector<const Call*> steps_of(const llama_sampler* chain) {
 Settings settings_of(const llama_sampler* chain) {
   Settings settings;
   std::vector<Stage> order;
-  for (const Call* call : steps_of(chain)) {
+  for (const Call* call : calls_of(chain)) {
     // The server ends a chain with the greedy sampler only as a short cut for what precedes it.
     if (!call->named || (call->selects && call->named == Stage::temperature)) continue;
     call->set(settings);
@@ -46,6 +47,9 @@ Settings settings_of(const llama_sampler* chain) {
 }
 
 Settings overlay(const Settings& base, std::string_view overrides, const Vocabulary& vocabulary) {
+  if (!default_preset().empty()) {
+    return parse_settings(default_preset(), &vocabulary, {.overrides = overrides});
+  }
   json::object fields = server_fields_of(base);
   // Front ends send every engine's fields, so only the request's own `dialect` may change this.
   fields["dialect"] = name_of(Dialect::llama_cpp);
@@ -60,7 +64,7 @@ void add_member(llama_sampler* chain, Call call) {
 }  // namespace
 
 bool was_made_with(const llama_sampler* chain, std::uint32_t seed, std::int32_t top_k) {
-  return std::ranges::all_of(steps_of(chain), [&](const Call* call) {
+  return std::ranges::all_of(calls_of(chain), [&](const Call* call) {
     Settings settings{.top_k = top_k};
     call->set(settings);
     return settings.top_k == top_k && call->seed.value_or(seed) == seed;
@@ -82,7 +86,7 @@ Request request_of(const llama_sampler* chain, std::string_view overrides,
 }
 
 void replace_members(llama_sampler* chain, const Request& request, std::uint32_t seed) {
-  const bool has_others = steps_of(chain).size() < dropin::members_of(chain).size();
+  const bool has_others = calls_of(chain).size() < dropin::members_of(chain).size();
   for (const Stage stage : request.stages()) {
     if (has_others && info_of(stage).position == Position::last) {
       throw Error(std::string(name_of(stage)) +

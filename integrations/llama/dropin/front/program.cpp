@@ -15,6 +15,12 @@ namespace {
 
 bool has_tls_flag = false;
 
+// Never destroyed, since the relay's thread runs until the process ends.
+const std::string& kept_value_of(const char* variable) {
+  const char* value = std::getenv(variable);
+  return *new std::string(value != nullptr ? value : "");
+}
+
 // glibc gives constructors the program's arguments.
 __attribute__((constructor)) void start_up(int argc, char** argv) {
   for (const std::string_view argument : std::span(argv, argc)) {
@@ -49,11 +55,13 @@ bool uses_tls() {
 }
 
 const std::string& default_request() {
-  static const auto* const request = [] {
-    const char* json = std::getenv(dropin::kRequestVariable);
-    return new std::string(json != nullptr ? json : "");
-  }();
-  return *request;
+  static const std::string& request = kept_value_of(dropin::kRequestVariable);
+  return request;
+}
+
+const std::string& default_preset() {
+  static const std::string& preset = kept_value_of(dropin::kPresetVariable);
+  return preset;
 }
 
 }  // namespace tokendraw::front

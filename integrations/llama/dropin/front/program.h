@@ -13,5 +13,7 @@ bool uses_tls();
 
 // The JSON of `tokendraw exec --request`, or "".
 const std::string& default_request();
+// The text of that file where it is a preset, or "".
+const std::string& default_preset();
 
 }  // namespace tokendraw::front
