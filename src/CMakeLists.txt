@@ -31,7 +31,7 @@ else()
 endif()
 # A host may have a yaml-cpp of its own, so a copy that is linked in exports nothing.
 target_link_options(tokendraw PRIVATE
-  "$<$<PLATFORM_ID:Linux>:$<HOST_LINK:LINKER:--exclude-libs,libyaml-cpp.a>>")
+  "$<$<PLATFORM_ID:Linux>:$<HOST_LINK:LINKER:--exclude-libs=libyaml-cpp.a>>")
 set_target_properties(tokendraw PROPERTIES CXX_VISIBILITY_PRESET hidden)
 # The SONAME changes only if the C ABI breaks. A wheel holds one file, and no links to it.
 if(NOT SKBUILD)

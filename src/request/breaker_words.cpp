@@ -75,7 +75,8 @@ i32 Breakers::add_tail(std::vector<Token> tail) {
 }
 
 i32 Breakers::add_list(TailList list) {
-  if ((n_listed_ += list.size()) > kMaxBreakerPairs) {
+  n_listed_ += list.size();
+  if (n_listed_ > kMaxBreakerPairs) {
     throw Error("dry_sequence_breakers: the vocabulary can spell them in more than " +
                 std::to_string(kMaxBreakerPairs) + " different ways");
   }

@@ -34,6 +34,8 @@ struct RegisteredSetting : SettingSpec {
         place);
   }
 
+  // Of Settings. The first alternatives of a place are the members.
+  [[nodiscard]] bool is_member() const { return place.index() < std::variant_size_v<SettingValue>; }
   [[nodiscard]] bool is_set(const Settings& settings) const;
 };
 

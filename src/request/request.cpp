@@ -59,6 +59,7 @@ std::shared_ptr<const Request::Impl> compile(Settings settings, i32 n_vocab,
   Problems problems;
   for (const Stage stage : registry.order_of(made->settings)) {
     std::optional<Instruction> instruction;
+    builder.own_settings = registry[stage].settings;
     problems.attempt(registry[stage].traits.name,
                      [&] { instruction = registry[stage].make(builder); });
     if (!instruction) continue;

@@ -127,8 +127,10 @@ class FieldCheck {
 }  // namespace
 
 void check_ranges(const Settings& settings, std::int32_t n_vocab, Problems& problems) {
-  for (const RegisteredSetting& setting : Registry::instance().settings)
+  for (const RegisteredSetting& setting : Registry::instance().settings) {
+    if (!setting.is_member() && settings.others.empty()) continue;
     problems.attempt(setting.name, [&] { setting.visit(settings, FieldCheck(setting, n_vocab)); });
+  }
 }
 
 void validate(const Settings& settings, std::int32_t n_vocab) {

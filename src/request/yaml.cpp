@@ -16,8 +16,8 @@ namespace {
   // yaml-cpp may echo the input.
   reason.resize(std::min<std::size_t>(reason.size(), 120));
   std::erase_if(reason, [](char letter) { return letter < ' ' || letter > '~'; });
-  throw Error("the request cannot be read as YAML: line " + std::to_string(mark.line + 1) + ": " +
-              reason);
+  throw Error("the request starts with no {, and cannot be read as YAML: line " +
+              std::to_string(mark.line + 1) + ": " + reason);
 }
 
 // yaml-cpp's own conversion would follow the global locale.

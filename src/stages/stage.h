@@ -45,10 +45,15 @@ struct Builder {
   i32 n_coins = 0;
   Slice allowed{};  // allowed_token_ids as a bit mask, where it is set
   std::vector<i32> pool{};
+  std::span<const SettingSpec> own_settings{};  // of the stage that is being made
 
   // For a setting that is no member of Settings.
   template <class T>
   [[nodiscard]] T get(std::string_view name) const {
+    // Most requests leave it at its default, which the stage's own description has at hand.
+    const auto own = std::ranges::find(own_settings, name, &SettingSpec::name);
+    const T* by_default = own != own_settings.end() ? std::get_if<T>(&own->place) : nullptr;
+    if (by_default != nullptr && !settings.others.contains(name)) return *by_default;
     return std::get<T>(settings.get(name));
   }
 

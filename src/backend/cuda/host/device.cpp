@@ -94,6 +94,7 @@ void Device::join(i32 slot, const Sequence& sequence, Stream stream) {
     if (sequence.capacity() == 0) throw Error("capacity: on a device it must be at least 1");
     return upload(slot, sequence, grows, stream);
   }
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): it changes through impl()
   Sequence roomier = sequence;
   roomier.impl().reserve(room);
   upload(slot, roomier, grows, stream);

@@ -58,7 +58,7 @@ class Device final : public SlotStore {
   void make_room(i32 count, Stream stream);
 
   [[nodiscard]] Shape shape_for(DType type, i32 n_rows) const;
-  [[nodiscard]] StepLaunch launch_of(const BatchStep& step) const;
+  [[nodiscard]] StepLaunch launch_of(const BatchStep& given) const;
   template <class Launch>
   void launch_rows(Launch launch, i32 n_rows, Stream stream);
 

@@ -60,7 +60,8 @@ StepLaunch Device::launch_of(const BatchStep& given) const {
                     .step = step};
   if (step.masks != nullptr && step.mask_words < mask_words(n_vocab_) && step.n_rows > 0) {
     launch.masks_are_padded = true;
-    launch.masks = static_cast<const u32*>(step.scratch) + launch.layout.mask / sizeof(u32);
+    launch.masks =
+        reinterpret_cast<const u32*>(static_cast<std::byte*>(step.scratch) + launch.layout.mask);
     launch.mask_stride = launch.layout.row_bytes / sizeof(u32);
   }
   launch.share = ceil_div(ceil_div(n_vocab_, kGroupSize), 4 * launch.shape.n_blocks) * 4;
