@@ -53,9 +53,12 @@ struct Fibers::Impl {
   Fiber& running() { return fibers[static_cast<std::size_t>(current)]; }
 
   void resume(Fiber& fiber) {
-    TD_SANITIZER(__sanitizer_start_switch_fiber(nullptr, fiber.stack.data(), kStackBytes));
+    // The sanitizer keeps the caller's locals on a stack of its own, and frees that unless it is
+    // saved.
+    TD_SANITIZER(void* locals = nullptr);
+    TD_SANITIZER(__sanitizer_start_switch_fiber(&locals, fiber.stack.data(), kStackBytes));
     fiber.suspended = std::move(fiber.suspended).resume();
-    TD_SANITIZER(__sanitizer_finish_switch_fiber(nullptr, nullptr, nullptr));
+    TD_SANITIZER(__sanitizer_finish_switch_fiber(locals, nullptr, nullptr));
   }
 
   void enter_from(boost::context::fiber&& from) {
