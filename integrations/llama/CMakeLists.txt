@@ -64,6 +64,9 @@ install(DIRECTORY include/tokendraw TYPE INCLUDE)
 # llama.cpp's own samplers and a graph without a model, for commands, tests and benchmarks.
 add_library(tokendraw-llama-stock STATIC stock/chain.cpp device/device.cpp)
 target_link_libraries(tokendraw-llama-stock PUBLIC llama_cpp tokendraw)
+# The loop that fills llama.cpp's candidate array takes a third longer where it spans two cache
+# lines, which would flatter us in the benchmarks.
+target_compile_options(tokendraw-llama-stock PRIVATE -falign-loops=64)
 
 add_library(tokendraw-audit STATIC
   audit/audit.cpp audit/cases.cpp audit/expected.cpp audit/report_json.cpp audit/report_text.cpp

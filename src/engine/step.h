@@ -122,7 +122,8 @@ template <class Passes>
 i32 list_with_late_edits(WideRow<Passes>& row, Step& step, const Program& program,
                          const StepPlan& plan) {
   // Where the candidates are much of the row, editing the row costs less.
-  if (program.n_vocab < 4 * plan.n_candidates || row.check() != Status::ok) return 0;
+  if (!plan.lowers_many || program.n_vocab < 4 * plan.n_candidates) return 0;
+  if (row.check() != Status::ok) return 0;
   const std::span late(program.stages + plan.early_edits, program.stages + program.edits_end);
   ListFinder<Passes> finder(row.passes(), row.top(), step, late);
   const i32 count = find_candidates(finder, plan, plan.route, plan.n_candidates).count;

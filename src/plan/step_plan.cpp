@@ -51,6 +51,7 @@ void plan_late_edits(StepPlan& plan, const Program& program) {
     is_late = false;
     program.stages[plan.early_edits - 1].visit<CandidateEdits>([&](const auto& stage) {
       is_late = stage.edit_bounds().only_lowers;
+      plan.lowers_many |= is_late && stage.kLowersMany;
       if (is_late)
         spare = greater(spare, plan.has_top_k ? stage.spare_candidates(plan.n_best) : 60);
     });

@@ -25,6 +25,8 @@ struct StepPlan {
   // Whether the fields below describe every stage after the edits, and n_best is small.
   bool is_usual = false;
   bool has_top_k = false;
+  // Whether the late edits touch many tokens. If not, one thread does better to edit the row.
+  bool lowers_many = false;
   i32 early_edits = 0;  // how many stages edit the row itself; the later ones edit only candidates
   i32 n_best = 0;  // how many of the best tokens suffice: top_k, or 1 where min_p sets the bound
   i32 n_candidates = 0;  // to list at first: n_best, and some to spare where late edits lower them

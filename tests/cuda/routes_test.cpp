@@ -52,6 +52,7 @@ TEST(Routes, EachChainTakesItsOwn) {
        late_edits, late_edits},
       {R"({"top_k": 100, "xtc_probability": 1, "presence_penalty": 1, "repeat_last_n": -1})",
        late_edits, general},
+      {R"({"top_k": 40, "dry_multiplier": 1})", candidates, late_edits},
       {R"({"temperature": 0.8})", race, race},
       {R"({"top_p": 0.9, "repeat_penalty": 1.2})", race, race},
       {R"({"typical_p": 0.9})", general, general},

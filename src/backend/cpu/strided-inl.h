@@ -15,31 +15,62 @@
 HWY_BEFORE_NAMESPACE();
 namespace tokendraw::cpu::HWY_NAMESPACE {
 
+// Three vectors hold kLanes records of three words. A vector's size is no multiple of 3, so one
+// field lies in different lanes of each, and two blends collect it, in a fixed but scrambled order.
+struct RecordField {
+  HWY_ALIGN i32 vector_of[kLanes];  // by lane
+  HWY_ALIGN i32 record_of[kLanes];  // by lane
+  HWY_ALIGN i32 lane_of[kLanes];    // by record
+
+  constexpr explicit RecordField(i32 field) : vector_of(), record_of(), lane_of() {
+    for (i32 record = 0; record < kLanes; ++record) {
+      const i32 word = 3 * record + field;
+      vector_of[word % kLanes] = word / kLanes;
+      record_of[word % kLanes] = record;
+      lane_of[record] = word % kLanes;
+    }
+  }
+
+  [[nodiscard]] HWY_INLINE hn::Vec<Ints> of(const Token* words) const {
+    const Ints d;
+    const auto from = hn::Load(d, vector_of);
+    const auto later = hn::IfThenElse(hn::Eq(from, hn::Set(d, 1)), hn::LoadU(d, words + kLanes),
+                                      hn::LoadU(d, words + i64{2} * kLanes));
+    return hn::IfThenElse(hn::Eq(from, hn::Zero(d)), hn::LoadU(d, words), later);
+  }
+};
+
 // Reads whole groups of records of three words that start with an id and an f32 logit, as
 // llama.cpp's do. It starts at the end, which the caller wrote last and which is still in the
 // cache. Returns whether each id is its index.
 template <bool kCopies>
-HWY_NOINLINE bool scan_records(const Token* records, i32 n_groups, float* maxima, float* copy) {
+HWY_NOINLINE bool scan_records(const Token* records, i32 n_groups, float* HWY_RESTRICT maxima,
+                               float* HWY_RESTRICT copy) {
+  static constexpr RecordField kId(0);
+  static constexpr RecordField kLogit(1);
   constexpr i32 kGroupWords = 3 * kGroupSize;
-  constexpr i32 kGroupsAhead = 4;  // an array too large for the caches arrives sooner for this
+  constexpr i32 kGroupsAhead = 8;  // an array too large for the caches arrives sooner for this
   const Ints ints;
   const Floats d;
+  const auto unscrambled = hn::SetTableIndices(d, kLogit.lane_of);
+  auto expected = hn::Add(hn::Load(ints, kId.record_of), hn::Set(ints, n_groups * kGroupSize));
   auto misplaced = hn::Zero(ints);
   for (i32 group = n_groups - 1; group >= 0; --group) {
     const Token* words = records + i64{group} * kGroupWords;
+    const Token* ahead = group >= kGroupsAhead ? words - i64{kGroupsAhead} * kGroupWords : words;
     auto most = hn::Set(d, -kInfinity);
     auto numbers = hn::Eq(most, most);
-    const Token* ahead = group >= kGroupsAhead ? words - kGroupsAhead * kGroupWords : words;
-    for (i32 i = kGroupSize - kLanes; i >= 0; i -= kLanes) {
-      const i32 first = group * kGroupSize + i;
+    HWY_UNROLL(4)
+    for (i64 i = kGroupSize - kLanes; i >= 0; i -= kLanes) {
       for (i32 word = 3 * kLanes - 1; word >= 0; word -= 16) hwy::Prefetch(ahead + 3 * i + word);
-      hn::Vec<Ints> id, bits, unused;
-      hn::LoadInterleaved3(ints, words + i64{3} * i, id, bits, unused);
-      const auto logit = hn::BitCast(d, bits);
-      if (kCopies) hn::Store(logit, d, copy + first);
-      misplaced = hn::Or(misplaced, hn::Xor(id, hn::Add(hn::Iota(ints, 0), hn::Set(ints, first))));
+      const auto logit = hn::BitCast(d, kLogit.of(words + 3 * i));
+      expected = hn::Sub(expected, hn::Set(ints, kLanes));
+      misplaced = hn::Or(misplaced, hn::Xor(kId.of(words + 3 * i), expected));
       most = hn::Max(most, logit);
       numbers = hn::And(numbers, hn::Eq(logit, logit));
+      if (kCopies) {
+        hn::Store(hn::TableLookupLanes(logit, unscrambled), d, copy + i64{group} * kGroupSize + i);
+      }
     }
     maxima[group] =
         hn::AllTrue(d, numbers) ? hn::GetLane(hn::MaxOfLanes(d, most)) : kUnknownMaximum;
