@@ -134,9 +134,10 @@ test-threads: env
 .cache/aarch64/usr:
 	scripts/fetch-aarch64.sh $(@D)
 
+# qemu itself aborts where a forked process starts a thread.
 test-aarch64: env .cache/aarch64/usr
 	+$(call core_build,aarch64,--toolchain cmake/aarch64.cmake -DCMAKE_FIND_ROOT_PATH=$(CACHE)/aarch64)
-	$(call core_test,aarch64,0.25)
+	$(call core_test,aarch64,0.25,:Fork.*WithThreads)
 
 .PHONY: test-llama-recent test-llama-9222
 test-llama-recent: models llama-9222
