@@ -35,10 +35,11 @@ test-wheel: env llama llama-9222
 test-vllm: python .cache/vllm/ready
 	$(IMPORTS) .cache/vllm/bin/python -m pytest python/tests/engines/test_vllm.py $(ARGS)
 
-# The package's Python half, over the llama.cpp that is built from the same source.
+# The package's Python half, over the llama.cpp that is built from the same source. pip's -C does not
+# reach a requirement in a file, so the options go through the environment.
 $(LLAMA_CPP_PYTHON): | $(ENV_STAMP)
-	$(PYTHON) -m pip install --no-deps --no-build-isolation --target $@ \
-	  -Ccmake.define.LLAMA_BUILD=OFF -Ccmake.define.LLAVA_BUILD=OFF -r scripts/pins/llama-source.txt
+	CMAKE_ARGS='-DLLAMA_BUILD=OFF -DLLAVA_BUILD=OFF' $(PYTHON) -m pip install --no-deps \
+	  --no-build-isolation --target $@ -r scripts/pins/llama-source.txt
 
 test-llama-cpp-python: env llama python models $(LLAMA_CPP_PYTHON)
 	$(IMPORTS):$(LLAMA_CPP_PYTHON) LLAMA_CPP_LIB_PATH="$(OWN_LLAMA)/lib" \
