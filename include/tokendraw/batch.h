@@ -61,6 +61,9 @@ struct BatchStep {
   std::int32_t mask_words = 0;
   // A row each. They replace `attempt` and `logprobs`, and say which of the outputs a row gets.
   const RowOptions* row_options = nullptr;
+  // A row each: how many tokens of the distribution that `logprobs` describes have at least the
+  // drawn token's logit, so 1 for the best. It is 0 where the row failed or has no `logprobs`.
+  std::int32_t* ranks = nullptr;
 };
 
 struct BatchOptions {

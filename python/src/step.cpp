@@ -85,6 +85,12 @@ void bind_step(nb::module_& module) {
             self.arguments.tokens = output<Token>(self, tokens);
           },
           "tokens"_a.noconvert())
+      .def(
+          "want_ranks",
+          [](Step& self, const Dense<Token>& ranks) {
+            self.arguments.ranks = output<Token>(self, ranks);
+          },
+          "ranks"_a.noconvert())
       .def("want_details", want_details, "attempt"_a, "logprobs"_a,
            "row_options"_a.noconvert().none(), "draws"_a.noconvert(), "top"_a.noconvert().none(),
            "kept"_a.noconvert().none(), "processed"_a.noconvert().none());

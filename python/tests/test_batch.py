@@ -158,3 +158,28 @@ def test_each_row_takes_its_own_options(backend):
         own = single.draw(logits[row].cpu(), **{name: each[row] for name, each in options.items()})
         assert (draws.tokens[row], draws.n_kept[row]) == (own.token, own.n_kept or 0)
         assert (draws.logprobs[row], draws.n_top[row]) == (own.logprob or 0, options["top"][row])
+
+
+def test_a_rank_counts_the_logits_that_reach_the_drawn_one(backend):
+    logits = logits_for(backend).round()
+    logits[3] = torch.nan
+    batch = Batch(samplers(), backend=backend)
+    raw = batch.draw(logits, ranks=True)
+    own = logits[:3].gather(1, raw.tokens[:3, None].long())
+    assert raw.ranks.tolist() == [*(logits[:3] >= own).sum(1).tolist(), 0]
+
+    final = batch.draw(logits, logprobs=["final", "final", None, None], processed=True, ranks=True)
+    own = final.processed[:2].gather(1, final.tokens[:2, None].long())
+    assert final.ranks.tolist() == [*(final.processed[:2] >= own).sum(1).tolist(), 0, 0]
+    assert batch.draw(logits, logprobs="raw").ranks is None
+
+
+@pytest.mark.parametrize("verification", ["shared_noise", "block"])
+def test_verification_ranks_each_new_token(backend, verification):
+    logits = logits_for(backend, n_rows=8).round().reshape(4, 2, -1)
+    batch = Batch(samplers(), backend=backend)
+    drafts = batch.draw(logits[:, 0]).tokens[:, None]
+    verdicts = batch.verify(drafts, logits, verification=verification, ranks=True)
+    own = logits.gather(2, verdicts.tokens.clamp(min=0)[..., None].long())
+    is_new = verdicts.tokens >= 0
+    assert verdicts.ranks[is_new].tolist() == (logits >= own).sum(2)[is_new].tolist()

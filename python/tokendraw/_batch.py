@@ -63,12 +63,15 @@ class Batch:
         top: PerRow[int | None] = None,
         kept: PerRow[bool | int] = False,
         processed: PerRow[bool] = False,
+        ranks: bool = False,
     ) -> Draws:
         """As `Sampler.draw`, with a status for each row.
 
         `attempt` and each detail are one value for all the rows, or a list with one for each.
+        A rank counts the tokens with at least the drawn one's logit, in the distribution that
+        `logprobs` describes. Like `top`, it makes that "raw" where nothing else sets it.
         """
-        details = Details(logprobs, top, kept, processed, attempt)
+        details = Details(logprobs, top, kept, processed, attempt, ranks)
         draws: Draws = self._slots.step(logits, masks, slots, accept=accept, details=details)
         return draws
 
@@ -84,6 +87,7 @@ class Batch:
         verification: Verification | None = None,
         logprobs: PerRow[LogProbs | None] = None,
         top: PerRow[int | None] = None,
+        ranks: bool = False,
     ) -> Verdicts:
         """As `Sampler.verify`, with a draft for each sequence; -1 pads the shorter ones.
 
@@ -98,7 +102,7 @@ class Batch:
             parents=parents,
             sets=sets,
             verification=verification,
-            details=Details(logprobs, top),
+            details=Details(logprobs, top, ranks=ranks),
         )
 
     def propose(

@@ -26,6 +26,7 @@ class Details(NamedTuple):
     kept: PerRow[bool | int] = False
     processed: PerRow[bool] = False
     attempt: PerRow[int] = 0
+    ranks: bool = False
 
 
 class Layout(NamedTuple):
@@ -46,6 +47,8 @@ class Layout(NamedTuple):
             # The library's own rule for a whole step is that both follow the request, or neither.
             if (same.logprobs == _REQUESTED_KIND) == (same.top == _REQUESTED_TOP):
                 return same._replace(top=same.top if same.top >= 0 else requested_top or 0)
+        if _is_list(details.logprobs):  # it alone says which rows get a rank
+            details = details._replace(ranks=False)
         columns = (_column(name, value, n_rows) for name, value in details._asdict().items())
         rows = [
             _options(Details(*row), n_vocab, requested_top) for row in zip(*columns, strict=True)
@@ -83,7 +86,7 @@ def _options(row: Any, n_vocab: int, requested_top: int | None) -> Layout:
     kind, top = _KINDS[row.logprobs], count("top", row.top or 0)
     if requested_top is not None:
         kind, top = kind or _REQUESTED_KIND, _REQUESTED_TOP if row.top is None else top
-    elif top:
+    elif top or row.ranks:
         kind = kind or _KINDS["raw"]
     attempt = within("attempt", row.attempt)
     return Layout(attempt, top, count("kept", row.kept), kind, bool(row.processed))

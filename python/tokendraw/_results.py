@@ -79,10 +79,17 @@ class Draws(NamedTuple):
     kept: Candidates | None  # a row's first `n_kept` entries are set, as far as they fit
     n_kept: Array | None
     processed: Array | None
+    ranks: Array | None = None  # 1 for the best token; 0 where a row has no log-probability
 
     @classmethod
     def _of(
-        cls, logprobs: bool, words: Array, top: Array | None, kept: Array | None, processed: Array
+        cls,
+        logprobs: bool,
+        words: Array,
+        top: Array | None,
+        kept: Array | None,
+        processed: Array | None,
+        ranks: Array | None = None,
     ) -> "Draws":
         return cls(
             tokens=words[..., 1],
@@ -93,6 +100,7 @@ class Draws(NamedTuple):
             kept=Candidates._of(kept),
             n_kept=None if kept is None else words[..., 3],
             processed=processed,
+            ranks=ranks,
         )
 
     def _only(self) -> Draw:

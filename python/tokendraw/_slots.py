@@ -116,11 +116,14 @@ class Slots:
         rows = place.empty((n_rows, self.n_vocab), "float32") if layout.processed else None
         arrays = (place.bring(layout.row_options), draws, top, kept, rows)
         step.want_details(layout.attempt, layout.logprobs, *map(export, arrays))
+        ranks = place.empty((n_rows,)) if details.ranks else None
+        if ranks is not None:
+            step.want_ranks(export(ranks))
 
         def read() -> Draws:
             results = (
                 None if array is None else place.give(array).reshape(*shape, *array.shape[1:])
-                for array in arrays[1:]
+                for array in (*arrays[1:], ranks)
             )
             return Draws._of(bool(layout.logprobs), *results)
 

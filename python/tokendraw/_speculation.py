@@ -39,6 +39,7 @@ class Verdicts(NamedTuple):
     logprobs: Array | None
     top: Candidates | None
     n_top: Array | None
+    ranks: Array | None = None
 
     def _only(self) -> Verdict:
         tokens = [token for token in self.tokens[0].tolist() if token >= 0]
@@ -121,6 +122,7 @@ def verify(
         each.logprobs,
         each.top,
         each.n_top,
+        each.ranks,
     )
 
 

@@ -29,6 +29,8 @@ void check(const Batch& batch, const BatchStep& step) {
   within("n_rows", step.n_rows, 0, kMostRows);
   check_logits(step.logits, step.n_rows > 0, step.type);
   check_options(step, step.top != nullptr && step.row_options == nullptr);
+  if (step.ranks != nullptr && step.row_options == nullptr && step.logprobs == LogProbs::none)
+    throw Error("ranks: set logprobs to raw or final");
   check_stride("row_stride", step.row_stride, batch.n_vocab());
   check_masks(step.mask_words, step.mask_stride, batch.n_vocab());
   check_stride("processed_stride", step.processed_stride, batch.n_vocab());
@@ -146,7 +148,8 @@ BatchDrafts drafts_for(const BatchStep& step) {
           .scratch_bytes = step.scratch_bytes,
           .stream = step.stream,
           .mask_words = step.mask_words,
-          .row_options = step.row_options};
+          .row_options = step.row_options,
+          .ranks = step.ranks};
 }
 
 void verify(Batch& batch, const BatchDrafts& drafts, Verification mode) {

@@ -22,6 +22,7 @@ struct Task {
   i32 top_capacity = 0;
   float* processed = nullptr;
   const Trial* trial = nullptr;  // replaces the draw, in block verification
+  i32* rank = nullptr;           // as BatchStep::ranks. The back end clears it first
 
   // Fills in what was left to the request.
   TD_FN void resolve(const Program& program) {
@@ -62,6 +63,10 @@ TD_FN i32 describe_best(Row& row, double total, Candidate* out, i32 capacity) {
 template <class Row>
 TD_FN void report_logprobs(Row& row, double total, const Task& task, Key drawn, Draw& draw) {
   draw.logprob = row.describe(drawn, total, log2_f64(total) * kLn2).logprob;
+  if (task.rank != nullptr) {
+    const i32 rank = row.count_from(floor_at(logit_of(drawn)), AnyToken());
+    if (row.team().rank() == 0) *task.rank = rank;
+  }
   draw.n_top = describe_best(row, total, task.top, task.top_capacity);
 }
 

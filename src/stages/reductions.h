@@ -58,6 +58,11 @@ struct EntropyReduction {
   [[nodiscard]] TD_FN double bits() const { return log2_f64(to_real(mass)) + mean_surprise(); }
 };
 
+// For row.count_from().
+struct AnyToken {
+  TD_FN bool operator()(Token /*id*/) const { return true; }
+};
+
 template <class Row>
 TD_FN i32 count_of(Row& row) {
   return static_cast<i32>(row.reduce(CountReduction{}).count);

@@ -57,6 +57,7 @@ void Executor::verify(int worker, Sequence& sequence, const BatchDrafts& drafts,
   Round<> round(team, state, view_of(drafts, mode, index, program.learns), &finding);
   while (!round.is_over()) {
     const RowJob job = job_of(drafts, index, round);
+    if (drafts.ranks != nullptr) drafts.ranks[job.output] = 0;
     const Draw draw = run(worker, sequence, step, index, job);
     if (drafts.draws != nullptr) drafts.draws[job.output] = draw;
     round.advance(team, state, draw);

@@ -48,6 +48,7 @@ void Slots::step(const BatchStep& step, const Trial* proposal) {
   runner.each(step.n_rows, [&](int worker, std::size_t item) {
     const auto row = static_cast<i32>(item);
     Draw draw{Status::no_sequence};
+    if (step.ranks != nullptr) step.ranks[row] = 0;
     if (Sequence* sequence = find(step.slots, row)) {
       draw =
           runner.run(worker, *sequence, whole, row, {.row = row, .output = row, .trial = proposal});

@@ -36,14 +36,15 @@ inline BatchStep step_for(const BatchDrafts& drafts) {
           .scratch_bytes = drafts.scratch_bytes,
           .stream = drafts.stream,
           .mask_words = drafts.mask_words,
-          .row_options = drafts.row_options};
+          .row_options = drafts.row_options,
+          .ranks = drafts.ranks};
 }
 
 // What one row of a step works on.
 struct RowJob {
   i32 slot;
   i32 row;     // of logits and masks; negative where there is nothing to do
-  i32 output;  // of kept, top and processed
+  i32 output;  // of kept, top, processed and ranks
   const Trial* trial;
 };
 
@@ -70,7 +71,8 @@ TD_FN Task task_of(const BatchStep& step, i32 index, i64 output, const Trial* tr
       .kept_capacity = trial != nullptr ? step.kept_size : clamped(options.kept, 0, step.kept_size),
       .top_capacity = top_is_requested ? step.top_size : clamped(options.top, 0, step.top_size),
       .processed = writes_row ? step.processed + output * step.processed_stride : nullptr,
-      .trial = trial};
+      .trial = trial,
+      .rank = step.ranks != nullptr ? step.ranks + output : nullptr};
 }
 
 TD_FN DraftView view_of(const BatchDrafts& all, Verification mode, i32 index, bool learns) {

@@ -52,8 +52,7 @@ struct Xtc {
     const float edge =
         threshold > 0 ? logit_reaching(row, log2_f64(threshold * total_weight(row))) : -kLargest;
     if (is_nan(edge)) return;  // kUnreachable
-    const auto n_above =
-        static_cast<i32>(row.count_from(floor_at(edge), [](Token) { return true; }));
+    const i32 n_above = row.count_from(floor_at(edge), AnyToken());
     if (n_above < 2) return;
     const Key first_removed = row.key_at(n_above) + 1;
     const auto removable = [step, set = spared](Token id) { return !step.holds(set, id); };

@@ -65,6 +65,7 @@ TD_FN void prepare(const StepLaunch& launch, const RawRow& row, const RowJob& jo
   } else if (thread == Hw::kThreads - 1 - kWarpSize) {
     shared.task =
         task_of(launch.step, index, job.output, launch.proposes ? &launch.proposal : job.trial);
+    if (shared.task.rank != nullptr) *shared.task.rank = 0;
     shared.route_state.clear();
   } else if (thread == Hw::kThreads - 1 - 2 * kWarpSize && stored != nullptr) {
     new (&shared.step) Step(step_of(stored->program, shared.slot.state,
