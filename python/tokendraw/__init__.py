@@ -7,6 +7,7 @@ The adapters are modules of their own, so that importing this one needs only Num
 from tokendraw._batch import Batch
 from tokendraw._core import VERSION as __version__
 from tokendraw._core import Error
+from tokendraw._kept import KeptSets
 from tokendraw._plan import Plan, Workload
 from tokendraw._results import Candidates, Draw, Draws, RowError, Status
 from tokendraw._sampler import Sampler
@@ -19,6 +20,7 @@ __all__ = [
     "Draw",
     "Draws",
     "Error",
+    "KeptSets",
     "Plan",
     "Proposal",
     "RowError",
