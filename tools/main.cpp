@@ -24,6 +24,7 @@ constexpr Command kCommands[] = {
     {"generate", "Stream text from a model", define_generate},
     {"sample", "Draw a token from each row of saved logits", define_sample},
     {"explain", "Show what each stage keeps and removes", define_explain},
+    {"detect", "Test a text for a watermark", define_detect},
     {"bench", "Time a request on saved logits, beside llama.cpp", define_bench},
     {"plan", "Print the memory that a sampler needs", define_plan},
     {"exec", "Run a llama.cpp program with its samplers served by tokendraw", define_exec},
@@ -37,7 +38,7 @@ void spell_out_long_options(std::span<const char*> arguments) {
                                                            {"-no-cnv", "--no-chat"},
                                                            {"-sys", "--system-prompt"}};
   const std::set<std::string_view> take_any_text{
-      "-p", "--prompt", "--system", "--system-prompt", "-r", "--stop", "--reverse-prompt"};
+      "-p", "--prompt", "--system", "--system-prompt", "-r", "--stop", "--reverse-prompt", "--watermark-key"};
   for (std::size_t i = 1; i < arguments.size(); ++i) {
     const std::string_view argument = arguments[i];
     if (argument == "--" || (i == 1 && argument == "exec")) return;

@@ -46,6 +46,7 @@ struct SettingInfo {
   std::string_view section;   // of the manual
   std::vector<Stage> stages;  // that read it; none where it concerns the whole request
   bool turns_on = false;      // whether its stage runs because of it, and is not only tuned by it
+  bool is_secret = false;  // its value must never be printed or logged
 };
 
 inline constexpr Dialect kDialects[] = {Dialect::llama_cpp, Dialect::vllm, Dialect::transformers,

@@ -278,6 +278,24 @@ TOKENDRAW_API int32_t tokendraw_sequence_prompt_size(const tokendraw_sequence* s
 /* Prompt, then output. It lasts until the sequence next changes. */
 TOKENDRAW_API tokendraw_tokens tokendraw_sequence_history(const tokendraw_sequence* sequence);
 
+/* ---- Watermark: docs/watermark.md ---- */
+
+typedef struct tokendraw_detection {
+  size_t struct_size; /* the caller sets this, and zeroes the rest */
+  double p_value;     /* the chance that text which was written without the key scores this much */
+  double log10_p_value;
+  double score;
+  int32_t n_scored;
+} tokendraw_detection;
+
+/* The key that the setting `watermark_key` reads from a text. An integer is its own key. */
+TOKENDRAW_API tokendraw_result tokendraw_watermark_key(tokendraw_text text, uint64_t* out);
+TOKENDRAW_API tokendraw_result tokendraw_detect(const tokendraw_token* tokens, size_t count,
+                                                uint64_t key, tokendraw_detection* out);
+TOKENDRAW_API tokendraw_result tokendraw_detect_text(const tokendraw_vocabulary* vocabulary,
+                                                     tokendraw_text text, uint64_t key,
+                                                     tokendraw_detection* out);
+
 /* ---- Sampler: the scratch memory and threads that draws use ---- */
 
 enum { TOKENDRAW_BACKEND_CPU, TOKENDRAW_BACKEND_CUDA, TOKENDRAW_BACKEND_CUDA_EMULATED };

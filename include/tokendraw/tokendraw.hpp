@@ -12,3 +12,4 @@
 #include "tokendraw/speculate.h"
 #include "tokendraw/version.h"
 #include "tokendraw/vocabulary.h"
+#include "tokendraw/watermark.h"

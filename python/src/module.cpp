@@ -16,6 +16,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   python::bind_schema(module);
   python::bind_request(module);
   python::bind_sequence(module);
+  python::bind_watermark(module);
   python::bind_step(module);
   python::bind_drafts(module);
   python::bind_plan(module);

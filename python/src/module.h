@@ -10,6 +10,7 @@ namespace tokendraw::python {
 void bind_schema(nanobind::module_& module);
 void bind_request(nanobind::module_& module);
 void bind_sequence(nanobind::module_& module);
+void bind_watermark(nanobind::module_& module);
 void bind_step(nanobind::module_& module);
 void bind_drafts(nanobind::module_& module);
 void bind_plan(nanobind::module_& module);

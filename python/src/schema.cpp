@@ -58,11 +58,13 @@ nb::object object_of(const SettingValue& value) {
   return std::visit([](const auto& held) { return object_of(held); }, value);
 }
 
+// A secret's value is an ellipsis.
 nb::dict changed_settings(const Request& request) {
   nb::dict changed;
   for (const SettingInfo& info : setting_infos()) {
     const SettingValue value = request.settings().get(info.name);
-    if (value != info.default_value) changed[nb::cast(info.name)] = object_of(value);
+    if (value == info.default_value) continue;
+    changed[nb::cast(info.name)] = info.is_secret ? nb::ellipsis() : object_of(value);
   }
   return changed;
 }
@@ -81,16 +83,18 @@ void bind_schema(nb::module_& module) {
   nb::list settings;
   for (const SettingInfo& info : setting_infos()) {
     const nb::object fallback = object_of(info.default_value);
-    settings.append(nb::make_tuple(info.name, info.aliases, kTypes[info.default_value.index()],
+    const std::string_view type = info.is_secret ? "int | str" : kTypes[info.default_value.index()];
+    settings.append(nb::make_tuple(info.name, info.aliases, type,
                                    fallback, info.range.low, info.range.high, info.help,
-                                   info.section, names_of(info.stages), info.turns_on));
+                                   info.section, names_of(info.stages), info.turns_on, info.is_secret));
   }
   module.attr("SETTINGS") = settings;
 
   nb::list stages;
   for (const StageInfo& info : stage_infos()) {
     const bool edits = info.effect == Effect::mask || info.effect == Effect::sparse_edit;
-    stages.append(nb::make_tuple(info.name, edits, info.position == Position::last));
+    const bool cuts = info.effect == Effect::prefix_cut || info.effect == Effect::other_cut;
+    stages.append(nb::make_tuple(info.name, edits, info.position == Position::last, cuts));
   }
   module.attr("STAGES") = stages;
 

@@ -1,7 +1,9 @@
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/string_view.h>
 
 #include "arrays.h"
 #include "module.h"
+#include "tokendraw/watermark.h"
 
 namespace tokendraw::python {
 namespace {
@@ -12,7 +14,22 @@ nb::list history_of(const Sequence& sequence) {
   return tokens;
 }
 
+nb::tuple fields_of(const Detection& found) {
+  return nb::make_tuple(found.p_value, found.log10_p_value, found.score, found.n_scored);
+}
+
 }  // namespace
+
+void bind_watermark(nb::module_& module) {
+  module.def("watermark_key_in",
+             [](std::string_view json) { return watermark_key_of(parse_settings(json)); });
+  module.def("detect", [](const HostTokens& tokens, std::uint64_t key) {
+    return fields_of(detect(span_of(tokens), key));
+  });
+  module.def("detect_text", [](std::string_view text, const Vocabulary& texts, std::uint64_t key) {
+    return fields_of(detect(text, texts, key));
+  });
+}
 
 void bind_sequence(nb::module_& module) {
   nb::class_<Sequence>(module, "Sequence")

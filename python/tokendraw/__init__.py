@@ -13,10 +13,12 @@ from tokendraw._results import Candidates, Draw, Draws, RowError, Status
 from tokendraw._sampler import Sampler
 from tokendraw._speculation import Proposal, Verdict, Verdicts
 from tokendraw._vocabulary import Vocabulary
+from tokendraw._watermark import Detection, detect
 
 __all__ = [
     "Batch",
     "Candidates",
+    "Detection",
     "Draw",
     "Draws",
     "Error",
@@ -31,4 +33,5 @@ __all__ = [
     "Vocabulary",
     "Workload",
     "__version__",
+    "detect",
 ]

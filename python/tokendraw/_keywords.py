@@ -197,3 +197,8 @@ class Keywords(TypedDict, total=False):
     top_logprobs_num: int | None
     # Report the final distribution instead of the raw one
     post_sampling_probs: bool | None
+    # Marks the text, so that `detect` finds it with the same key. A 64-bit integer, or any text
+    watermark_key: int | str | None
+    # Draws this many tokens of output with the seed before the mark starts, so that answers to one
+    # prompt differ
+    watermark_delay: int | None

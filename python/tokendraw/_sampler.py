@@ -267,6 +267,8 @@ class Sampler:
 
 
 def _shown(value: object) -> str:
+    if value is ...:
+        return "..."
     # Most settings are f32, whose further digits were not typed by anyone.
     return f"{value:.7g}" if isinstance(value, float) else reprlib.repr(value)
 

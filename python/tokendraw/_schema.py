@@ -11,6 +11,7 @@ class Stage(NamedTuple):
     name: str
     edits: bool  # it changes or bans single tokens, and so matters in greedy decoding too
     learns: bool
+    cuts: bool
 
 
 class Setting(NamedTuple):
@@ -24,6 +25,7 @@ class Setting(NamedTuple):
     section: str  # of the manual
     stages: list[str]  # that read it
     turns_on: bool
+    is_secret: bool  # its value must never be printed or logged
 
     @property
     def default_text(self) -> str:

@@ -15,13 +15,6 @@ namespace {
 constexpr u64 kMagic = 0x7165737761726474;  // "tdrawseq"
 constexpr u32 kVersion = 1;
 
-// FNV-1a.
-u64 checksum(std::span<const std::byte> bytes) {
-  u64 sum = 0xCBF29CE484222325;
-  for (const std::byte byte : bytes) sum = (sum ^ static_cast<u64>(byte)) * 0x100000001B3;
-  return sum;
-}
-
 void require(bool holds, const char* what) {
   if (!holds) throw Error(std::string(what) + " cannot be right");
 }
@@ -130,7 +123,7 @@ Sequence read_sequence(std::span<const std::byte> bytes) {
                 ", and this tokendraw reads version " + std::to_string(kVersion));
   }
   const auto expected = in.next<u64>();
-  if (checksum(bytes.subspan(sizeof kMagic + sizeof kVersion + sizeof expected)) != expected) {
+  if (fnv1a(bytes.subspan(sizeof kMagic + sizeof kVersion + sizeof expected)) != expected) {
     throw Error("the checksum is wrong, so the bytes were changed or cut short");
   }
   const Request request = read_request(in);
@@ -160,7 +153,7 @@ std::vector<std::byte> Sequence::save() const {
   body.write(state.feedback, state.drawn, state.drawn == kNoToken ? Feedback() : state.if_accepted,
              std::span(state.undo, state.n_undo));
   ByteWriter whole;
-  whole.write(kMagic, kVersion, checksum(body.bytes));
+  whole.write(kMagic, kVersion, fnv1a(body.bytes));
   whole.bytes.insert(whole.bytes.end(), body.bytes.begin(), body.bytes.end());
   return whole.bytes;
 }

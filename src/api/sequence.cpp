@@ -46,6 +46,7 @@ void append(Sequence::Impl& sequence, std::span<const Token> tokens, bool is_out
   memmove(state.history.tokens + state.history.length, tokens.data(), tokens.size_bytes());
   state.history.length += static_cast<i32>(tokens.size());
   state.hash += hash;
+  state.watermark.follow(state.history.tokens, state.history.length);
 }
 
 }  // namespace
@@ -87,6 +88,8 @@ Buffer Sequence::Impl::reserve(std::size_t extra) {
   Buffer larger = allocate(grown, request.impl().needs);
   std::copy_n(state.history.tokens, state.history.length, grown.history.tokens);
   std::copy_n(state.undo, state.n_undo, grown.undo);
+  grown.watermark.forget();
+  grown.watermark.follow(grown.history.tokens, grown.history.length);
   state = grown;
   return std::exchange(memory, std::move(larger));
 }
@@ -96,7 +99,9 @@ Sequence::Sequence(Request request, const SequenceOptions& options) {
   state.stream = options.stream;
   state.capacity = within("capacity", options.capacity.value_or(kUsualCapacity), 0, kMaxHistory);
   state.feedback = request.impl().first_feedback;
+  state.watermark = request.impl().watermark;
   Buffer memory = allocate(state, request.impl().needs);
+  state.watermark.follow(state.history.tokens, 0);
   impl_ = std::make_unique<Impl>(Impl{std::move(request), std::move(memory), state});
   impl_->capacity_was_given = options.capacity.has_value();
   give_seed(*impl_, options.seed ? options.seed : impl_->request.settings().seed);

@@ -46,7 +46,7 @@ TD_FN float exponential(u32 high, u32 low) {
 }
 
 // What a noise is for. Different purposes at one position are independent.
-enum class Purpose : std::uint8_t { draw, proposal, verdict, residual };
+enum class Purpose : std::uint8_t { draw, proposal, verdict, residual, watermark };
 
 // Each decision at one position has a coin of its own. A request's n-th XTC stage has kXtcCoin + n.
 inline constexpr i32 kVerdictCoin = 0;

@@ -20,8 +20,11 @@ struct Request::Impl {
   std::vector<split::PlannedStage> planned;
   StateNeeds needs;
   Feedback first_feedback;
+  Watermark watermark;  // with its key, and no table yet
   bool needs_spare = false;
   std::optional<Stage> reads_everything;  // the first stage that reads the whole history
+  // Its name, or else the setting that does. Empty where nothing does.
+  std::string_view whole_history_reader;
 };
 
 // What a request takes from a vocabulary. A saved sequence holds it in the vocabulary's place.

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "request/names.h"
 #include "request/yaml.h"
 #include "stages/limits.h"
 #include "tokendraw/types.h"
@@ -177,6 +178,12 @@ Document::~Document() { empty_from_the_leaves(root_); }
 std::string shown(const Json& value) {
   constexpr std::size_t kLongest = 60;
   const std::string text = value.dump(-1, ' ', true, Json::error_handler_t::replace);
+  // A request of the wrong shape can hold a key anywhere, as in "watermark_key=7".
+  const std::string start = folded(std::string_view(text).substr(0, 2 * kLongest));
+  if (const std::size_t name = start.find("watermarkkey");
+      name != std::string::npos && start.find_first_of(":=,0123456789", name) != std::string::npos) {
+    return "a value that may hold a watermark_key";
+  }
   return text.size() <= kLongest ? text : text.substr(0, kLongest) + "...";
 }
 

@@ -6,6 +6,12 @@
 namespace tokendraw {
 namespace {
 
+bool is_greedy(const Request& request) {
+  return std::ranges::any_of(request.impl().planned, [](const split::PlannedStage& stage) {
+    return stage.cut && stage.cut->stage == Stage::top_k && stage.cut->count == 1;
+  });
+}
+
 // Empty where the setting does something, or says itself that its stage is off.
 std::string why_inactive(const RegisteredSetting& setting, const Request& request) {
   const Registry& registry = Registry::instance();
@@ -18,6 +24,7 @@ std::string why_inactive(const RegisteredSetting& setting, const Request& reques
   }
   if (!setting.replaced_by.empty() && registry.find_setting(setting.replaced_by)->is_set(settings))
     return std::string(setting.replaced_by) + " replaces it";
+  if (setting.name == "watermark_key" && is_greedy(request)) return "every draw is greedy";
   const std::vector<Stage>& readers = setting.info->stages;
   const auto runs = [&](Stage stage) { return std::ranges::count(request.stages(), stage) > 0; };
   if (readers.empty() || std::ranges::any_of(readers, runs)) return "";

@@ -115,6 +115,12 @@ void read(const Value& value, const RegisteredSetting& setting, Settings& settin
   setting.visit(settings, [&]<class T>(T& place) {
     if constexpr (std::is_same_v<T, decltype(Settings::dry_sequence_breakers)>) {
       read_breakers(value, settings);
+    } else if constexpr (std::is_same_v<T, decltype(Settings::seed)>) {
+      if (setting.is_secret) {
+        place = value.secret_key();
+      } else {
+        value.read(place);
+      }
     } else {
       value.read(place);
     }
@@ -260,6 +266,9 @@ class Parser {
   void note(const Dictionary::Entry& entry, const Value& value) {
     const Value& first = given_.values.emplace(entry.canonical(), value).first->second;
     if (first.json() == value.json()) return;
+    if (const auto* setting = entry.as<RegisteredSetting>(); setting != nullptr && setting->is_secret) {
+      return problems_.add(value.field(), std::string(value.field()) + ": two keys are given");
+    }
     problems_.add(value.field(), std::string(first.field()) + " is " + shown(first.json()) +
                                      " but " + std::string(value.field()) +
                                      ", the same setting, is " + shown(value.json()));
@@ -297,7 +306,10 @@ SettingValue Settings::get(std::string_view name) const {
 
 Settings& Settings::set(std::string_view name, double value) {
   if (!std::isfinite(value)) refuse(setting_named(name).name, "must be finite");
-  return set_json(name, Json(value).dump());
+  // A key takes no fraction, so it must not be written as one.
+  const bool is_whole = value == std::floor(value) && std::abs(value) <= 0x1p53;
+  const bool is_key = is_whole && setting_named(name).is_secret;
+  return set_json(name, is_key ? std::to_string(static_cast<i64>(value)) : Json(value).dump());
 }
 
 Settings& Settings::set_json(std::string_view name, std::string_view value,

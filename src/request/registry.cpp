@@ -43,6 +43,18 @@ std::vector<SettingSpec> reporting_settings() {
            .companion = "n_probs"}};
 }
 
+std::vector<SettingSpec> watermark_settings() {
+  return {{.name = "watermark_key",
+           .place = std::optional<std::uint64_t>(),
+           .help = "Marks the text, so that `detect` finds it with the same key. A 64-bit integer, or any text",
+           .is_secret = true},
+          {.name = "watermark_delay",
+           .place = 0,
+           .help = "Draws this many tokens of output with the seed before the mark starts, so that answers to one prompt differ",
+           .range = kNotNegative,
+           .companion = "watermark_key"}};
+}
+
 // Tries each type that has the stage's name.
 template <class Described>
 std::optional<Instruction> make_instruction(Builder& builder) {
@@ -102,6 +114,7 @@ Registry::Registry() : middles(std::size(kDialects)) {
   });
   add_settings(cut_settings(), "cuts");
   add_settings(reporting_settings(), "reporting");
+  add_settings(watermark_settings(), "watermark");
 
   for (const RegisteredStage& stage : stages) {
     const auto read_by_it = [&](std::string_view name) {
@@ -127,7 +140,7 @@ void Registry::add_settings(const std::vector<SettingSpec>& specs, std::string_v
                              spec.help,
                              section,
                              {},
-                             spec.turns_on});
+                             spec.turns_on, spec.is_secret});
   }
 }
 

@@ -41,6 +41,18 @@ void append(Program& program, const Instruction& instruction) {
   if (instruction.edits()) program.edits_end = program.size;
 }
 
+// A watermark is no stage: it changes the noise, and leaves the distribution alone.
+void add_watermark(Request::Impl& request, Builder& builder) {
+  const Settings& settings = request.settings;
+  if (!settings.others.contains("watermark_key")) return;
+  const auto key = builder.get<std::optional<u64>>("watermark_key");
+  if (!key) return;
+  request.watermark = {*key, builder.get<i32>("watermark_delay")};
+  builder.needs.watermark = true;
+  builder.reads_back(kMaxHistory);
+  if (request.whole_history_reader.empty()) request.whole_history_reader = "watermark_key";
+}
+
 }  // namespace
 
 std::shared_ptr<const Request::Impl> compile(Settings settings, i32 n_vocab,
@@ -82,6 +94,8 @@ std::shared_ptr<const Request::Impl> compile(Settings settings, i32 n_vocab,
     });
   }
   problems.throw_if_any();
+  if (made->reads_everything) made->whole_history_reader = name_of(*made->reads_everything);
+  add_watermark(*made, builder);
 
   made->pool = std::move(builder.pool);
   made->stop_tokens = std::move(builder.stop_tokens);

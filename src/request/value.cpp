@@ -1,11 +1,13 @@
 #include "request/value.h"
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <limits>
 
 #include "request/names.h"
 #include "request/registry.h"
+#include "tokendraw/watermark.h"
 
 namespace tokendraw {
 namespace {
@@ -120,6 +122,25 @@ void Value::read(std::optional<std::uint64_t>& seed) const {
   if (value.is_number_float() && std::abs(number) > 0x1p53) refuse("an integer of 64 bits");
   seed = value.is_number_unsigned() ? value.get<std::uint64_t>()
                                     : static_cast<std::uint64_t>(value.get<std::int64_t>());
+}
+
+// Marked text must stay detectable, so the hash, which is FNV-1a, can never change.
+std::uint64_t watermark_key_from(std::string_view text) {
+  if (text.empty()) tokendraw::refuse("watermark_key", "the text is empty");
+  const auto spells = [text](auto& number) {
+    const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+    return error == std::errc() && end == text.end();
+  };
+  if (u64 number = 0; spells(number)) return number;
+  if (i64 number = 0; spells(number)) return static_cast<u64>(number);
+  return fnv1a(std::as_bytes(std::span(text)));
+}
+
+std::uint64_t Value::secret_key() const {
+  if (json_->is_string()) return watermark_key_from(text());
+  if (!json_->is_number_integer())
+    tokendraw::refuse(field_, "expected an integer of 64 bits, or a text");
+  return json_->get<std::uint64_t>();
 }
 
 template <class Enum>

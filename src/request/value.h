@@ -29,6 +29,8 @@ class Value {
   void read(float& out) const;
   void read(std::int32_t& out) const;  // saturates, since a huge count means "all"
   void read(std::optional<std::uint64_t>& seed) const;
+  // An integer or a text. No message shows it.
+  [[nodiscard]] std::uint64_t secret_key() const;
   void read(Dialect& out) const;
   void read(DryRule& out) const;
 

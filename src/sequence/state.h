@@ -8,6 +8,7 @@
 #include "sequence/history.h"
 #include "sequence/repeats.h"
 #include "sequence/text_hash.h"
+#include "sequence/watermark.h"
 
 namespace tokendraw {
 
@@ -27,6 +28,7 @@ struct StateNeeds {
   i32 reach = 1;  // how many of the newest tokens a stage may read
   bool breaker_starts = false;
   bool learns = false;
+  bool watermark = false;
 };
 
 // The latest thinking marker in the first `covered` tokens.
@@ -48,6 +50,7 @@ struct alignas(16) SequenceState {
   u32 stream = 0;
   i32 capacity = 0;
   History history;
+  Watermark watermark;  // it follows every change to the history at once
 
   // Stages bring these up to date when they run, so accepting a token costs nothing.
   Counts counts;
@@ -88,6 +91,7 @@ struct alignas(16) SequenceState {
     dry_repeats.place(arena, dry_window);
     ngram_repeats.place(arena, lesser(needs.ngram_window, capacity));
     breaker_starts.place(arena, needs.breaker_starts ? capacity : 0);
+    if (needs.watermark) watermark.place(arena, capacity);
     tables_offset = arena.size();
     counts.place(arena, lesser(needs.counts_window, capacity), needs.n_vocab);
     const i32 fading_window = lesser(needs.fading_window, capacity);
@@ -126,7 +130,9 @@ struct alignas(16) SequenceState {
 
   // The hashes of different texts are unrelated, so adding the stream tells siblings apart without
   // making the noise of one that of another text.
-  [[nodiscard]] TD_FN Noise noise(u32 attempt = 0) const { return {seed, hash + stream, attempt}; }
+  [[nodiscard]] TD_FN Noise noise(u32 attempt = 0) const {
+ if (watermark.marks(history.length - history.prompt)) return watermark.noise(attempt);
+ return {seed, hash + stream, attempt}; }
 
   // Comes just before the token joins the history.
   TD_FN void learn_from(Token token) {
@@ -141,6 +147,7 @@ struct alignas(16) SequenceState {
     drawn = kNoToken;
     hash += hash_term(n_forgotten + history.length, token);
     history.tokens[history.length++] = token;
+    watermark.follow(history.tokens, history.length);
   }
 
   // Whether a step on a device must fail, or first make room.
@@ -190,6 +197,7 @@ struct alignas(16) SequenceState {
     once(team, [&] {
       hash -= removed;
       history.length = length;
+      watermark.follow(history.tokens, length);
       overflowed = false;
       history.prompt = lesser(history.prompt, length);
       is_lost |= !can_roll_back_to(length);

@@ -5,6 +5,8 @@
 // can be added in any order.
 #pragma once
 
+#include <span>
+
 #include "numeric/team.h"
 #include "tokendraw/types.h"
 
@@ -23,6 +25,13 @@ TD_FN u64 hash_term(i32 position, Token token) {
 template <class Team>
 TD_FN u64 hash_of(Team& team, const Token* tokens, i32 count, i32 position) {
   return sum_over(team, count, [=](i32 i) { return hash_term(position + i, tokens[i]); });
+}
+
+// FNV-1a, for bytes that are stored or typed.
+inline u64 fnv1a(std::span<const std::byte> bytes) {
+  u64 sum = 0xCBF29CE484222325;
+  for (const std::byte byte : bytes) sum = (sum ^ static_cast<u64>(byte)) * 0x100000001B3;
+  return sum;
 }
 
 }  // namespace tokendraw

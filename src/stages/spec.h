@@ -51,6 +51,7 @@ struct SettingSpec {
       false;  // it can make another token the best, so `do_sample: false` resets it
   std::string_view companion{};    // it does nothing while this setting has its default
   std::string_view replaced_by{};  // it does nothing unless this setting has its default
+  bool is_secret = false;  // as in SettingInfo
 };
 
 struct StageSpec {

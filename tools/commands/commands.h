@@ -18,6 +18,7 @@ using Run = std::function<int()>;
 Run define_generate(CLI::App& command);
 Run define_sample(CLI::App& command);
 Run define_explain(CLI::App& command);
+Run define_detect(CLI::App& command);
 Run define_bench(CLI::App& command);
 Run define_plan(CLI::App& command);
 Run define_exec(CLI::App& command);

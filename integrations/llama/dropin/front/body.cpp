@@ -108,7 +108,7 @@ class Split {
     return reach == Reach::all;
   }
 
-  // Returns whether the field must leave the body, because the server would refuse or misread it.
+  // Returns whether the field must leave the body, because the server would refuse, misread or log it.
   bool take(std::string_view key, const json::value& value, bool is_seen) {
     const bool is_chats_count = key == "top_logprobs" && endpoint_ == Endpoint::chat;
     if (is_seen && (server_reads(key, value) || is_chats_count)) {
@@ -124,7 +124,8 @@ class Split {
       return false;
     }
     ours_[key] = value;
-    return is_servers;
+    // With --verbose the server logs the body that it gets.
+    return is_servers || is_secret(key);
   }
 
   [[nodiscard]] bool has(std::string_view name) const {

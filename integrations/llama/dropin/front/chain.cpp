@@ -93,6 +93,10 @@ void replace_members(llama_sampler* chain, const Request& request, std::uint32_t
                   ": with tokendraw's settings it cannot follow a sampler that llama.cpp runs");
     }
   }
+  // The draw would then be made by a member that has no key.
+  if (has_others && request.settings().get("watermark_key") != Settings().get("watermark_key")) {
+    throw Error("watermark_key: it cannot mark the text after a sampler that llama.cpp runs");
+  }
   std::vector<llama_sampler*> others;
   // From the end, since each removal regroups what is left.
   for (std::int32_t i = llama_sampler_chain_n(chain) - 1; i >= 0; --i) {

@@ -176,6 +176,11 @@ std::string complaint_about(std::string_view key, const json::value& value) {
   }
 }
 
+bool is_secret(std::string_view key) {
+  const auto setting = std::ranges::find(setting_infos(), canonical_name(key), &SettingInfo::name);
+  return setting != setting_infos().end() && setting->is_secret;
+}
+
 bool server_has(std::string_view key) { return server_field(key) != nullptr; }
 
 bool server_reads(std::string_view key, const json::value& value) {

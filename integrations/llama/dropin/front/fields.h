@@ -27,6 +27,9 @@ Role role_of(std::string_view key, const json::value& value);
 // checked later, with the model's vocabulary.
 std::string complaint_about(std::string_view key, const json::value& value);
 
+// Whether the field's value must never be logged.
+bool is_secret(std::string_view key);
+
 // Whether llama-server has a sampling field of exactly this name.
 bool server_has(std::string_view key);
 // Whether it also reads this form of value. It skips or refuses the other forms.
