@@ -64,6 +64,12 @@ struct BatchStep {
   // A row each: how many tokens of the distribution that `logprobs` describes have at least the
   // drawn token's logit, so 1 for the best. It is 0 where the row failed or has no `logprobs`.
   std::int32_t* ranks = nullptr;
+
+  // A row each: a token to take in place of the draw, with all outputs and learning as if it had
+  // been drawn. One that did not survive has a log-probability of -infinity, ranks after all the
+  // survivors, and teaches nothing. A row whose entry is outside the vocabulary draws.
+  const Token* given = nullptr;
+  float* entropies = nullptr;  // a row each, unless it fails: of the final distribution, in nats
 };
 
 struct BatchOptions {

@@ -18,6 +18,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   python::bind_sequence(module);
   python::bind_watermark(module);
   python::bind_step(module);
+  python::bind_score(module);
   python::bind_drafts(module);
   python::bind_plan(module);
   python::bind_batch(module);

@@ -12,6 +12,7 @@ void bind_request(nanobind::module_& module);
 void bind_sequence(nanobind::module_& module);
 void bind_watermark(nanobind::module_& module);
 void bind_step(nanobind::module_& module);
+void bind_score(nanobind::module_& module);
 void bind_drafts(nanobind::module_& module);
 void bind_plan(nanobind::module_& module);
 void bind_batch(nanobind::module_& module);

@@ -124,7 +124,7 @@ def test_back_ends_and_copies_write_the_same_text(settings):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize("verification", ["shared-noise"])
+@pytest.mark.parametrize("verification", ["shared-noise", "block"])
 def test_speculation_leaves_the_marked_text_as_it_is(backend, verification):
     settings = {"watermark_key": KEY, "seed": 4, "top_k": 4}
     expected = write(Sampler(6, settings), 40)

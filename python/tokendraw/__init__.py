@@ -11,6 +11,7 @@ from tokendraw._kept import KeptSets
 from tokendraw._plan import Plan, Workload
 from tokendraw._results import Candidates, Draw, Draws, RowError, Status
 from tokendraw._sampler import Sampler
+from tokendraw._score import Scores, score
 from tokendraw._speculation import Proposal, Verdict, Verdicts
 from tokendraw._vocabulary import Vocabulary
 from tokendraw._watermark import Detection, detect
@@ -27,6 +28,7 @@ __all__ = [
     "Proposal",
     "RowError",
     "Sampler",
+    "Scores",
     "Status",
     "Verdict",
     "Verdicts",
@@ -34,4 +36,5 @@ __all__ = [
     "Workload",
     "__version__",
     "detect",
+    "score",
 ]

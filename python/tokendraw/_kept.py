@@ -66,6 +66,15 @@ class KeptSets:
         return cls(sizes, flat, np.fromiter(values, np.float32))
 
     @classmethod
+    def from_array(cls, kept: Array) -> "KeptSets":
+        """From an array whose last axis holds ids and negative padding, or a bool for each token."""
+        array = on_host(kept)
+        if array.dtype == bool:
+            ids = np.flatnonzero(array) % array.shape[-1]
+            return cls(array.sum(-1, np.int32), ids.astype(np.int32))
+        return cls((array >= 0).sum(-1, np.int32), host_ints("kept", array[array >= 0]))
+
+    @classmethod
     def stack(cls, steps: Sequence["KeptSets"]) -> "KeptSets":
         """Joins the sets of a roll-out's steps, each of shape (batch,), into (batch, time)."""
         if not steps or any(step.shape != (steps[0].sizes.size,) for step in steps):
@@ -86,6 +95,17 @@ class KeptSets:
     def offsets(self) -> NDArray[np.int64]:
         """Set i of `sizes.flat` is `ids[offsets[i] : offsets[i + 1]]`."""
         return np.concatenate([[0], np.cumsum(self.sizes, dtype=np.int64)])
+
+    def logprobs_of(self, tokens: Array) -> NDArray[np.float32]:
+        """The log-probability of one token in each set, or -inf where the set lacks it."""
+        ids = on_host(tokens)
+        if self.logprobs is None or ids.shape != self.shape:
+            raise Error(f"tokens: this needs sets with logprobs, and the shape {self.shape}")
+        owners = np.repeat(np.arange(self.sizes.size), self.sizes.reshape(-1))
+        is_chosen = self.ids == ids.reshape(-1)[owners]
+        logprobs = np.full(self.shape, -np.inf, np.float32)
+        logprobs.flat[owners[is_chosen]] = self.logprobs[is_chosen]
+        return logprobs
 
     def __len__(self) -> int:
         return len(self.sizes)

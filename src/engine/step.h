@@ -23,15 +23,19 @@ struct Task {
   float* processed = nullptr;
   const Trial* trial = nullptr;  // replaces the draw, in block verification
   i32* rank = nullptr;           // as BatchStep::ranks. The back end clears it first
+  Token given = kNoToken;        // this and the next are as in BatchStep
+  float* entropy = nullptr;
 
   // Fills in what was left to the request.
   TD_FN void resolve(const Program& program) {
     if (logprobs == LogProbs::requested) logprobs = program.logprobs;
+    if (given >= program.n_vocab) given = kNoToken;
     if (top_is_requested) top_capacity = lesser(top_capacity, program.n_probs);
   }
 
   [[nodiscard]] TD_FN bool wants_final_outputs() const {
-    return kept_capacity > 0 || processed != nullptr || logprobs == LogProbs::final;
+    return kept_capacity > 0 || processed != nullptr || logprobs == LogProbs::final || given >= 0 ||
+           entropy != nullptr;
   }
 };
 
@@ -62,10 +66,11 @@ TD_FN i32 describe_best(Row& row, double total, Candidate* out, i32 capacity) {
 
 template <class Row>
 TD_FN void report_logprobs(Row& row, double total, const Task& task, Key drawn, Draw& draw) {
-  draw.logprob = row.describe(drawn, total, log2_f64(total) * kLn2).logprob;
+  const bool survived = drawn >= kAnyLive;  // a given token need not have
+  draw.logprob = survived ? row.describe(drawn, total, log2_f64(total) * kLn2).logprob : -kInfinity;
   if (task.rank != nullptr) {
     const i32 rank = row.count_from(floor_at(logit_of(drawn)), AnyToken());
-    if (row.team().rank() == 0) *task.rank = rank;
+    if (row.team().rank() == 0) *task.rank = survived ? rank : rank + 1;
   }
   draw.n_top = describe_best(row, total, task.top, task.top_capacity);
 }
@@ -74,7 +79,8 @@ TD_FN void report_logprobs(Row& row, double total, const Task& task, Key drawn, 
 template <class Row>
 TD_FN Draw conclude(Row& row, Step& step, const Program& program, const Task& task, Key drawn) {
   Draw draw{Status::ok, id_of(drawn)};
-  if (program.learns && task.first_stage < program.size && task.last_stage >= program.size) {
+  if (program.learns && drawn >= kAnyLive && task.first_stage < program.size &&
+      task.last_stage >= program.size) {
     program.stages[program.size - 1].visit<LearningStages>([&](const auto& stage) {
       const Feedback learnt = stage.learn(row, step, drawn);
       once(row.team(), [&] {
@@ -84,6 +90,10 @@ TD_FN Draw conclude(Row& row, Step& step, const Program& program, const Task& ta
     });
   }
   if (task.processed != nullptr) row.write_into(task.processed);
+  if (task.entropy != nullptr) {
+    const double bits = row.reduce(EntropyReduction{row.weigher()}).bits();
+    if (row.team().rank() == 0) *task.entropy = static_cast<float>(bits * kLn2);
+  }
   if (task.kept_capacity == 0 && task.logprobs != LogProbs::final) return draw;
   const double total = total_weight(row);
   if (task.logprobs == LogProbs::final) report_logprobs(row, total, task, drawn, draw);
@@ -95,9 +105,15 @@ TD_FN Draw conclude(Row& row, Step& step, const Program& program, const Task& ta
 template <Survivors Row>
 TD_FN Draw finish(Row& row, Step& step, const Program& program, const Task& task) {
   const Key drawn =
-      task.trial == nullptr ? row.draw(step.noise) : outlined(row, [&step, &task](Row& kept) {
-        return choose(kept, step, *task.trial, task.kept, task.kept_capacity);
-      });
+      task.trial == nullptr && task.given < 0
+          ? row.draw(step.noise)
+          : outlined(
+                row,
+                [&step, &task](Row& kept) {
+                  if (task.trial == nullptr)
+                    return make_key(survivors_of(kept)(task.given), task.given);
+                  return choose(kept, step, *task.trial, task.kept, task.kept_capacity);
+                });
   if (drawn == kNotKept) return {Status::no_candidate};
   if (!program.learns && !task.wants_final_outputs()) return {Status::ok, id_of(drawn)};
   return outlined(row, [&step, &program, &task, drawn](Row& kept) {

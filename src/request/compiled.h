@@ -22,8 +22,7 @@ struct Request::Impl {
   Feedback first_feedback;
   Watermark watermark;  // with its key, and no table yet
   bool needs_spare = false;
-  std::optional<Stage> reads_everything;  // the first stage that reads the whole history
-  // Its name, or else the setting that does. Empty where nothing does.
+  // The first stage or setting that reads the whole history. Empty where none does.
   std::string_view whole_history_reader;
 };
 

@@ -83,8 +83,8 @@ std::shared_ptr<const Request::Impl> compile(Settings settings, i32 n_vocab,
     append(program, *instruction);
     made->stages.push_back(stage);
     builder.needs.learns = registry[stage].traits.flag == Traits::kLearns;
-    if (builder.needs.reach == kMaxHistory && !made->reads_everything)
-      made->reads_everything = stage;
+    if (builder.needs.reach == kMaxHistory && made->whole_history_reader.empty())
+      made->whole_history_reader = name_of(stage);
   }
 
   if (builder.needs.dry_window > 0) {
@@ -94,7 +94,6 @@ std::shared_ptr<const Request::Impl> compile(Settings settings, i32 n_vocab,
     });
   }
   problems.throw_if_any();
-  if (made->reads_everything) made->whole_history_reader = name_of(*made->reads_everything);
   add_watermark(*made, builder);
 
   made->pool = std::move(builder.pool);

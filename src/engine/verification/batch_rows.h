@@ -72,7 +72,9 @@ TD_FN Task task_of(const BatchStep& step, i32 index, i64 output, const Trial* tr
       .top_capacity = top_is_requested ? step.top_size : clamped(options.top, 0, step.top_size),
       .processed = writes_row ? step.processed + output * step.processed_stride : nullptr,
       .trial = trial,
-      .rank = step.ranks != nullptr ? step.ranks + output : nullptr};
+      .rank = step.ranks != nullptr ? step.ranks + output : nullptr,
+      .given = step.given != nullptr ? step.given[output] : kNoToken,
+      .entropy = step.entropies != nullptr ? step.entropies + output : nullptr};
 }
 
 TD_FN DraftView view_of(const BatchDrafts& all, Verification mode, i32 index, bool learns) {

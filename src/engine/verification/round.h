@@ -47,6 +47,8 @@ class Round {
   TD_FN Round(Team& team, SequenceState& sequence, const DraftView& draft, Finding* finding)
       : draft_(draft), first_(sequence.history.length) {
     trial_.finding = finding;
+    // Block verification draws with other noise, which would cancel a watermark.
+    if (sequence.watermark.is_on()) draft_.mode = Verification::shared_noise;
     reach_row(team, sequence);
   }
 

@@ -43,6 +43,7 @@ struct Trial {
   // round may meet that noise again. A later round reaches the same text at a smaller depth, so the
   // noise is keyed on the depth too, complemented to stay clear of a caller's attempts.
   [[nodiscard]] TD_FN Noise noise_for(Noise noise, Purpose purpose) const {
+    if (noise.purpose == Purpose::watermark) return noise;  // a marked round shares its noise
     noise.attempt = ~static_cast<u32>(depth);
     noise.purpose = purpose;
     return noise;

@@ -33,11 +33,11 @@ struct SlotArrays {
 };
 
 void require_replayable(const Request& request, bool capacity_was_given) {
-  const std::optional<Stage> stage = request.impl().reads_everything;
-  if (!stage || capacity_was_given) return;
-  throw Error("capacity: " + std::string(name_of(*stage)) +
+  const std::string_view reader = request.impl().whole_history_reader;
+  if (reader.empty() || capacity_was_given) return;
+  throw Error("capacity: " + std::string(reader) +
               " reads the whole history, which cannot grow while a graph is replayed; give the "
-              "sequence a capacity, or the stage a window");
+              "sequence a capacity, or the stage a window if it has one");
 }
 
 // Tokens to reserve so that `count` more fit, and a full history can forget some.

@@ -67,7 +67,8 @@ StepLaunch Device::launch_of(const BatchStep& given) const {
   launch.share = ceil_div(ceil_div(n_vocab_, kGroupSize), 4 * launch.shape.n_blocks) * 4;
   const bool has_outputs =
       step.logprobs != LogProbs::none || step.kept_size > 0 || step.processed != nullptr;
-  launch.token_only = step.first_stage == 0 && step.last_stage >= Program::kMostStages &&
+  const bool scores = step.given != nullptr || step.entropies != nullptr;
+  launch.token_only = !scores && step.first_stage == 0 && step.last_stage >= Program::kMostStages &&
                       (step.row_options != nullptr || !has_outputs);
   launch.may_weigh = launch.token_only && launch.shape.groups_in_shared && n_weighing_ > 0;
   return launch;
