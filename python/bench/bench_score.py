@@ -7,9 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
-from timing import N_VOCAB, at_least, at_most, heading, main, race, real_rows, row
 
 import tokendraw
+from timing import N_VOCAB, at_least, at_most, heading, main, race, real_rows, row
 
 SHAPE = (4, 32)
 TOP_P = 0.95
@@ -60,7 +60,7 @@ def peak_megabytes(
 
 def top_p() -> None:
     heading(
-        f"Scoring {SHAPE[0]} by {SHAPE[1]} real rows of {N_VOCAB:,} with top-p {TOP_P}, forward and backward",
+        f"Scoring {SHAPE} real rows of {N_VOCAB:,} with top-p {TOP_P}, forward and backward",
         "Logits",
         "Temperature",
         "Median kept",

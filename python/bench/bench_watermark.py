@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from timing import N_VOCAB, at_most, heading, main, race, real_history, real_rows, row
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, logging
 
 import tokendraw
+from timing import N_VOCAB, at_most, heading, main, race, real_history, real_rows, row
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SUBJECTS = "a lighthouse keeper,the history of tea,a journey by train,why the sky is blue"
@@ -83,7 +83,6 @@ def _write(model: Any, tokenizer: Any, settings: dict[str, Any]) -> list[list[in
     return [batch[i].history[-LENGTHS[-1] :] for i in range(N_TEXTS)]
 
 
-@torch.inference_mode()
 def power() -> None:
     """Each text is decoded and tokenized again, as a reader's copy would be."""
     tokenizer: Any = AutoTokenizer.from_pretrained(MODEL, padding_side="left")
@@ -97,7 +96,8 @@ def power() -> None:
         "Median log10 p",
     )
     for settings in ({"temperature": 1.0}, {"temperature": 0.7, "top_p": 0.9}):
-        texts = _write(model, tokenizer, settings)
+        with torch.inference_mode():
+            texts = _write(model, tokenizer, settings)
         for length in LENGTHS:
             logs = [
                 tokendraw.detect(
@@ -106,7 +106,12 @@ def power() -> None:
                 for key, text in enumerate(texts)
             ]
             shares = (f"{np.mean(np.array(logs) < limit):.0%}" for limit in (-2, -6))
-            row(str(settings), str(length), *shares, f"{median(logs):.1f}")
+            row(
+                ", ".join(f"{name} {value}" for name, value in settings.items()),
+                str(length),
+                *shares,
+                f"{median(logs):.1f}",
+            )
 
 
 def false_alarms() -> None:
@@ -148,4 +153,5 @@ def false_alarms() -> None:
 
 
 if __name__ == "__main__":
+    logging.disable_progress_bar()
     main("Watermark", cost, power, false_alarms)

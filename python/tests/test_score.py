@@ -64,7 +64,7 @@ def test_scores_are_those_of_the_roll_out(request_, replays, backend):
 
 @pytest.mark.parametrize("request_", REQUESTS, ids=str)
 def test_the_gradient_is_the_slope_of_the_scores(request_):
-    """Only the last position moves, since what a stage has learnt from earlier ones is held fixed."""
+    """Only the last position moves, since what a stage learnt from the others is held fixed."""
     logits = random_logits(4)
     tokens, _, _, sets = roll_out(logits, request_)
     weights = torch.tensor([1.0, -0.7, 0.4])

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 VERSION: str
 MAX_VOCABULARY: int
 SETTINGS: list[tuple[Any, ...]]
-STAGES: list[tuple[str, bool, bool]]
+STAGES: list[tuple[str, bool, bool, bool]]
 ORDERS: dict[str, list[str]]
 
 class Error(ValueError): ...

@@ -67,7 +67,7 @@ class KeptSets:
 
     @classmethod
     def from_array(cls, kept: Array) -> "KeptSets":
-        """From an array whose last axis holds ids and negative padding, or a bool for each token."""
+        """The last axis holds ids and negative padding, or else a bool for each token."""
         array = on_host(kept)
         if array.dtype == bool:
             ids = np.flatnonzero(array) % array.shape[-1]

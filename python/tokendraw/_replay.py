@@ -22,10 +22,10 @@ from tokendraw._results import Draws, Status
 from tokendraw._sampler import Sampler
 from tokendraw._slots import Slots
 
-# A step takes at most this share of the rows, which bounds its memory.
-_ROWS_PER_LANE = 64
-_MOST_LANES_ON_GPU = 256
-_MOST_LANES_PER_THREAD = 4
+# A step takes a small share of the rows, which bounds its memory. The host is quickest with as few
+# as stay in its cache, and a GPU needs many to be busy.
+_SHARE_ON_HOST, _MOST_LANES_PER_THREAD = 1 / 64, 4
+_SHARE_ON_GPU, _MOST_LANES_ON_GPU = 1 / 16, 256
 
 
 @dataclasses.dataclass
@@ -171,9 +171,11 @@ class Replay:
         place = Place.of(logits, self.backend)
         n_vocab = self.chain.sampler.n_vocab
         threads = sys.modules["torch"].get_num_threads() if is_tensor(logits) else 1
-        most = _MOST_LANES_PER_THREAD * threads if place.gpu is None else _MOST_LANES_ON_GPU
-        width = min(max(self.tokens.size // _ROWS_PER_LANE, 1), most)
-        slots = Slots(n_vocab, width, min(threads, width) if place.gpu is None else 1, self.backend)
+        share, most = _SHARE_ON_HOST, _MOST_LANES_PER_THREAD * threads
+        if place.gpu is not None:
+            share, most, threads = _SHARE_ON_GPU, _MOST_LANES_ON_GPU, 1
+        width = min(max(int(self.tokens.size * share), 1), most)
+        slots = Slots(n_vocab, width, min(threads, width), self.backend)
         offsets = None if self.sets is None else self.sets.offsets
         lanes = self._lanes(width)
         for first in range(0, len(lanes), width):

@@ -104,7 +104,7 @@ def _checked_sets(kept: KeptSets | Array, shape: tuple[int, ...], n_vocab: int) 
 
 def _prompts(prompt: Tokens | None, n_sequences: int) -> Iterable[NDArray[np.int32]]:
     """One prompt serves every sequence. Negative tokens are padding."""
-    given = () if prompt is None else on_host(prompt) if is_tensor(prompt) else prompt
+    given: Any = () if prompt is None else on_host(prompt) if is_tensor(prompt) else prompt
     is_one = len(given) == 0 or np.ndim(given[0]) == 0
     rows = [host_ints("prompt", row) for row in ([given] * n_sequences if is_one else given)]
     if len(rows) != n_sequences:

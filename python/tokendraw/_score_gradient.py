@@ -22,7 +22,7 @@ _HUGE = 2.0**80
 _REMOVED = -1e4
 
 
-class Score(torch.autograd.Function):
+class Score(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(ctx: Any, logits: Tensor, replay: Replay) -> tuple[Tensor, Tensor, Tensor]:
         logprobs, entropy, ranks = replay.scores(logits.detach())
@@ -33,7 +33,7 @@ class Score(torch.autograd.Function):
         return logprobs, entropy, ranks
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
+    @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
     def backward(ctx: Any, *upstream: Tensor | None) -> tuple[Tensor, None]:
         (logits, survived), replay = ctx.saved_tensors, ctx.replay
         of_logprobs, of_entropy, _ = upstream
