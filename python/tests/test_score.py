@@ -22,6 +22,7 @@ REQUESTS = [
     {"mirostat": 2, "mirostat_tau": 2, "mirostat_eta": 0.5},
     {"adaptive_target": 0.3, "adaptive_decay": 0.5, "min_p": 0.01},
     {"temperature": 0},
+    {"dialect": "koboldcpp", "mirostat": 1, "top_k": 2},
 ]
 
 
@@ -200,6 +201,10 @@ def test_nothing_to_score():
         ({"kept": [[[0], [4]]]}, "kept: a token is outside"),
         ({"prompt": [[1], [2]]}, "prompt: 2 are given for 1"),
         ({"seed_stream": [1, 2]}, "seed_stream: 2 are given for 1"),
+        (
+            {"kept": [[[0], [1]]], "top_k": 2, "dynatemp_range": 1, "samplers": "ktk"},
+            "cannot replace the cuts",
+        ),
         ({"top_pp": 0.5}, "top_p"),
     ],
 )

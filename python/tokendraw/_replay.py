@@ -52,14 +52,16 @@ class Chain:
         cuts = [i for i, name in enumerate(whole.stages) if _schema.STAGES[name].cuts]
         before_a_cut = range(cuts[-1] if cuts else 0)
         sets_from = max((i + 1 for i in before_a_cut if whole.reads_survivors(i)), default=0)
-        dropped = {whole.stages[i] for i in cuts if i >= sets_from}
+        # It includes those that do not run now, since a dialect may skip them only for mirostat.
+        dropped = {name for name, stage in _schema.STAGES.items() if stage.cuts}
+        dropped -= set(whole.stages[:sets_from])
         off = {
             each.name: each.default
             for each in _schema.SETTINGS
             if each.turns_on and dropped.intersection(each.stages)
         }
         chain = cls(make(off), sets_from)
-        rest = [name for name in whole.stages[sets_from:] if name not in dropped]
+        rest = [name for name in whole.stages[sets_from:] if not _schema.STAGES[name].cuts]
         if chain.stages != whole.stages[:sets_from] + rest:
             raise _core.Error(
                 "kept: in this order of stages the sets cannot replace the cuts; leave them out"
