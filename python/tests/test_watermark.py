@@ -146,6 +146,17 @@ def test_speculation_leaves_the_marked_text_as_it_is(backend, verification):
     assert n_rounds < 25
 
 
+def test_a_history_that_outgrows_its_memory_on_a_device_remembers_its_contexts():
+    sampler = Sampler(9, seed=1, watermark_key=KEY, capacity=0)
+    host, device = (Batch([sampler], backend=backend) for backend in BACKENDS)
+    row = np.zeros(9, np.float32)
+    for step, token in enumerate(np.random.default_rng(0).integers(9, size=3000)):
+        if step % 50 == 0:
+            assert device.draw(row).tokens[0] == host.draw(row).tokens[0]
+        host.accept(token)
+        device.accept(token)
+
+
 def test_a_delay_lets_seeds_give_different_texts():
     def text(seed, **settings):
         return write(Sampler(N_VOCAB, prompt=[1, 2], seed=seed, **settings), 60)
