@@ -1,63 +1,24 @@
-"""The vLLM plug-in on every back end, over stand-ins for what it reads of vLLM.
-
-engines/test_vllm.py holds it to vLLM itself, on the host.
-"""
+"""The vLLM plug-in's sequences on every back end. engines/test_vllm.py holds them to vLLM."""
 
 import contextlib
 import functools
-import importlib
-import sys
-from types import SimpleNamespace as Fields
 
-import numpy as np
 import pytest
 import torch
 
 from batches import N_VOCAB, REQUESTS, plain_text, table_model
-from tokendraw import Batch, Sampler
+from tokendraw import Batch, Error, Sampler
+from tokendraw._vllm_sequences import MEMORY_VARIABLE, DraftLayout, History, Sequences
 
 PROMPT = [1, 2, 3, 1, 2]
+HISTORY = History(PROMPT, len(PROMPT), 64)
 MOST_DRAFTS = 3
-THEIRS = len(REQUESTS)
 
 
 @pytest.fixture
-def plug_in(backend, monkeypatch):
-    """Slot i holds request i, and the last slot a request that is left to vLLM."""
-    for name, module in {
-        "vllm": Fields(),
-        "vllm.tokenizers": Fields(cached_tokenizer_from_config=lambda config: None),
-        "vllm.v1.worker.gpu.sample": Fields(logits_processor=Fields(LogitsProcessor=object)),
-    }.items():
-        monkeypatch.setitem(sys.modules, name, module)
+def device(backend, monkeypatch):
     monkeypatch.setattr(Batch, "empty", functools.partial(Batch.empty, backend=backend))
-
-    tokens = torch.tensor([PROMPT] * (THEIRS + 1), device="cuda" if backend == "cuda" else "cpu")
-    sizes = np.full(len(tokens), len(PROMPT))
-    lengths = Fields(np=sizes, gpu=torch.tensor(sizes, device=tokens.device))
-    made = importlib.import_module("tokendraw.vllm").LogitsProcessor(
-        Fields(
-            speculative_config=Fields(num_speculative_tokens=MOST_DRAFTS),
-            model_config=Fields(seed=0),
-            parallel_config=Fields(data_parallel_index=0, enable_batch_sharded_sampling=False),
-        ),
-        Fields(
-            device=tokens.device,
-            max_num_reqs=len(tokens),
-            vocab_size=N_VOCAB,
-            all_token_ids=Fields(gpu=tokens),
-            prompt_len=lengths,
-            prefill_len=lengths,
-        ),
-    )
-    host = {"temperature": 1, "top_k": 0, "top_p": 1, "min_p": 0, "max_tokens": 40, "seed": 7}
-    for slot, request in enumerate([*REQUESTS, None]):
-        made.add_request(
-            slot, Fields(extra_args=request, eos_token_id=0, all_stop_token_ids={0}, **host)
-        )
-    made.apply_staged_writes()
-    yield made
-    del sys.modules["tokendraw.vllm"]
+    return torch.device("cuda" if backend == "cuda" else "cpu")
 
 
 @contextlib.contextmanager
@@ -71,42 +32,56 @@ def no_waiting(device):
             torch.cuda.set_sync_debug_mode("default")
 
 
-def step(plug_in, model, texts, drafts):
-    """Extends the text of each slot in `drafts` as vLLM would."""
-    rows = [
-        (slot, depth, token, len(texts[slot]) - 1 + depth)
-        for slot, draft in drafts.items()
-        for depth, token in enumerate([texts[slot][-1], *draft])
-    ]
-    given = model([token for _, _, token, _ in rows])
-    slots, depths, input_ids, positions = torch.tensor(rows, device=given.device).T.contiguous()
-    context = Fields(
-        expanded_idx_mapping=slots.int(),
-        idx_mapping_np=np.array(list(drafts)),
-        expanded_local_pos=depths.int(),
-        input_ids=input_ids.int(),
-        pos=positions,
-    )
-    with no_waiting(given.device):
-        logits = plug_in.apply(given.clone(), context)
-    assert torch.equal(logits[slots == THEIRS], given[slots == THEIRS])
-    assert (logits[slots != THEIRS].isfinite().sum(1) == 1).all()
-    for (slot, depth, token, position), drawn in zip(rows, logits.argmax(1).tolist(), strict=True):
-        if depth == 0 or texts[slot][position:] == [token]:
-            texts[slot].append(drawn)
+def test_each_request_gets_the_text_and_rows_that_it_would_alone(backend, device):
+    model, sequences = table_model(backend, 0), Sequences(N_VOCAB, 4, 64, device, None)
+    alone = [Sampler(N_VOCAB, request, prompt=PROMPT, seed=7) for request in REQUESTS]
+    expected = [plain_text(sampler.clone(), model, 16) for sampler in alone]
+    for slot, request in enumerate(REQUESTS):
+        sequences.join(slot, request, HISTORY, 7)
+    for order in ([0, 1, 2, 3], [3, 2, 0], [1, 3, 0]):
+        inputs = [expected[slot][len(alone[slot].history) - 1 :][: 1 + slot] for slot in order]
+        inputs[1][2:] = [token ^ 1 for token in inputs[1][2:]]
+        starts = torch.tensor([0, *map(len, inputs)], device=device).cumsum(0)
+        flat = torch.tensor([token for each in inputs for token in each], device=device)
+        rows, slots = model(flat), torch.tensor(order, device=device)
+        with no_waiting(device):
+            layout = DraftLayout.of(flat, starts, MOST_DRAFTS)
+            tokens, n_accepted = sequences.verify_by_position(rows, slots, layout)
+        assert n_accepted.tolist() == [order[0], 1, *order[2:]]
+        for index, slot in enumerate(order):
+            for position in range(n_accepted[index] + 1):
+                row = model(alone[slot].history[-1]).cpu()
+                draw = alone[slot].draw(row, accept=True, processed=True)
+                assert tokens[index, position] == draw.token
+                assert torch.equal(rows[starts[index] + position].cpu(), draw.processed)
 
 
-@pytest.mark.parametrize("n_drafts", [0, MOST_DRAFTS])
-def test_each_request_gets_the_text_that_it_would_alone(backend, plug_in, n_drafts):
-    model = table_model(backend, 0)
-    expected = [
-        plain_text(Sampler(N_VOCAB, request, dialect="vllm", prompt=PROMPT, seed=7), model, 16)
-        for request in [*REQUESTS, {"temperature": 0}]
-    ]
-    texts = [list(PROMPT) for _ in expected]
-    for order in ([0, 1, 2, 3, 4], [4, 2, 0], [3, 4, 1, 0]):
-        drafts = {slot: expected[slot][len(texts[slot]) :][:n_drafts] for slot in order}
-        drafts[order[1]][1:] = [token ^ 1 for token in drafts[order[1]][1:]]
-        step(plug_in, model, texts, drafts)
-    assert len(texts[0]) == len(PROMPT) + 3 * (n_drafts + 1)
-    assert texts == [whole[: len(text)] for whole, text in zip(expected, texts, strict=True)]
+def test_a_greedy_requests_row_is_reported_after_its_edits(backend, device):
+    model, sequences = table_model(backend, 0), Sequences(N_VOCAB, 2, 64, device, None)
+    request = {"temperature": 0, "top_k": 5, "frequency_penalty": 2}
+    sequences.join(1, request, HISTORY, 7, reports_rows=True)
+    edits = Sampler(N_VOCAB, frequency_penalty=2, prompt=PROMPT)
+    for _ in range(3):
+        tokens, rows = sequences.draw(model([2]), torch.tensor([1], device=device))
+        assert torch.equal(rows[0].cpu(), edits.draw(model(2).cpu(), processed=True).processed)
+        assert tokens[0] == rows[0].argmax()
+        edits.accept(tokens)
+
+
+def test_memory_follows_the_tokens_in_use_within_the_reserve(monkeypatch):
+    monkeypatch.setenv(MEMORY_VARIABLE, "64")
+    sequences = Sequences(N_VOCAB, 200, 1 << 17, torch.device("cpu"), None)
+    assert sequences.reserve() >= 64 << 20
+    sequences.release()
+    dry, long = {"dry_multiplier": 0.8}, 1 << 17
+    for slot in range(113):
+        sequences.join(slot, dry, History(PROMPT, len(PROMPT), long), 7)
+    assert sequences.bytes_in_use < 113 * 400_000
+    with pytest.raises(Error, match=MEMORY_VARIABLE):
+        for slot in range(113, 200):
+            sequences.join(slot, dry, History([1] * long, long, long), 7)
+    assert slot not in sequences.batch
+    assert sequences.bytes_in_use <= 64 << 20
+    for slot in range(200):
+        sequences.leave(slot)
+    assert sequences.bytes_in_use == 0

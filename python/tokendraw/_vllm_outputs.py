@@ -1,0 +1,108 @@
+"""A step's results on their way to vLLM's scheduler.
+
+vLLM calls `to_cpu_nonblocking` on an output at once, and `tolists` when the copy has arrived. These
+classes stand in for its own, so what is left to do on the host never waits for the device.
+"""
+
+import itertools
+import logging
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from vllm import outputs as public_outputs
+from vllm.v1.core.sched.scheduler import Scheduler
+from vllm.v1.outputs import LogprobsLists
+
+from tokendraw._results import Draws
+from tokendraw._speculation import Verdicts
+from tokendraw._vllm_switch import wraps
+
+_logger = logging.getLogger("vllm.tokendraw")
+_NO_TOKEN = "its logits have a NaN, or every token is banned"
+
+
+class Scores(NamedTuple):
+    """In place of LogprobsTensors."""
+
+    # For each request and position: the token and the top ones, the bits of their
+    # log-probabilities, the token's rank, and how many top ones there are.
+    words: torch.Tensor
+
+    @classmethod
+    def of(cls, results: Draws | Verdicts) -> "Scores":
+        assert results.logprobs is not None and results.ranks is not None
+        ids, values = [results.tokens.unsqueeze(-1)], [results.logprobs.unsqueeze(-1)]
+        counts = [results.ranks, results.ranks if results.n_top is None else results.n_top]
+        if results.top is not None:
+            ids.append(results.top.ids)
+            values.append(results.top.logprobs)
+        bits = (each.view(torch.int32) for each in values)
+        return cls(torch.cat([*ids, *bits, *(each.unsqueeze(-1) for each in counts)], -1))
+
+    def to_cpu_nonblocking(self) -> "Scores":
+        return Scores(self.words.to("cpu", non_blocking=True))
+
+    def tolists(self) -> LogprobsLists:
+        words = self.words.numpy()
+        starts = None
+        if words.ndim == 3:
+            starts = list(range(0, words.shape[0] * words.shape[1] + 1, words.shape[1]))
+            words = words.reshape(-1, words.shape[2])
+        ids, bits = (half.copy() for half in np.split(words[:, :-2], 2, axis=1))
+        logprobs, n_top = bits.view(np.float32), words[:, -1]
+        # Where few tokens survive, vLLM fills the list with others, at minus infinity.
+        for row in np.flatnonzero((ids[:, 0] >= 0) & (n_top < ids.shape[1] - 1)):
+            end = 1 + n_top[row]
+            others = itertools.filterfalse(set(ids[row, :end]).__contains__, itertools.count())
+            ids[row, end:] = list(itertools.islice(others, ids.shape[1] - end))
+            logprobs[row, end:] = -np.inf
+        return LogprobsLists(ids, logprobs, words[:, -2].copy(), starts)
+
+
+class Outcome(NamedTuple):
+    """In place of SamplingMaskTensors, which it wraps. vLLM has no output for a failed row."""
+
+    tokens: torch.Tensor  # for each request, or each of its positions; -1 where the row failed
+    reasons: dict[int, str]  # why the requests at these rows could not join
+    masks: Any = None
+
+    def to_cpu_nonblocking(self) -> "Outcome":
+        masks = None if self.masks is None else self.masks.to_cpu_nonblocking()
+        return Outcome(self.tokens.to("cpu", non_blocking=True), self.reasons, masks)
+
+    def tolists(self, n_sampled: Any) -> Any:
+        masks = None if self.masks is None else self.masks.tolists(n_sampled)
+        tokens = self.tokens.numpy().reshape(len(n_sampled), -1)
+        last = tokens[np.arange(len(tokens)), n_sampled - 1]
+        failed = np.flatnonzero((last < 0) & (n_sampled > 0)).tolist()
+        if not failed:
+            return masks
+        return Failures({row: self.reasons.get(row, _NO_TOKEN) for row in failed}, masks)
+
+
+class Failures(NamedTuple):
+    """To unpickle it, the scheduler's process imports this module, and so gets the hook below."""
+
+    reasons: dict[int, str]  # by row
+    masks: Any
+
+
+@wraps(Scheduler, "update_from_output")
+def _end_failed_requests(original: Any, scheduler: Any, scheduled: Any, output: Any) -> Any:
+    failures = output.sampling_masks
+    if isinstance(failures, Failures):
+        output.sampling_masks = failures.masks
+        for row, reason in failures.reasons.items():
+            name = output.req_ids[row]
+            _logger.error("tokendraw ends request %s: %s", name, reason)
+            output.sampled_token_ids[row] = []
+            output.prompt_logprobs_dict.pop(name, None)
+            output.prompt_token_id_logprobs_dict.pop(name, None)
+            # The scheduler ends these with an error. Newer releases give the client the reason.
+            errors = scheduler.grammar_compile_error_reqs
+            if isinstance(errors, set):
+                errors.add(name)
+            else:
+                errors[name] = public_outputs.RequestError("sampling_error", f"tokendraw: {reason}")
+    return original(scheduler, scheduled, output)

@@ -1,0 +1,145 @@
+"""Hooks in vLLM's V2 model runner and its samplers. They act only where tokendraw is asked for.
+
+vLLM's own sampler object stays, since the runner and the drafters read its state.
+"""
+
+import functools
+import inspect
+import logging
+from typing import Any
+
+from vllm.platforms import current_platform
+from vllm.v1.worker.gpu.model_runner import GPUModelRunner
+from vllm.v1.worker.gpu.sample.logits_processor import LogitsProcessor
+from vllm.v1.worker.gpu.sample.sampler import Sampler
+from vllm.v1.worker.gpu.spec_decode.rejection_sampler import RejectionSampler
+
+from tokendraw._vllm_direct import DirectSteps
+from tokendraw._vllm_roster import Roster
+from tokendraw._vllm_shared import SharedSteps
+from tokendraw._vllm_switch import check_config, is_asked_for, is_switched_on, refusal, wraps
+
+_logger = logging.getLogger("vllm.tokendraw")
+
+
+class Marker(LogitsProcessor):  # type: ignore[misc]
+    """Among a sampler's logits processors it asks for tokendraw, and itself does nothing."""
+
+    def __init__(self, vllm_config: Any, *states: Any) -> None:
+        check_config(vllm_config, current_platform)
+
+    def add_request(self, req_idx: int, sampling_params: Any) -> bool:
+        return False
+
+    def apply(self, logits: Any, ctx: Any) -> Any:
+        return logits
+
+
+class Plugin:
+    def __init__(self, sampler: Any, config: Any, has_other_processors: bool) -> None:
+        self.roster = Roster(sampler, config, has_other_processors)
+        self.direct = DirectSteps(sampler, self.roster)
+        self.shared = SharedSteps(sampler, self.roster)
+
+
+def plugin_of(sampler: Any) -> Plugin | None:
+    return getattr(sampler, "tokendraw", None)
+
+
+@wraps(Sampler, "__init__")
+def _attach(original: Any, sampler: Any, *arguments: Any, **keywords: Any) -> None:
+    original(sampler, *arguments, **keywords)
+    given = inspect.signature(original).bind(sampler, *arguments, **keywords).arguments
+    markers = [isinstance(each, Marker) for each in given.get("custom_logits_processors", ())]
+    if is_switched_on() or any(markers):
+        check_config(given["vllm_config"], current_platform)
+        sampler.tokendraw = Plugin(sampler, given["vllm_config"], not all(markers))
+        served = "every request" if is_switched_on() else "the requests that name its settings"
+        _logger.info("tokendraw samples for %s.", served)
+
+
+@wraps(Sampler, "add_request")
+def _add_request(original: Any, sampler: Any, slot: int, params: Any) -> None:
+    if plugin := plugin_of(sampler):
+        plugin.roster.add_request(functools.partial(original, sampler), slot, params)
+    else:
+        original(sampler, slot, params)
+
+
+@wraps(Sampler, "__call__")
+def _step(original: Any, sampler: Any, logits: Any, batch: Any) -> Any:
+    if not (plugin := plugin_of(sampler)):
+        return original(sampler, logits, batch)
+    if plugin.direct.can_serve(batch):
+        return plugin.direct.sample(logits, batch)
+    return plugin.shared.run(lambda: original(sampler, logits, batch), batch)
+
+
+@wraps(Sampler, "sample")
+def _draw(original: Any, sampler: Any, *arguments: Any, **keywords: Any) -> Any:
+    if plugin := plugin_of(sampler):
+        return plugin.shared.sample(original, *arguments, **keywords)
+    return original(sampler, *arguments, **keywords)
+
+
+@wraps(RejectionSampler, "__call__")
+def _step_with_drafts(original: Any, verifier: Any, logits: Any, batch: Any, *rest: Any) -> Any:
+    """`rest` has the drafter's logits, and in older releases the rows of invalid drafts."""
+    if not (plugin := plugin_of(verifier.sampler)):
+        return original(verifier, logits, batch, *rest)
+    if plugin.direct.can_serve(batch):
+        invalid = rest[1] if len(rest) > 1 else None
+        return plugin.direct.verify(logits, batch, verifier.num_speculative_steps, invalid)
+    return plugin.shared.run(lambda: original(verifier, logits, batch, *rest), batch)
+
+
+@wraps(RejectionSampler, "_verify")
+def _verify(original: Any, verifier: Any, *arguments: Any) -> Any:
+    if plugin := plugin_of(verifier.sampler):
+        return plugin.shared.verify(original, verifier, *arguments)
+    return original(verifier, *arguments)
+
+
+@wraps(GPUModelRunner, "sample")
+def _sample(original: Any, runner: Any, hidden_states: Any, batch: Any, grammar: Any) -> Any:
+    """Passes a grammar's masks to the draw, where vLLM would write them into the logits.
+
+    Its raw log-probabilities are those of the masked row, so a step that reports them lets it.
+    """
+    plugin = plugin_of(runner.sampler)
+    if (
+        plugin is None
+        or grammar is None
+        or not grammar.structured_output_request_ids
+        or batch.num_draft_tokens
+        or not plugin.direct.can_serve(batch)
+        or plugin.direct.most_top(batch) >= 0
+    ):
+        return original(runner, hidden_states, batch, grammar)
+    project = getattr(runner.model_state, "compute_sample_logits", runner.model.compute_logits)
+    logits = project(hidden_states[batch.logits_indices])
+    if (banned := getattr(runner, "masked_token_ids", None)) is not None:
+        logits.index_fill_(-1, banned, float("-inf"))
+    output = plugin.direct.sample(logits, batch, plugin.direct.grammar_masks(batch, grammar))
+    return output, output.num_sampled, output.num_rejected
+
+
+@wraps(GPUModelRunner, "profile_run")
+def _reserve_memory(original: Any, runner: Any, *arguments: Any, **keywords: Any) -> Any:
+    plugin = plugin_of(runner.sampler)
+    is_before_cache = not hasattr(runner, "tokendraw_has_cache")
+    if plugin and is_before_cache and (size := plugin.roster.sequences.reserve()):
+        _logger.info("tokendraw keeps %d MiB for its sequences.", size >> 20)
+    return original(runner, *arguments, **keywords)
+
+
+@wraps(GPUModelRunner, "initialize_kv_cache")
+def _release_memory(original: Any, runner: Any, *arguments: Any, **keywords: Any) -> Any:
+    sampler = runner.sampler
+    if sampler is not None and is_asked_for(runner.vllm_config):
+        if not (plugin := plugin_of(sampler)) or type(sampler).__call__ is not Sampler.__call__:
+            raise refusal(f"this model has a sampler of its own, {type(sampler).__name__}")
+        if not keywords.get("is_profiling"):
+            plugin.roster.sequences.release()
+            runner.tokendraw_has_cache = True
+    return original(runner, *arguments, **keywords)
