@@ -9,7 +9,7 @@ NEWEST_TRANSFORMERS_PINS := transformers==5.27.1 huggingface_hub==2.9.0 hf-xet==
 NEWEST_TRANSFORMERS := .cache/transformers-$(firstword $(shell echo $(NEWEST_TRANSFORMERS_PINS) | cksum))
 
 .PHONY: generate python python-bundle test-wheel test-vllm test-llama-cpp-python test-transformers-newest
-.PHONY: bench-python bench-vllm
+.PHONY: test-vllm-server test-trl bench-python bench-vllm bench-score bench-watermark
 
 python: configure
 	$(CMAKE) --build $(BUILD) --target tokendraw_python
@@ -35,6 +35,14 @@ test-wheel: env llama llama-9222
 test-vllm: python .cache/vllm/ready
 	$(IMPORTS) .cache/vllm/bin/python -m pytest python/tests/engines/test_vllm.py $(ARGS)
 
+VLLM_SERVER_PYTHON ?= python3.12
+
+.cache/vllm-server/ready:
+	python/scripts/vllm-server-env.sh $(VLLM_SERVER_PYTHON) $(@D)
+
+test-vllm-server: python .cache/vllm-server/ready
+	$(IMPORTS) .cache/vllm-server/bin/python -m pytest python/tests/engines/test_vllm*.py $(ARGS)
+
 # The package's Python half, over the llama.cpp that is built from the same source. pip's -C does not
 # reach a requirement in a file, so the options go through the environment.
 $(LLAMA_CPP_PYTHON): | $(ENV_STAMP)
@@ -55,6 +63,25 @@ test-transformers-newest: python $(NEWEST_TRANSFORMERS)
 	$(IMPORTS):"$(abspath $(NEWEST_TRANSFORMERS))" $(PYTHON) -m pytest -q \
 	  python/tests/test_transformers*.py \
 	  "python/tests/test_docs.py::test_the_examples_run[docs/transformers.md]" $(ARGS)
+
+# TRL, and what it needs that .env lacks.
+TRL_PINS := trl==1.21.0 accelerate==1.16.0 datasets==5.2.0 dill==0.4.1 multiprocess==0.70.19 \
+  pandas==3.1.2 pyarrow==27.0.0 python-dateutil==4.0.0 tzdata==2026.6 xxhash==4.1.0
+TRL := .cache/trl-$(firstword $(shell echo $(TRL_PINS) | cksum))
+
+$(TRL): | $(ENV_STAMP)
+	rm -rf $@.partial
+	$(PYTHON) -m pip install --no-deps --target $@.partial $(TRL_PINS)
+	mv $@.partial $@
+
+test-trl: python $(TRL)
+	$(IMPORTS):"$(abspath $(TRL))":examples $(PYTHON) -m pytest python/tests/engines/test_trl.py $(ARGS)
+
+bench-score: python .cache/logits/history.json
+	$(IMPORTS) $(PYTHON) python/bench/bench_score.py $(ARGS)
+
+bench-watermark: python .cache/logits/history.json
+	$(IMPORTS) $(PYTHON) python/bench/bench_watermark.py $(ARGS)
 
 bench-python: python .cache/logits/history.json
 	$(IMPORTS) $(PYTHON) python/bench/bench_python.py $(ARGS)

@@ -12,6 +12,7 @@ from vllm.v1.watermarking.gumbel import GumbelWatermarkDetector
 import tokendraw
 from vllm_server import Server
 
+N_VOCAB = 49152
 PROMPT = "The capital of France is"
 LOOP = "one two three one two three one two three one two"
 LONG = " ".join(["Rain fell on the old town all through the night."] * 5) + " In the morning"
@@ -48,6 +49,17 @@ def assert_greedy_equals_stock(server, stock_answers):
             tops = zip(ours.logprobs.top_logprobs, stock.logprobs.top_logprobs, strict=True)
             for our_top, stocks_top in tops:
                 assert our_top == (stocks_top and pytest.approx(stocks_top, abs=1e-3))
+
+
+def assert_the_draw_is_the_librarys(server, **settings):
+    """With a top_k of 20, the top 20 log-probabilities are all that the draw needs of a row."""
+    body = settings | {"top_k": 20, "seed": 3}
+    reports = {"logprobs": 20, "return_tokens_as_token_ids": True}
+    for choice in server.complete([LOOP, PROMPT], 12, **reports, **body):
+        sampler = tokendraw.Sampler(N_VOCAB, body, dialect="vllm", prompt=choice.prompt_token_ids)
+        for token, top in zip(choice.token_ids, choice.logprobs.top_logprobs, strict=True):
+            row = [top.get(f"token_id:{each}", -math.inf) for each in range(N_VOCAB)]
+            assert sampler.sample(row) == token
 
 
 def assert_a_failure_is_seen_and_the_others_go_on(server):
@@ -96,14 +108,7 @@ class TestTheSwitch:
         assert_greedy_equals_stock(server, stock_answers)
 
     def test_the_draw_is_the_librarys(self, server):
-        (choice,) = server.complete(PROMPT, temperature=1.5, top_k=20, seed=3, logprobs=20)
-        sampler = tokendraw.Sampler(49152, temperature=1.5, seed=3, prompt=choice.prompt_token_ids)
-        (ids,) = server.complete(
-            PROMPT, temperature=1.5, top_k=20, seed=3, logprobs=20, return_tokens_as_token_ids=True
-        )
-        for token, top in zip(choice.token_ids, ids.logprobs.top_logprobs, strict=True):
-            row = [top.get(f"token_id:{each}", -math.inf) for each in range(49152)]
-            assert sampler.sample(row) == token
+        assert_the_draw_is_the_librarys(server, temperature=1.5, top_p=0.9)
 
     def test_streaming_and_several_samples(self, server):
         choices = server.complete(PROMPT, n=3, **SEEDED)
@@ -146,7 +151,7 @@ class TestTheSwitch:
         server.complete(PROMPT, 1, watermark_key="hush")
         with pytest.raises(openai.BadRequestError):
             server.complete(PROMPT, 1, watermark_key="hush", top_a=7)
-        assert tokendraw.detect(choice.token_ids, "hush").p_value < 1e-6
+        assert tokendraw.detect(choice.token_ids, watermark_key="hush").p_value < 1e-6
         assert "watermark_key" in server.log
         assert "hush" not in server.log
 
@@ -162,16 +167,9 @@ class TestSpeculation:
         assert_greedy_equals_stock(server, stock_answers)
 
     def test_drafts_leave_a_seeded_text_alone(self, server):
-        body = {"temperature": 1, "top_k": 20, "seed": 3, "presence_penalty": 0.3}
         before = server.metric("spec_decode_num_accepted_tokens_total")
-        choice, _ = server.complete(
-            [LOOP, PROMPT], 16, logprobs=20, return_tokens_as_token_ids=True, **body
-        )
+        assert_the_draw_is_the_librarys(server, temperature=0.7)
         assert server.metric("spec_decode_num_accepted_tokens_total") > before
-        sampler = tokendraw.Sampler(49152, body, dialect="vllm", prompt=choice.prompt_token_ids)
-        for token, top in zip(choice.token_ids, choice.logprobs.top_logprobs, strict=True):
-            row = [top.get(f"token_id:{each}", -math.inf) for each in range(49152)]
-            assert sampler.sample(row) == token
 
     def test_failures(self, server):
         assert_a_failure_is_seen_and_the_others_go_on(server)
