@@ -16,7 +16,7 @@ from vllm_runner import DEVICE, Runner, make_config
 # isort: split
 from triton.runtime.jit import KernelInterface
 from vllm import SamplingParams
-from vllm.v1.sample.ops import topk_topp_sampler
+from vllm.v1.worker.gpu.sample import sampler, states
 
 from tokendraw import _core
 from tokendraw._slots import Slots
@@ -76,8 +76,14 @@ class Launches(TorchDispatchMode):  # type: ignore[misc]
         Launches.count += 1
 
     @staticmethod
+    def of_cuts(logits: Any, top_k: Any, top_p: Any) -> Any:
+        """On a GPU, vLLM's top-k and top-p are two kernels."""
+        Launches.count += 0 if top_k is None and top_p is None else 2
+        return logits
+
+    @staticmethod
     def of_tokendraw(slots: Any, place: Any, work: Any) -> None:
-        """As docs/speculation.md counts them: for each position a step, and a small launch."""
+        """To verify, a small launch starts the round, and another follows each position's step."""
         Launches.count += 2 * (DRAFTS + 1) + 1 if isinstance(work, _core.Drafts) else 1
 
 
@@ -86,9 +92,9 @@ def kernels_left_out() -> Iterator[None]:
     """vLLM then takes the route that it takes on a GPU for seeded requests."""
     with (
         mock.patch.object(KernelInterface, "__getitem__", lambda *_: Launches.of_triton),
-        mock.patch.object(topk_topp_sampler, "HAS_TRITON", True),
+        mock.patch.object(sampler, "apply_top_k_top_p", Launches.of_cuts),
+        mock.patch.object(states, "apply_top_k_top_p", Launches.of_cuts),
         mock.patch.object(Slots, "run", lambda *given: Launches.of_tokendraw(*given)),
-        mock.patch.object(Slots, "sample_in_place", lambda *_: None),
     ):
         yield
 

@@ -1,6 +1,6 @@
 """Steps that need nothing of vLLM's sampler: the model's logits are read once, where they lie."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -10,9 +10,10 @@ from vllm.v1.worker.gpu.sample.output import SamplerOutput
 from vllm.v1.worker.gpu.spec_decode.rejection_sampler import gather_draft_sampled
 
 from tokendraw._details import LogProbs
+from tokendraw._vllm_calls import Drafts, Report, Results, run
 from tokendraw._vllm_outputs import Outcome, Scores
 from tokendraw._vllm_roster import Roster
-from tokendraw._vllm_sequences import DraftLayout
+from tokendraw._vllm_sequences import ragged_drafts
 
 
 def upload(array: Any, device: torch.device) -> torch.Tensor:
@@ -25,24 +26,46 @@ def draws_now(sampler: Any, slots: Any, lengths: Any) -> Any:
     return lengths[: len(slots)] >= sampler.req_states.prefill_len.np[slots]
 
 
+class Lineup(NamedTuple):
+    """What follows from a step's requests. It is kept, since most steps have those of the last."""
+
+    key: bytes
+    is_direct: bool
+    report: Report | None
+    slots: torch.Tensor  # int32
+    ones: torch.Tensor
+    zeros: torch.Tensor
+
+
 class DirectSteps:
     """`batch` is vLLM's InputBatch."""
 
     def __init__(self, sampler: Any, roster: Roster) -> None:
         self._sampler, self._roster, self._batch = sampler, roster, roster.sequences.batch
         self._kind: LogProbs = "final" if sampler.logprobs_mode == "processed_logprobs" else "raw"
-        self._device = sampler.req_states.device
-        shape = (sampler.req_states.max_num_reqs,)
-        self._ones = torch.ones(shape, dtype=torch.int32, device=self._device)
-        self._zeros = torch.zeros_like(self._ones)
+        states = sampler.req_states
+        self._device, self._most_drafts = states.device, states.num_speculative_steps
+        self._ones = torch.ones(states.max_num_reqs, dtype=torch.int32, device=self._device)
+        self._zeros, self._full_lengths = self._ones * 0, self._ones * self._most_drafts
         self._lowest_token = torch.zeros(1, dtype=torch.int64, device=self._device)
+        self._lineup: Lineup | None = None
 
-    def can_serve(self, batch: Any) -> bool:
-        return bool(self._roster.is_direct[batch.idx_mapping_np].all())
+    def forget_lineup(self) -> None:
+        self._lineup = None
 
-    def most_top(self, batch: Any) -> int:
-        """-1 where no request wants log-probabilities."""
-        return int(self._sampler.sampling_states.num_logprobs[batch.idx_mapping_np].max())
+    def lineup(self, batch: Any) -> Lineup:
+        slots = batch.idx_mapping_np
+        if self._lineup is None or self._lineup.key != slots.tobytes():
+            top = int(self._sampler.sampling_states.num_logprobs[slots].max())
+            self._lineup = Lineup(
+                slots.tobytes(),
+                bool(self._roster.is_direct[slots].all()),
+                None if top < 0 else Report(self._kind, top),
+                batch.idx_mapping.to(torch.int32, copy=True),
+                self._ones[: len(slots)],
+                self._zeros[: len(slots)],
+            )
+        return self._lineup
 
     def grammar_masks(self, batch: Any, grammar: Any) -> torch.Tensor:
         """A mask for each row of a step without drafts."""
@@ -56,24 +79,17 @@ class DirectSteps:
         return masks.new_full((batch.num_reqs, masks.shape[1]), -1).index_copy_(0, rows, masks)
 
     def sample(self, logits: Any, batch: Any, masks: torch.Tensor | None = None) -> SamplerOutput:
-        slots, n_sampled = self._slots(batch)
-        scores = None
-        if (top := self.most_top(batch)) < 0:
-            tokens = self._batch.sample(logits, masks, slots=slots)
-        else:
-            draws = self._batch.draw(
-                logits, masks, slots=slots, accept=True, logprobs=self._kind, top=top, ranks=True
-            )
-            tokens, scores = draws.tokens, Scores.of(draws)
-        return self._output(batch, tokens[:, None], scores, n_sampled, self._zeros[: len(tokens)])
+        lineup = self.lineup(batch)
+        slots, n_sampled = self._slots(batch, lineup)
+        results = run(self._batch, logits, slots, masks=masks, report=lineup.report)
+        return self._output(batch, lineup, results, n_sampled, lineup.zeros)
 
-    def verify(
-        self, logits: torch.Tensor, batch: Any, most_drafts: int, invalid: torch.Tensor | None
-    ) -> SamplerOutput:
+    def verify(self, logits: Any, batch: Any, invalid: torch.Tensor | None) -> SamplerOutput:
         """`invalid` marks the rows whose draft tokens must not be accepted."""
-        n_rows, prefill_sizes = len(logits), self._sampler.req_states.prefill_len.gpu
+        lineup, n_rows, count = self.lineup(batch), logits.shape[0], batch.num_reqs
+        prefill_sizes = self._sampler.req_states.prefill_len.gpu
         is_regular = not batch.has_prefill and (
-            batch.num_tokens == n_rows == batch.num_reqs * (most_drafts + 1)
+            batch.num_tokens == n_rows == count * (self._most_drafts + 1)
         )
         if is_regular:
             inputs = batch.input_ids[:n_rows]
@@ -89,43 +105,39 @@ class DirectSteps:
         if invalid is not None:
             inputs = inputs.masked_fill(invalid, -1)
         if is_regular:
-            drafts = inputs.view(batch.num_reqs, -1)[:, 1:]
+            drafts = Drafts(inputs.view(count, -1)[:, 1:].contiguous(), self._full_lengths)
         else:
-            layout = DraftLayout.of(inputs, batch.cu_num_logits[: batch.num_reqs + 1], most_drafts)
-            drafts, logits = layout.drafts, logits[layout.rows]
+            drafts = ragged_drafts(inputs, batch.cu_num_logits[: count + 1], self._most_drafts)
 
-        top = self.most_top(batch)
-        details: Any = {} if top < 0 else {"logprobs": self._kind, "top": top, "ranks": True}
-        verdicts = self._batch.verify(drafts, logits, slots=self._slots(batch)[0], **details)
-        counts = verdicts.n_accepted + 1, most_drafts - verdicts.n_accepted
-        if not is_regular:
-            counts = get_num_sampled_and_rejected(
-                counts[0], batch.seq_lens, batch.cu_num_logits, batch.idx_mapping, prefill_sizes
+        slots, _ = self._slots(batch, lineup)
+        results = run(self._batch, logits, slots, drafts=drafts, report=lineup.report)
+        n_sampled = results.n_accepted + lineup.ones
+        if is_regular:
+            n_rejected = self._most_drafts - results.n_accepted
+        else:
+            n_sampled, n_rejected = get_num_sampled_and_rejected(
+                n_sampled, batch.seq_lens, batch.cu_num_logits, batch.idx_mapping, prefill_sizes
             )
-        return self._output(batch, verdicts.tokens, Scores.of(verdicts) if details else None, *counts)
+        return self._output(batch, lineup, results, n_sampled, n_rejected)
 
-    def _slots(self, batch: Any) -> tuple[torch.Tensor, torch.Tensor]:
+    def _slots(self, batch: Any, lineup: Lineup) -> tuple[torch.Tensor, torch.Tensor]:
         """Each request's slot, or -1 if it draws nothing yet; and 1 or 0 for the same."""
-        slots = batch.idx_mapping_np
         if batch.has_prefill:
+            slots = batch.idx_mapping_np
             now = draws_now(self._sampler, slots, batch.seq_lens_cpu_upper_bound.numpy())
             if not now.all():
                 chosen = upload(np.where(now, slots, -1).astype(np.int32), self._device)
                 return chosen, upload(now.astype(np.int32), self._device)
-        return batch.idx_mapping, self._ones[: len(slots)]
+        return lineup.slots, lineup.ones
 
     def _output(
-        self,
-        batch: Any,
-        tokens: torch.Tensor,
-        scores: Scores | None,
-        n_sampled: torch.Tensor,
-        n_rejected: torch.Tensor,
+        self, batch: Any, lineup: Lineup, results: Results, n_sampled: Any, n_rejected: Any
     ) -> SamplerOutput:
+        tokens, report = results.tokens, lineup.report
         return SamplerOutput(
             # The model may read a failed row's token before the scheduler ends its request.
             sampled_token_ids=torch.maximum(tokens, self._lowest_token),
-            logprobs_tensors=scores,
+            logprobs_tensors=report and Scores(report, results.words, tokens.shape[1]),
             num_nans=None,
             num_sampled=n_sampled,
             num_rejected=n_rejected,

@@ -14,8 +14,7 @@ from vllm import outputs as public_outputs
 from vllm.v1.core.sched.scheduler import Scheduler
 from vllm.v1.outputs import LogprobsLists
 
-from tokendraw._results import Draws
-from tokendraw._speculation import Verdicts
+from tokendraw._vllm_calls import Report
 from tokendraw._vllm_switch import wraps
 
 _logger = logging.getLogger("vllm.tokendraw")
@@ -25,45 +24,34 @@ _NO_TOKEN = "its logits have a NaN, or every token is banned"
 class Scores(NamedTuple):
     """In place of LogprobsTensors."""
 
-    # For each request and position: the token and the top ones, the bits of their
-    # log-probabilities, the token's rank, and how many top ones there are.
+    report: Report
     words: torch.Tensor
-
-    @classmethod
-    def of(cls, results: Draws | Verdicts) -> "Scores":
-        assert results.logprobs is not None and results.ranks is not None
-        ids, values = [results.tokens.unsqueeze(-1)], [results.logprobs.unsqueeze(-1)]
-        counts = [results.ranks, results.ranks if results.n_top is None else results.n_top]
-        if results.top is not None:
-            ids.append(results.top.ids)
-            values.append(results.top.logprobs)
-        bits = (each.view(torch.int32) for each in values)
-        return cls(torch.cat([*ids, *bits, *(each.unsqueeze(-1) for each in counts)], -1))
+    n_positions: int  # for each request
 
     def to_cpu_nonblocking(self) -> "Scores":
-        return Scores(self.words.to("cpu", non_blocking=True))
+        return Scores(self.report, self.words.to("cpu", non_blocking=True), self.n_positions)
 
     def tolists(self) -> LogprobsLists:
-        words = self.words.numpy()
-        starts = None
-        if words.ndim == 3:
-            starts = list(range(0, words.shape[0] * words.shape[1] + 1, words.shape[1]))
-            words = words.reshape(-1, words.shape[2])
-        ids, bits = (half.copy() for half in np.split(words[:, :-2], 2, axis=1))
-        logprobs, n_top = bits.view(np.float32), words[:, -1]
-        # Where few tokens survive, vLLM fills the list with others, at minus infinity.
-        for row in np.flatnonzero((ids[:, 0] >= 0) & (n_top < ids.shape[1] - 1)):
-            end = 1 + n_top[row]
-            others = itertools.filterfalse(set(ids[row, :end]).__contains__, itertools.count())
-            ids[row, end:] = list(itertools.islice(others, ids.shape[1] - end))
-            logprobs[row, end:] = -np.inf
-        return LogprobsLists(ids, logprobs, words[:, -2].copy(), starts)
+        """Each row has the drawn token, and then the top ones."""
+        draws: Any = self.report.read(self.words.numpy())
+        ids, logprobs = draws.tokens[:, None].copy(), draws.logprobs[:, None].copy()
+        if draws.top is not None:
+            ids = np.hstack([ids, draws.top.ids])
+            logprobs = np.hstack([logprobs, draws.top.logprobs])
+            # Where few tokens survive, vLLM fills the list with others, at minus infinity.
+            for row in np.flatnonzero((draws.n_top > 0) & (draws.n_top < self.report.top)):
+                end = 1 + draws.n_top[row]
+                others = itertools.filterfalse(set(ids[row, :end]).__contains__, itertools.count())
+                ids[row, end:] = list(itertools.islice(others, ids.shape[1] - end))
+                logprobs[row, end:] = -np.inf
+        starts = list(range(0, len(ids) + 1, self.n_positions)) if self.n_positions > 1 else None
+        return LogprobsLists(ids, logprobs, draws.ranks.copy(), starts)
 
 
 class Outcome(NamedTuple):
     """In place of SamplingMaskTensors, which it wraps. vLLM has no output for a failed row."""
 
-    tokens: torch.Tensor  # for each request, or each of its positions; -1 where the row failed
+    tokens: torch.Tensor  # [request, position]; -1 where the row failed
     reasons: dict[int, str]  # why the requests at these rows could not join
     masks: Any = None
 
@@ -73,7 +61,7 @@ class Outcome(NamedTuple):
 
     def tolists(self, n_sampled: Any) -> Any:
         masks = None if self.masks is None else self.masks.tolists(n_sampled)
-        tokens = self.tokens.numpy().reshape(len(n_sampled), -1)
+        tokens = self.tokens.numpy()
         last = tokens[np.arange(len(tokens)), n_sampled - 1]
         failed = np.flatnonzero((last < 0) & (n_sampled > 0)).tolist()
         if not failed:

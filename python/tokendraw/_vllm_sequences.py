@@ -14,6 +14,7 @@ from tokendraw import _core
 from tokendraw._batch import Batch
 from tokendraw._plan import Workload
 from tokendraw._sampler import RANDOM_SEED, Sampler
+from tokendraw._vllm_calls import Drafts, Results
 from tokendraw._vllm_request import Settings, edits_alone
 from tokendraw._vocabulary import Vocabulary
 
@@ -137,37 +138,32 @@ class Sequences:
             torch.where((edited.tokens >= 0)[:, None], edited.processed, processed, out=processed)
         return draws.tokens, processed
 
-    def verify_by_position(
-        self, rows: torch.Tensor, slots: torch.Tensor, layout: "DraftLayout"
-    ) -> tuple[torch.Tensor, torch.Tensor]:
-        """`Batch.verify`'s tokens and accepted counts. The f32 `rows` become processed ones."""
-        drawn, n_accepted = [], torch.zeros_like(slots, dtype=torch.int32)
-        for position, index in enumerate(layout.rows.unbind(1)):
+    def verify_by_position(self, rows: torch.Tensor, slots: torch.Tensor, drafts: Drafts) -> Results:
+        """Verifies drafts from `ragged_drafts`, and turns the f32 `rows` into processed ones."""
+        assert drafts.first_rows is not None
+        drawn, n_accepted = [], torch.zeros_like(drafts.lengths)
+        for position in range(drafts.tokens.shape[1] + 1):
+            index = drafts.first_rows + n_accepted
             given = rows[index]
             tokens, processed = self.draw(given, slots)
             rows[index] = processed.where((slots >= 0)[:, None], given)
             drawn.append(tokens)
-            if position < layout.drafts.shape[1]:
-                goes_on = (tokens >= 0) & (tokens == layout.drafts[:, position])
+            if position < drafts.tokens.shape[1]:
+                goes_on = (tokens >= 0) & (tokens == drafts.tokens[:, position])
                 slots = slots.where(goes_on, -1)
                 n_accepted += goes_on
-        return torch.stack(drawn, 1), n_accepted
+        return Results(torch.stack(drawn, 1), None, n_accepted)
 
 
-class DraftLayout(NamedTuple):
-    """Drafts of unequal lengths, as a table with a row for each request."""
+def ragged_drafts(inputs: torch.Tensor, starts: torch.Tensor, most_drafts: int) -> Drafts:
+    """From the token that the model read for each row, and where each request's rows start.
 
-    rows: torch.Tensor  # the row of logits for each position; a request's first, past its last
-    drafts: torch.Tensor  # padded with -1
-
-    @classmethod
-    def of(cls, inputs: torch.Tensor, starts: torch.Tensor, most_drafts: int) -> "DraftLayout":
-        """`inputs` has the token that the model read for each row. `starts` ends with their sum."""
-        first = starts[:-1, None]
-        rows = first + torch.arange(most_drafts + 1, device=starts.device)
-        inside = rows < starts[1:, None]
-        rows = rows.where(inside, first)
-        return cls(rows, inputs[rows[:, 1:]].where(inside[:, 1:], -1))
+    A request's drafts are the inputs of all its rows but the first. `starts` ends with the total.
+    """
+    starts = starts.int()
+    rows = starts[:-1, None] + torch.arange(1, most_drafts + 1, device=starts.device)
+    tokens = inputs[rows.clamp(max=len(inputs) - 1)].where(rows < starts[1:, None], -1)
+    return Drafts(tokens.int(), starts.diff() - 1, starts[:-1])
 
 
 def _device_bytes(sampler: Sampler, capacity: int) -> int:

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from tokendraw import _vllm_calls
 from tokendraw._vllm_direct import draws_now, upload
 from tokendraw._vllm_outputs import Outcome
 from tokendraw._vllm_roster import Drawer, Roster
-from tokendraw._vllm_sequences import DraftLayout
+from tokendraw._vllm_sequences import ragged_drafts
 
 
 class SharedSteps:
@@ -83,16 +84,16 @@ class SharedSteps:
             n_sampled = starts.new_zeros(len(slots))
 
         # Older releases pass the inputs again, with -1 for the drafts that a grammar has not seen.
-        layout = DraftLayout.of(rest[0] if rest else inputs, starts, verifier.num_speculative_steps)
+        drafts = ragged_drafts(rest[0] if rest else inputs, starts, verifier.num_speculative_steps)
         ours = self._slots(slots, lengths, Drawer.tokendraw)
         if self._wants_rows(slots):
             rows = rows.float()
-            drawn, n_accepted = self._sequences.verify_by_position(rows, ours, layout)
+            results = self._sequences.verify_by_position(rows, ours, drafts)
         else:
-            verdicts = self._sequences.batch.verify(layout.drafts, rows[layout.rows], slots=ours)
-            drawn, n_accepted = verdicts.tokens, verdicts.n_accepted
-        tokens = self._noted(_merged(ours, drawn, tokens))
-        return rows, tokens, _merged(ours, n_accepted + 1, n_sampled)
+            results = _vllm_calls.run(self._sequences.batch, rows, ours, drafts=drafts)
+        assert results.n_accepted is not None
+        tokens = self._noted(_merged(ours, results.tokens, tokens))
+        return rows, tokens, _merged(ours, results.n_accepted + 1, n_sampled)
 
     def _wants_rows(self, slots: Any) -> bool:
         sampler = self._sampler
@@ -107,7 +108,7 @@ class SharedSteps:
 
     def _noted(self, tokens: torch.Tensor) -> torch.Tensor:
         """Keeps the failures for `run`, and gives vLLM a token that it can look up."""
-        self._tokens.append(tokens)
+        self._tokens.append(tokens.view(len(tokens), -1))
         return tokens.clamp(min=0)
 
 

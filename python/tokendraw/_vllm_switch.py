@@ -64,7 +64,7 @@ def check_release(version: str) -> None:
 def check_config(config: Any, platform: Any) -> None:
     if not getattr(config, "use_v2_model_runner", True):
         raise refusal("vLLM's V2 model runner is needed; set VLLM_USE_V2_MODEL_RUNNER=1")
-    is_standalone = getattr(platform, "uses_standalone_cpu_model_runner", lambda: False)
+    is_standalone = getattr(type(platform), "uses_standalone_cpu_model_runner", lambda: False)
     if platform.is_out_of_tree() or platform.is_tpu() or is_standalone():
         raise refusal("vLLM's V2 model runner is needed, and this platform has a runner of its own")
     if config.model_config.is_diffusion:

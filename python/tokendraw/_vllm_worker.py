@@ -61,6 +61,7 @@ def _attach(original: Any, sampler: Any, *arguments: Any, **keywords: Any) -> No
 @wraps(Sampler, "add_request")
 def _add_request(original: Any, sampler: Any, slot: int, params: Any) -> None:
     if plugin := plugin_of(sampler):
+        plugin.direct.forget_lineup()
         plugin.roster.add_request(functools.partial(original, sampler), slot, params)
     else:
         original(sampler, slot, params)
@@ -70,7 +71,7 @@ def _add_request(original: Any, sampler: Any, slot: int, params: Any) -> None:
 def _step(original: Any, sampler: Any, logits: Any, batch: Any) -> Any:
     if not (plugin := plugin_of(sampler)):
         return original(sampler, logits, batch)
-    if plugin.direct.can_serve(batch):
+    if plugin.direct.lineup(batch).is_direct:
         return plugin.direct.sample(logits, batch)
     return plugin.shared.run(lambda: original(sampler, logits, batch), batch)
 
@@ -87,9 +88,9 @@ def _step_with_drafts(original: Any, verifier: Any, logits: Any, batch: Any, *re
     """`rest` has the drafter's logits, and in older releases the rows of invalid drafts."""
     if not (plugin := plugin_of(verifier.sampler)):
         return original(verifier, logits, batch, *rest)
-    if plugin.direct.can_serve(batch):
+    if plugin.direct.lineup(batch).is_direct:
         invalid = rest[1] if len(rest) > 1 else None
-        return plugin.direct.verify(logits, batch, verifier.num_speculative_steps, invalid)
+        return plugin.direct.verify(logits, batch, invalid)
     return plugin.shared.run(lambda: original(verifier, logits, batch, *rest), batch)
 
 
@@ -112,8 +113,8 @@ def _sample(original: Any, runner: Any, hidden_states: Any, batch: Any, grammar:
         or grammar is None
         or not grammar.structured_output_request_ids
         or batch.num_draft_tokens
-        or not plugin.direct.can_serve(batch)
-        or plugin.direct.most_top(batch) >= 0
+        or not (lineup := plugin.direct.lineup(batch)).is_direct
+        or lineup.report
     ):
         return original(runner, hidden_states, batch, grammar)
     project = getattr(runner.model_state, "compute_sample_logits", runner.model.compute_logits)

@@ -88,7 +88,7 @@ class Server:
                     return self
             time.sleep(1)
         self.__exit__()
-        raise RuntimeError(f"vLLM did not start:\n{self.log[-6000:]}")
+        raise RuntimeError(f"vLLM did not start:\n{self.log[-3000:]}")
 
     def __exit__(self, *error):
         self.process.terminate()
