@@ -178,7 +178,7 @@ class TestSpeculation:
 class TestTrainersAndVllmsWatermark:
     ARGUMENTS = (
         *("--logprobs-mode", "processed_logprobs", "--return-sampling-mask"),
-        *("--watermark-config", '{"key": 11}', "--max-logprobs", "64"),
+        *("--watermark-config", '{"key": 11}', "--max-logprobs", "64", "--enable-scale-out"),
     )
     MORE = {"TOKENDRAW_VLLM": '{"top_a": 0.05}'}  # noqa: RUF012
 
