@@ -73,6 +73,10 @@ def run(
 ) -> Results:
     """Draws and accepts a token for each sequence, after the drafts that pass. `slots` is int32."""
     pool = batch._slots
+    if drafts is not None and drafts.first_rows is not None:
+        positions = torch.arange(drafts.tokens.shape[1] + 1, device=logits.device)
+        rows = (drafts.first_rows[:, None] + positions).clamp(max=len(logits) - 1)
+        logits, drafts = logits[rows.flatten()], drafts._replace(first_rows=None)
     place = Place.of(logits, pool.backend)
     step = pool.rows(place, as_logits(logits), masks)
     step.set_options(export(place.bring(slots)), True, None)
@@ -84,9 +88,7 @@ def run(
         pool.run(place, step)
         return Results(place.give(tokens), place.give(words))
     verdicts = place.empty((count, 4))
-    proposed, lengths, first_rows = (export(place.bring(array)) for array in drafts)
+    proposed, lengths, _ = (export(place.bring(array)) for array in drafts)
     work = _core.Drafts(step, "shared_noise", proposed, lengths, None, None, export(verdicts))
-    if first_rows is not None:
-        work.set_first_rows(first_rows)
     pool.run(place, work)
     return Results(place.give(tokens), place.give(words), place.give(verdicts)[:, 2])
