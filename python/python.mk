@@ -35,13 +35,15 @@ test-wheel: env llama llama-9222
 test-vllm: python .cache/vllm/ready
 	$(IMPORTS) .cache/vllm/bin/python -m pytest python/tests/engines/test_vllm.py $(ARGS)
 
-VLLM_SERVER_PYTHON ?= python3.12
+VLLM_SERVER := $(abspath .cache/vllm-server)
 
-.cache/vllm-server/ready:
-	python/scripts/vllm-server-env.sh $(VLLM_SERVER_PYTHON) $(@D)
+$(VLLM_SERVER)/ready: | $(ENV_STAMP)
+	python/scripts/vllm-server-env.sh $(@D)
 
-test-vllm-server: python .cache/vllm-server/ready
-	$(IMPORTS) .cache/vllm-server/bin/python -m pytest python/tests/engines/test_vllm*.py $(ARGS)
+# VLLM=oldest tests the oldest release that is served, in place of the newest.
+test-vllm-server: python $(VLLM_SERVER)/ready
+	$(IMPORTS)$(if $(filter oldest,$(VLLM)),,:"$(VLLM_SERVER)/newest") \
+	  "$(VLLM_SERVER)/bin/python" -m pytest python/tests/engines/test_vllm*.py $(ARGS)
 
 # The package's Python half, over the llama.cpp that is built from the same source. pip's -C does not
 # reach a requirement in a file, so the options go through the environment.
@@ -69,13 +71,15 @@ TRL_PINS := trl==1.21.0 accelerate==1.16.0 datasets==5.2.0 dill==0.4.1 multiproc
   pandas==3.1.2 pyarrow==27.0.0 python-dateutil==4.0.0 tzdata==2026.6 xxhash==4.1.0
 TRL := .cache/trl-$(firstword $(shell echo $(TRL_PINS) | cksum))
 
+# dill pickles a whole module unless it lies in a folder named site-packages, and then fails.
 $(TRL): | $(ENV_STAMP)
 	rm -rf $@.partial
-	$(PYTHON) -m pip install --no-deps --target $@.partial $(TRL_PINS)
+	$(PYTHON) -m pip install --no-deps --target $@.partial/site-packages $(TRL_PINS)
 	mv $@.partial $@
 
 test-trl: python $(TRL)
-	$(IMPORTS):"$(abspath $(TRL))":examples $(PYTHON) -m pytest python/tests/engines/test_trl.py $(ARGS)
+	$(IMPORTS):"$(abspath $(TRL))/site-packages":examples $(PYTHON) -m pytest \
+	  python/tests/engines/test_trl.py $(ARGS)
 
 bench-score: python .cache/logits/history.json
 	$(IMPORTS) $(PYTHON) python/bench/bench_score.py $(ARGS)

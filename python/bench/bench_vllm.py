@@ -145,11 +145,10 @@ def gpu() -> None:
             walls = race(*(functools.partial(finish, s) for s in steps), clock=time.perf_counter)
             devices = [device_time(step) for step in steps]
             goals = (5, 4) if "top_k" in fields else (1, 1)
-            row(
-                f"{case}/batch-{n_requests}",
-                *(*devices, at_least(devices[0] / devices[1], goals[0])),
-                *(*walls, at_least(walls[0] / walls[1], goals[1])),
-            )
+            cells: list[str | float] = []
+            for (stock, ours), goal in zip((devices, walls), goals, strict=True):
+                cells += [stock, ours, at_least(stock / ours, goal)]
+            row(f"{case}/batch-{n_requests}", *cells)
 
 
 MAKERS = (Runner.stock, Runner)

@@ -63,7 +63,9 @@ def test_each_request_gets_the_text_and_rows_that_it_would_alone(backend, device
                 output = index * (MOST_DRAFTS + 1) + position
                 assert reported.logprobs[output] == draw.logprob
                 assert reported.top.ids[output, 0] == draw.top.ids[0]
-                assert reported.ranks[output] == (draw.processed >= draw.processed[draw.token]).sum()
+                assert (
+                    reported.ranks[output] == (draw.processed >= draw.processed[draw.token]).sum()
+                )
                 assert tokens[index, position] == draw.token
                 assert torch.equal(rows[starts[index] + position].cpu(), draw.processed)
 

@@ -88,7 +88,8 @@ def test_the_entry_point_acts_only_when_switched_on(tmp_path, switch, printed):
     (tmp_path / "vllm.py").write_text('__version__ = "0.30.0"')
     run = subprocess.run(
         [sys.executable, "-c", "import tokendraw._vllm_switch as switch; switch.register()"],
-        env=os.environ | {SWITCH: switch, "PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])},
+        env=os.environ
+        | {SWITCH: switch, "PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])},
         capture_output=True,
         text=True,
     )

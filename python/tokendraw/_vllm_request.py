@@ -112,7 +112,9 @@ def check_combination(params: Any, settings: Settings, config: Any, is_watermark
 def edits_of(params: Any) -> Settings:
     """The biases, bans and penalties among vLLM's own fields."""
     edits = {
-        name: value for name, off in EDITS.items() if (value := getattr(params, name)) and value != off
+        name: value
+        for name, off in EDITS.items()
+        if (value := getattr(params, name)) and value != off
     }
     if bad_words := edits.pop("_bad_words_token_ids", None):
         edits["bad_words_ids"] = bad_words

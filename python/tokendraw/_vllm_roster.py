@@ -124,7 +124,9 @@ class Roster:
         left = _replaced(params, requests.EDITS) if edits else params
         return requests.request_of(params, edits, settings), left
 
-    def _vllm_edits(self, params: Any, edits: requests.Settings, settings: requests.Settings) -> bool:
+    def _vllm_edits(
+        self, params: Any, edits: requests.Settings, settings: requests.Settings
+    ) -> bool:
         """Whether vLLM applies the request's bias, bans and penalties, before our stages."""
         return (
             not self._serves_all

@@ -138,7 +138,9 @@ class Sequences:
             torch.where((edited.tokens >= 0)[:, None], edited.processed, processed, out=processed)
         return draws.tokens, processed
 
-    def verify_by_position(self, rows: torch.Tensor, slots: torch.Tensor, drafts: Drafts) -> Results:
+    def verify_by_position(
+        self, rows: torch.Tensor, slots: torch.Tensor, drafts: Drafts
+    ) -> Results:
         """Verifies drafts from `ragged_drafts`, and turns the f32 `rows` into processed ones."""
         assert drafts.first_rows is not None
         drawn, n_accepted = [], torch.zeros_like(drafts.lengths)

@@ -70,7 +70,9 @@ class SharedSteps:
     def verify(
         self, original: Any, verifier: Any, logits: torch.Tensor, *arguments: Any
     ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        _, inputs, positions, starts, on_device, slots, row_slots, depths, lengths, *rest = arguments
+        _, inputs, positions, starts, on_device, slots, row_slots, depths, lengths, *rest = (
+            arguments
+        )
         are_vllms = self._roster.drawers[slots] == Drawer.vllm
         if are_vllms.any():
             rows, tokens, n_sampled = original(verifier, logits, *arguments)

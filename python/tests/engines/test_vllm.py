@@ -212,7 +212,9 @@ def test_sampling_masks_are_the_kept_sets(config, backend, cuts):
     for length in (0, 2, 1):
         draft = text[len(runner.tokens["a"]) :][:length]
         masks = runner.step(model, ["a"], {"a": draft})["a"].masks
-        draws = (sampler.draw(model(sampler.history), accept=True, kept=True) for _ in range(length + 1))
+        draws = (
+            sampler.draw(model(sampler.history), accept=True, kept=True) for _ in range(length + 1)
+        )
         assert masks == [sorted(draw.kept.ids.tolist()) for draw in draws]
 
 
@@ -292,7 +294,9 @@ def test_a_trace_is_replayed(config):
 def test_vllms_detector_finds_its_watermark(config, make):
     runner, names = make(config, N_VOCAB, watermark=WatermarkConfig(key=11)), "abc"
     settings = {"top_a": 0.001, "no_repeat_ngram_size": 1}
-    for name, ours, marked in zip(names, (settings, None, settings), (True, True, False), strict=True):
+    for name, ours, marked in zip(
+        names, (settings, None, settings), (True, True, False), strict=True
+    ):
         runner.add(name, params(ours, temperature=2, watermarking=marked), PROMPT)
     for _ in range(30):
         runner.step(model, list(names))

@@ -92,7 +92,9 @@ def assert_settings_apply_or_are_refused(server):
 
 @pytest.fixture(scope="class")
 def server(request, tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("ours"), *request.cls.ARGUMENTS, **request.cls.MORE) as made:
+    with Server(
+        tmp_path_factory.mktemp("ours"), *request.cls.ARGUMENTS, **request.cls.MORE
+    ) as made:
         assert "tokendraw samples" in made.log
         yield made
 
@@ -189,9 +191,13 @@ class TestTrainersAndVllmsWatermark:
         answer = server.http.post("/inference/v1/generate", json=body)
         (choice,) = answer.raise_for_status().json()["choices"]
         assert max(map(len, choice["sampling_mask"])) > 1
-        for kept, scores in zip(choice["sampling_mask"], choice["logprobs"]["content"], strict=True):
+        for kept, scores in zip(
+            choice["sampling_mask"], choice["logprobs"]["content"], strict=True
+        ):
             top = {
-                int(re.sub(r"\D", "", str(each.get("token_id", each.get("token"))))): each["logprob"]
+                int(re.sub(r"\D", "", str(each.get("token_id", each.get("token"))))): each[
+                    "logprob"
+                ]
                 for each in scores["top_logprobs"]
             }
             assert kept == sorted(token for token in top if top[token] > -9999)
@@ -246,7 +252,9 @@ with_v1 = pytest.mark.skipif(not HAS_V1, reason="this release has no V1 model ru
     ("arguments", "environment", "line"),
     [
         ((), {"TOKENDRAW_VLLM": '{"top_aa": 1}'}, "tokendraw: TOKENDRAW_VLLM: unknown setting"),
-        pytest.param((), V1 | TestTheSwitch.MORE, "tokendraw: vLLM's V2 model runner", marks=with_v1),
+        pytest.param(
+            (), V1 | TestTheSwitch.MORE, "tokendraw: vLLM's V2 model runner", marks=with_v1
+        ),
         pytest.param(PROCESSOR, V1, "tokendraw: vLLM's V2 model runner", marks=with_v1),
     ],
 )

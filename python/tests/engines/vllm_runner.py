@@ -15,6 +15,7 @@ DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 if DEVICE.type == "cpu":
     os.environ.update(VLLM_TARGET_DEVICE="cpu", TRITON_INTERPRET="1", CUDA_VISIBLE_DEVICES="")
     import vllm.v1.worker.cpu.shm  # noqa: F401 (adapts the runner's buffers to the CPU)
+
     import vllm_on_cpu  # noqa: F401
 
 from vllm.config import ModelConfig, SpeculativeConfig, VllmConfig  # noqa: E402

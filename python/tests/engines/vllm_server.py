@@ -7,11 +7,11 @@ import socket
 import subprocess
 import sys
 import time
-import tomllib
 from pathlib import Path
 
 import httpx
 import openai
+import tomllib
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 HERE = Path(__file__).parent
@@ -63,7 +63,10 @@ class Server:
         with (folder / "log").open("w") as log:
             self.process = subprocess.Popen(
                 [*command, "--port", str(port), "--enforce-eager", *options, *arguments],
-                env=os.environ | ENVIRONMENT | {"PYTHONPATH": path, "WITNESS_FOLDER": str(folder)} | environment,
+                env=os.environ
+                | ENVIRONMENT
+                | {"PYTHONPATH": path, "WITNESS_FOLDER": str(folder)}
+                | environment,
                 stdout=log,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
