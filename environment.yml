@@ -6,6 +6,8 @@ channels:
 dependencies:
   - libhwy=1.4
   - nlohmann_json=3.12
+  - eigen=3.4
+  - xxhash=0.8
   - yaml-cpp-static=0.8
   - libboost-devel
   - cli11=2

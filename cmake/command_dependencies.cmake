@@ -1,23 +1,5 @@
 # The headers that the command and the drop-in need beside the library's dependencies.
 
-# Sets `variable` to a folder that holds `header`: the system's, the checkout's .env, or the folder
-# `inside` of a pinned release. The other arguments are those of tokendraw_unpack.
-function(tokendraw_find_headers variable header inside name url sha256 packages)
-  find_path(${name}_HEADERS ${header} HINTS ${${variable}} PATHS ${PROJECT_SOURCE_DIR}/.env/include)
-  set(found ${${name}_HEADERS})
-  if(NOT found)
-    tokendraw_unpack(${name} ${url} ${sha256} "${packages}")
-    set(fetch_error "${fetch_error}" PARENT_SCOPE)
-    set(found ${${name}_SOURCE_DIR}/${inside})
-  endif()
-  # That folder may hold another Highway too, so the compiler sees only a link to these headers.
-  string(REGEX MATCH "^[^/]+" top ${header})
-  set(links ${PROJECT_BINARY_DIR}/headers/${name})
-  file(MAKE_DIRECTORY ${links})
-  file(CREATE_LINK ${found}/${top} ${links}/${top} SYMBOLIC)
-  set(${variable} ${links} PARENT_SCOPE)
-endfunction()
-
 if(TOKENDRAW_TOOLS)
   tokendraw_find_headers(TOKENDRAW_CLI11_INCLUDE_DIR CLI/impl/ExtraValidators_inl.hpp include
     cli11 https://github.com/CLIUtils/CLI11/archive/v2.7.2.tar.gz

@@ -35,6 +35,25 @@ function(tokendraw_fetch name url sha256 packages)
   add_subdirectory(${${name}_SOURCE_DIR} ${${name}_BINARY_DIR} EXCLUDE_FROM_ALL)
 endfunction()
 
+# Sets `variable` to a folder that holds `header`: the system's, the checkout's .env, or the folder
+# `inside` of a pinned release. The other arguments are those of tokendraw_unpack.
+function(tokendraw_find_headers variable header inside name url sha256 packages)
+  find_path(${name}_HEADERS ${header} HINTS ${${variable}} PATHS ${PROJECT_SOURCE_DIR}/.env/include
+    PATH_SUFFIXES eigen3)
+  set(found ${${name}_HEADERS})
+  if(NOT found)
+    tokendraw_unpack(${name} ${url} ${sha256} "${packages}")
+    set(fetch_error "${fetch_error}" PARENT_SCOPE)
+    set(found ${${name}_SOURCE_DIR}/${inside})
+  endif()
+  # That folder may hold another Highway too, so the compiler sees only a link to these headers.
+  string(REGEX MATCH "^[^/]+" top ${header})
+  set(links ${PROJECT_BINARY_DIR}/headers/${name})
+  file(MAKE_DIRECTORY ${links})
+  file(CREATE_LINK ${found}/${top} ${links}/${top} SYMBOLIC)
+  set(${variable} ${links} PARENT_SCOPE)
+endfunction()
+
 find_package(hwy CONFIG QUIET)
 if(NOT hwy_FOUND)
   set(HWY_ENABLE_EXAMPLES OFF CACHE BOOL "")
@@ -75,4 +94,17 @@ if(TARGET yaml-cpp)
   set(yaml_target yaml-cpp)
 else()
   set(yaml_target yaml-cpp::yaml-cpp)
+endif()
+
+# A head's screen needs Eigen for its factorisations, and xxHash to tie its file to the weights.
+tokendraw_find_headers(TOKENDRAW_EIGEN_INCLUDE_DIR Eigen/Eigenvalues .
+  eigen https://gitlab.com/libeigen/eigen/-/archive/3.4.0/eigen-3.4.0.tar.gz
+  8586084f71f9bde545ee7fa6d00288b264a2b7ac3607b974e54d13e7162c1c72
+  "libeigen3-dev (Debian), eigen3-devel (Fedora), or eigen (Homebrew, conda-forge)")
+tokendraw_find_headers(TOKENDRAW_XXHASH_INCLUDE_DIR xxhash.h .
+  xxhash https://github.com/Cyan4973/xxHash/archive/v0.8.3.tar.gz
+  aae608dfe8213dfd05d909a57718ef82f30722c392344583d3f39050c7f29a80
+  "libxxhash-dev (Debian), xxhash-devel (Fedora), or xxhash (Homebrew, conda-forge)")
+if(fetch_error)
+  message(FATAL_ERROR "${fetch_error}")
 endif()

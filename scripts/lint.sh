@@ -19,7 +19,7 @@ shift
 
 # Prints the includes that break the layers of docs/architecture.md, and fails if there are any.
 check_layers() {
-  local layers=(numeric sequence stages plan engine request backend api) found=0
+  local layers=(numeric sequence stages plan head engine request backend api) found=0
   includes() { git grep --untracked -nE "^#include [\"<](\.\./)*(src/)?($1)/" -- "${@:2}"; }
   joined() { (IFS='|' && echo "$*"); }
   for i in "${!layers[@]}"; do

@@ -12,6 +12,8 @@ target_compile_features(tokendraw PUBLIC cxx_std_20)
 target_include_directories(tokendraw
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>
   PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(tokendraw
+  SYSTEM PRIVATE ${TOKENDRAW_EIGEN_INCLUDE_DIR} ${TOKENDRAW_XXHASH_INCLUDE_DIR})
 target_link_libraries(tokendraw PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> Threads::Threads
   ${CMAKE_DL_LIBS})
 if(hwy_FOUND)
@@ -48,7 +50,7 @@ set(interleave "$<$<CXX_COMPILER_ID:GNU>:-fweb;-fschedule-insns;-fsched-pressure
 # Clang flattens only one level of calls, and a call that is left keeps its loop scalar.
 set(flatten "$<$<CXX_COMPILER_ID:Clang,AppleClang>:-mllvm;-inline-threshold=1500>")
 if(NOT TOKENDRAW_SANITIZE)
-  set_source_files_properties(backend/cpu/kernel.cpp PROPERTIES
+  set_source_files_properties(backend/cpu/kernel.cpp backend/cpu/head/kernel.cpp PROPERTIES
     COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-O3;${interleave};${flatten}>")
 endif()
 

@@ -12,6 +12,8 @@
 
 namespace tokendraw {
 
+class Head;
+
 // One row of logits in host memory, aligned to its element type. It is only read, and never past
 // the request's n_vocab.
 struct Logits {
@@ -23,6 +25,8 @@ struct Logits {
   // Element i is at data[i * stride], and its id at ids[i * stride], as in an array of records.
   // With a stride above 1, an id outside the vocabulary is padding and no error.
   std::uint16_t stride = 1;
+  // Makes the data a hidden state, whose logits this head computes as they are needed.
+  const Head* head = nullptr;
 
   Logits() = default;
   Logits(const void* row, std::size_t count, DType dtype) : data(row), size(count), type(dtype) {}

@@ -3,6 +3,7 @@
 
 #include "tokendraw/batch.h"
 #include "tokendraw/device.h"
+#include "tokendraw/head.h"
 #include "tokendraw/plan.h"
 #include "tokendraw/request.h"
 #include "tokendraw/sampler.h"

@@ -54,6 +54,9 @@ inline void check_logits(const void* data, bool is_needed, DType type) {
   require_aligned("logits", data, size_of(type));
 }
 
+// Readies a head, which may be null, for a call. Returns the elements in a row of the call's input.
+i32 check_head(const Head* head, Backend backend, i32 n_vocab);
+
 // An array with a number or a byte for each token, read as bits, would allow the wrong tokens.
 inline void check_mask_width(std::size_t n_words, std::size_t n_vocab, std::size_t n_logits) {
   const std::size_t least_suspect = lesser(n_vocab, greater<std::size_t>(n_vocab / 5, 3));

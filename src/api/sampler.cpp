@@ -37,12 +37,18 @@ void Sampler::Impl::check(const Sequence& sequence, const Logits& logits,
   require_size("sampler", static_cast<std::size_t>(n_vocab), size, "tokens");
   check_logits(logits.data, logits.size > 0, logits.type);
   if (logits.stride == 0) throw Error("logits: the stride is 0");
-  if (logits.ids == nullptr) {
+  std::size_t n_logits = logits.ids == nullptr ? logits.size : size;
+  if (logits.head != nullptr) {
+    if (device) throw Error("head: on a device it needs a Batch");
+    if (logits.ids != nullptr || logits.stride != 1) throw Error("hidden: the state must be dense");
+    require_size("hidden", logits.size, check_head(logits.head, Backend::cpu, static_cast<i32>(size)), "elements");
+    n_logits = logits.head->layer().n_vocab;
+  } else if (logits.ids == nullptr) {
     require_size("logits", logits.size, size, "elements");
   } else if (logits.stride == 1) {
     check_tokens("ids", {logits.ids, logits.size}, sequence.request().n_vocab());
   }
-  check_mask_width(options.mask.size(), size, logits.ids == nullptr ? logits.size : size);
+  check_mask_width(options.mask.size(), size, n_logits);
   if (!options.processed.empty())
     require_size("processed", options.processed.size(), size, "elements");
   check_options(options, !options.top.empty());
@@ -61,7 +67,8 @@ Draw Sampler::Impl::run(int worker, Sequence& sequence, const Logits& logits,
 
 void Sampler::Impl::draw(std::span<BatchRow> rows, const Trial* proposal) {
   check_batch(rows, [&](const BatchRow& row) { check(*row.sequence, row.logits, row.options); });
-  executor.each(rows.size(), [&](int worker, std::size_t i) {
+  const auto row_at = [&](std::size_t i) -> const Logits& { return rows[i].logits; };
+  executor.each_row(rows.size(), row_at, [&](int worker, std::size_t i) {
     rows[i].result = run(worker, *rows[i].sequence, rows[i].logits, rows[i].options, proposal);
   });
 }

@@ -34,8 +34,9 @@ void check(const Sampler::Impl& sampler, const Draft& draft, Verification mode) 
   check_shares("top", draft.top.size(), n_rows);
   if (draft.logits.ids != nullptr || draft.logits.stride != 1)
     throw Error("logits: a draft's rows must be dense");
-  check_stride("row_stride", draft.row_stride, n_vocab);
-  check_rows("logits", draft.logits.size, draft.row_stride, n_vocab, n_rows);
+  const i32 row_size = check_head(draft.logits.head, Backend::cpu, n_vocab);
+  check_stride("row_stride", draft.row_stride, row_size);
+  check_rows("logits", draft.logits.size, draft.row_stride, row_size, n_rows);
   if (!draft.masks.empty()) {
     const i32 n_read = check_masks(draft.mask_words, draft.mask_stride, n_vocab);
     const i64 stride = draft.mask_stride != 0 ? draft.mask_stride : draft.mask_words;
@@ -70,7 +71,8 @@ BatchDrafts batch_of(Draft& draft) {
           .draws = data_or_null(draft.draws),
           .top = data_or_null(draft.top),
           .top_size = static_cast<i32>(std::ssize(draft.top) / (length + 1)),
-          .mask_words = draft.mask_words};
+          .mask_words = draft.mask_words,
+.head = draft.logits.head};
 }
 
 }  // namespace
@@ -84,7 +86,8 @@ void verify(Sampler& sampler, std::span<Draft> drafts, Verification mode) {
     Buffer old = draft.sequence->impl().reserve(draft.tokens.size() + 1);
     if (old.data() != nullptr) outgrown.push_back(std::move(old));
   }
-  impl.executor.each(drafts.size(), [&](int worker, std::size_t i) {
+  const bool has_head = std::ranges::any_of(drafts, [](const Draft& draft) { return draft.logits.head != nullptr; });
+  impl.executor.each(drafts.size(), has_head, [&](int worker, std::size_t i) {
     if (impl.device) return impl.device->verify(*drafts[i].sequence, batch_of(drafts[i]), mode);
     impl.executor.verify(worker, *drafts[i].sequence, batch_of(drafts[i]), mode, 0);
   });

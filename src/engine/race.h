@@ -58,6 +58,26 @@ class Race {
     }
   }
 
+  // Calls body(id, its score_key) for every token within reach, and for some others. The key is 0
+  // where the floor does not admit the token.
+  template <class Body>
+  TD_FN void each_within(Key floor, float reach, Body body) {
+    const Source& source = passes_.source();
+    const float least_gumbel = least_gumbel_within(reach);
+    passes_.visit(
+        {source.gumbel_bounds, floor_at(least_gumbel)},
+        WithinReach{source.maxima, source.gumbel_bounds, weigher_, least_gumbel, logit_of(floor)},
+        [floor, weigher = weigher_, noise = noise_](Token id, float logit) {
+          const u64 own =
+              score_key(noise.token(id, noise.group(group_of(id))), weigher.weight(logit), id);
+          return admits(floor, logit, id) ? own : 0;
+        },
+        [&body](Token id, u64 own) {
+          body(id, own);
+          return true;
+        });
+  }
+
  private:
   // In each group, the logits that would score within reach if they had the group's least noise.
   struct WithinReach {
@@ -75,21 +95,8 @@ class Race {
   };
 
   TD_FN u64 round(Key floor, float reach) {
-    const Source& source = passes_.source();
-    const float least_gumbel = least_gumbel_within(reach);
     u64 best = 0;
-    passes_.visit(
-        {source.gumbel_bounds, floor_at(least_gumbel)},
-        WithinReach{source.maxima, source.gumbel_bounds, weigher_, least_gumbel, logit_of(floor)},
-        [floor, weigher = weigher_, noise = noise_](Token id, float logit) {
-          const u64 own =
-              score_key(noise.token(id, noise.group(group_of(id))), weigher.weight(logit), id);
-          return admits(floor, logit, id) ? own : 0;
-        },
-        [&best](Token, u64 own) {
-          best = greater(best, own);
-          return true;
-        });
+    each_within(floor, reach, [&best](Token, u64 own) { best = greater(best, own); });
     return passes_.team().max(best);
   }
 

@@ -6,6 +6,7 @@
 
 #include "backend/cpu/kernel.h"
 #include "backend/cpu/workers.h"
+#include "backend/head_impl.h"
 #include "backend/sequence_impl.h"
 #include "engine/verification/batch_rows.h"
 
@@ -25,12 +26,30 @@ class Executor {
   [[nodiscard]] std::string_view simd() const { return kernel_.name; }
 
   // Calls work(worker, i) for i in [0, n), on its threads. The calls below take that worker, or 0.
+  // A head has threads of its own, so work with one stays on the caller.
   template <class Work>
-  void each(std::size_t n, const Work& work) {
-    workers_.run(n, work);
+  void each(std::size_t n, bool has_head, const Work& work) {
+    if (!has_head) return workers_.run(n, work);
+    for (std::size_t i = 0; i < n; ++i) work(0, i);
   }
 
-  Draw run(int worker, const Job& job) { return kernel_.run(scratch_[worker], job); }
+  // The same where item i draws from row_at(i). A head is told of its rows a few at a time.
+  template <class RowAt, class Work>
+  void each_row(std::size_t n, const RowAt& row_at, const Work& work) {
+    bool has_head = false;
+    for (std::size_t i = 0; i < n; ++i) has_head |= row_at(i).head != nullptr;
+    each(n, has_head, [&](int worker, std::size_t item) {
+      if (has_head && item % Head::kRowsAtOnce == 0) {
+        expect(lesser<std::size_t>(n - item, Head::kRowsAtOnce), [&](std::size_t i) { return row_at(item + i); });
+      }
+      work(worker, item);
+    });
+  }
+
+  Draw run(int worker, const Job& job) {
+    if (job.logits.head == nullptr) return kernel_.run(scratch_[worker], job);
+    return job.logits.head->impl().host->draw(kernel_, scratch_[worker], job);
+  }
   // Row `index` of a completed step.
   Draw run(int worker, Sequence& sequence, const BatchStep& step, i32 index, const RowJob& job);
   // The round of sequence `index`, which has room for its new tokens.
@@ -38,6 +57,18 @@ class Executor {
               i32 index);
 
  private:
+  // Tells the first head among some rows which of them are its own.
+  template <class RowAt>
+  static void expect(std::size_t n, const RowAt& row_at) {
+    std::array<Logits, Head::kRowsAtOnce> own;
+    std::size_t count = 0;
+    for (std::size_t i = 0; i < n; ++i) {
+      own[count] = row_at(i);
+      count += own[count].head != nullptr && own[count].head == own[0].head ? 1 : 0;
+    }
+    if (count > 0) own[0].head->impl().host->expect(std::span(own).first(count));
+  }
+
   i32 n_vocab_;
   Kernel kernel_;
   std::vector<Scratch> scratch_;  // a worker each

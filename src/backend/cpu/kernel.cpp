@@ -44,6 +44,13 @@ Draw run(Scratch& scratch, const Job& job) {
                   runs_all ? &job.plan : nullptr);
 }
 
+Search search(Scratch& scratch, const Job& job, const ScreenPlan& plan, const Search& before) {
+  const u32* mask = whole_mask(scratch, job);
+  Step step =
+      step_of(job.program, job.sequence, job.sequence.noise(job.task.attempt), mask, scratch.spare);
+  return SearchRound(Passes(scratch, job, mask), step, job.program, plan, before).run(job.task.first_stage);
+}
+
 Digest digest(std::span<const Token> tokens, i32 position) {
   return VectorTeam::fold(static_cast<i32>(tokens.size()), Digest{},
                           [position, ids = tokens.data()](Digest& all, i32 i) {
@@ -59,22 +66,9 @@ Digest digest(std::span<const Token> tokens, i32 position) {
 namespace tokendraw::cpu {
 
 std::span<const Kernel> kernels() {
-  static const std::vector<Kernel> supported = [] {
-    std::vector<Kernel> found;
-    const auto offer = [&](std::int64_t target, Kernel kernel) {
-      if (kernel.run != nullptr && (hwy::SupportedTargets() & target) != 0) found.push_back(kernel);
-    };
-    offer(HWY_AVX3, {"avx512", HWY_CHOOSE_AVX3(run), HWY_CHOOSE_AVX3(digest)});
-    offer(HWY_AVX2, {"avx2", HWY_CHOOSE_AVX2(run), HWY_CHOOSE_AVX2(digest)});
-    offer(HWY_NEON, {"neon", HWY_CHOOSE_NEON(run), HWY_CHOOSE_NEON(digest)});
-#ifdef HWY_CHOOSE_NEON_WITHOUT_AES
-    if (found.empty())
-      offer(HWY_NEON_WITHOUT_AES,
-            {"neon", HWY_CHOOSE_NEON_WITHOUT_AES(run), HWY_CHOOSE_NEON_WITHOUT_AES(digest)});
-#endif
-    found.push_back({"portable", HWY_CHOOSE_FALLBACK(run), HWY_CHOOSE_FALLBACK(digest)});
-    return found;
-  }();
+#define TOKENDRAW_KERNEL(name, choose) Kernel{name, choose(run), choose(search), choose(digest)}
+  static const auto supported = supported_kernels<Kernel>({TOKENDRAW_EACH_TARGET(TOKENDRAW_KERNEL)});
+#undef TOKENDRAW_KERNEL
   return supported;
 }
 

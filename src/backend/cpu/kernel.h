@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "backend/cpu/scratch.h"
-#include "engine/step.h"
+#include "engine/screen/search.h"
 #include "tokendraw/sampler.h"
 
 namespace tokendraw::cpu {
@@ -27,6 +27,8 @@ struct Digest {
 struct Kernel {
   std::string_view name;
   Draw (*run)(Scratch& scratch, const Job& job);
+  // One round of the search on a screened row. The job's task has been resolved.
+  Search (*search)(Scratch& scratch, const Job& job, const ScreenPlan& plan, const Search& search);
   // For tokens of which the first stands at `position`.
   Digest (*digest)(std::span<const Token> tokens, i32 position);
 };

@@ -1,10 +1,7 @@
 #pragma once
 
-// One target for each width that matters. The shifted bit is NEON without AES in newer Highway.
-#define HWY_DISABLED_TARGETS \
-  (~(HWY_AVX3 | HWY_AVX2 | HWY_NEON | (HWY_NEON << 1) | HWY_EMU128 | HWY_SCALAR))
-#define HWY_COMPILE_ALL_ATTAINABLE
-
+#include "backend/cpu/targets.h"
+// It needs the targets to have been chosen.
 #include <hwy/contrib/sort/vqsort.h>
 
 #include "engine/source.h"

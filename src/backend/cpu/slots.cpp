@@ -45,7 +45,8 @@ void Slots::step(const BatchStep& step, const Trial* proposal) {
   prepare(step.slots, step.n_rows, step.accept ? 1 : 0, /*draws=*/true);
   const BatchStep whole = completed(step, n_vocab_);
   Executor& runner = executor();
-  runner.each(step.n_rows, [&](int worker, std::size_t item) {
+  const auto row_at = [&](std::size_t i) { return row_of(whole, static_cast<i64>(i), n_vocab_); };
+  runner.each_row(step.n_rows, row_at, [&](int worker, std::size_t item) {
     const auto row = static_cast<i32>(item);
     Draw draw{Status::no_sequence};
     if (step.ranks != nullptr) step.ranks[row] = 0;
@@ -62,7 +63,7 @@ void Slots::step(const BatchStep& step, const Trial* proposal) {
 void Slots::verify(const BatchDrafts& drafts, Verification mode) {
   prepare(drafts.slots, drafts.n_sequences, drafts.draft_length + 1, /*draws=*/true);
   Executor& runner = executor();
-  runner.each(drafts.n_sequences, [&](int worker, std::size_t item) {
+  runner.each(drafts.n_sequences, drafts.head != nullptr, [&](int worker, std::size_t item) {
     const auto index = static_cast<i32>(item);
     Sequence* sequence = find(drafts.slots, index);
     if (sequence != nullptr) return runner.verify(worker, *sequence, drafts, mode, index);
