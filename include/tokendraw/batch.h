@@ -70,6 +70,9 @@ struct BatchStep {
   // survivors, and teaches nothing. A row whose entry is outside the vocabulary draws.
   const Token* given = nullptr;
   float* entropies = nullptr;  // a row each, unless it fails: of the final distribution, in nats
+  // Makes `logits` hidden states for this head, which is on the batch's back end. The row stride
+  // then defaults to its width, and on a device the scratch also has to hold its scratch_bytes.
+  const Head* head = nullptr;
 };
 
 struct BatchOptions {

@@ -42,9 +42,9 @@ struct HeadOptions {
   // Gives hidden states of real text, in host memory and one after another. It is not called when
   // the cache has the screen. With neither, a head on the CPU learns from its first steps.
   std::function<std::vector<float>()> calibration;
-  double risk = 0;     // the most that the chance of a step unlike the dense one may be
-  bool draft = false;  // for a drafter, whose steps need only be close to the dense ones
-  std::string cache;   // a folder for screens; empty: none
+  double risk = 0;           // the most that the chance of a step unlike the dense one may be
+  bool draft = false;        // for a drafter, whose steps need only be close to the dense ones
+  std::string cache;         // a folder for screens; empty: none
   std::int32_t threads = 1;  // that share a step on the CPU, the caller's included
   std::string simd;
   std::function<void(double done)> progress;  // of a build, from 0 to 1
@@ -99,16 +99,20 @@ class TOKENDRAW_API Head {
   // The same on the CPU, with the screen's upper bounds, or a drafter's estimates, in their place.
   void bounds(const Logits& hidden, std::span<float> out) const;
 
+  // For an engine whose own number of threads may change.
+  void set_threads(std::int32_t threads);
+
   // What a step on a device needs beside Batch::scratch_bytes or verify_scratch_bytes.
   [[nodiscard]] std::size_t scratch_bytes(std::int32_t n_rows) const;
 
-  [[nodiscard]] const OutputLayer& layer() const;
+  [[nodiscard]] const OutputLayer& layer() const { return layer_; }
   [[nodiscard]] Info info() const;
 
   struct Impl;
   [[nodiscard]] Impl& impl() const { return *impl_; }
 
  private:
+  OutputLayer layer_;
   std::unique_ptr<Impl> impl_;
 };
 

@@ -28,6 +28,7 @@ struct Workload {
   std::int32_t context = 4096;  // tokens of history that each sequence reserves
   SamplerOptions sampler;
   std::optional<std::size_t> budget;  // bytes, host and device together
+  const Head* head = nullptr;         // that the rows will come from
 };
 
 struct Plan {
@@ -38,15 +39,15 @@ struct Plan {
   };
 
   std::int64_t outputs = 0;  // the rows of logits that one call may bring
-  std::array<Part, 5> parts;
+  std::array<Part, 6> parts;
   std::size_t host_bytes = 0;
   std::size_t device_bytes = 0;
 
   [[nodiscard]] std::size_t total_bytes() const { return host_bytes + device_bytes; }
 };
 
-// The size of a PlannedSampler and all that it allocates. It needs no GPU. Throws Error, with both
-// numbers, where the plan is over the budget.
+// The size of a PlannedSampler and all that it and the head allocate. It needs no GPU. Throws
+// Error, with both numbers, where the plan is over the budget.
 TOKENDRAW_API Plan plan_memory(const Request& request, const Workload& workload);
 
 // The most sequences with which the workload fits `budget` bytes. It may be 0.

@@ -118,6 +118,7 @@ struct BatchDrafts {
   std::int32_t mask_words = 0;
   const RowOptions* row_options = nullptr;  // a sequence each
   std::int32_t* ranks = nullptr;            // as in BatchStep, and laid out as `draws`
+  const Head* head = nullptr;               // as in BatchStep
 };
 
 using DeviceDrafts = BatchDrafts;

@@ -4,12 +4,12 @@
  *            nothing. A bad row of logits is no failure: it gets a status.
  * Ownership. What a *_new or *_clone function gives is the caller's, until its *_free, which takes
  *            NULL too. Handles may be freed in any order. No pointer that is passed in is kept,
- *            except a vocabulary's user_data.
- * Threads.   Any number of threads may share a vocabulary or a request. One thread at a time may
- *            use a sequence, a sampler, a batch or a planned sampler.
- * Growth.    Set struct_size to sizeof the struct. Fields are only ever added at the end, past
- *            any padding, and those that a program's struct lacks have their defaults.
- * Handles.   A function that returns no tokendraw_result must not be given a NULL handle.
+ *            except a vocabulary's user_data and a head's weights and bias.
+ * Threads.   Any number of threads may share a vocabulary, a request or a head. One thread at a
+ * time may use a sequence, a sampler, a batch or a planned sampler. Growth.    Set struct_size to
+ * sizeof the struct. Fields are only ever added at the end, past any padding, and those that a
+ * program's struct lacks have their defaults. Handles.   A function that returns no
+ * tokendraw_result must not be given a NULL handle.
  */
 #ifndef TOKENDRAW_TOKENDRAW_H
 #define TOKENDRAW_TOKENDRAW_H
@@ -33,6 +33,7 @@ typedef struct tokendraw_sequence tokendraw_sequence;
 typedef struct tokendraw_sampler tokendraw_sampler;
 typedef struct tokendraw_batch tokendraw_batch;
 typedef struct tokendraw_planned tokendraw_planned;
+typedef struct tokendraw_head tokendraw_head;
 
 /* TOKENDRAW_VERSION as the loaded library has it. */
 TOKENDRAW_API int32_t tokendraw_version(void);
@@ -359,6 +360,8 @@ typedef struct tokendraw_row {
   float logprob;
   int32_t n_kept; /* it may exceed kept_capacity */
   int32_t n_top;
+
+  const tokendraw_head* head; /* makes `logits` a hidden state for this head */
 } tokendraw_row;
 
 /* It serves any request of up to n_vocab tokens. The options may be NULL. */
@@ -424,7 +427,8 @@ typedef struct tokendraw_draft {
   int32_t n_accepted;
   int32_t last_accepted; /* an index into the draft, or -1 */
 
-  int32_t mask_width; /* words in each mask; 0 is those that n_vocab needs */
+  int32_t mask_width;         /* words in each mask; 0 is those that n_vocab needs */
+  const tokendraw_head* head; /* makes `logits` hidden states for this head */
 } tokendraw_draft;
 
 /* `mode` is a TOKENDRAW_VERIFY_ value. Only a batch larger than any before it, or a history past
@@ -486,6 +490,9 @@ typedef struct tokendraw_step {
   void* scratch;
   size_t scratch_bytes;
   void* stream;
+
+  int32_t* ranks;
+  const tokendraw_head* head;
 } tokendraw_step;
 
 /* How one round ended. It never grows. */
@@ -549,6 +556,59 @@ TOKENDRAW_API tokendraw_result tokendraw_batch_verify(tokendraw_batch* batch,
                                                       const tokendraw_batch_drafts* drafts,
                                                       int32_t mode);
 
+/* ---- Head: an output layer that computes only the logits that can matter ----
+ * tokendraw/head.h gives the contracts, under the same names. */
+
+/* Zero is the default of every field after `width`. */
+typedef struct tokendraw_head_options {
+  size_t struct_size;
+  const void* weights; /* they and the bias must outlive the head, and never change */
+  int32_t n_vocab;
+  int32_t width;
+  int32_t dtype;
+  int32_t backend;
+  int64_t row_bytes;
+  void (*decode)(const void* row, float* weights, int64_t width);
+  const float* bias;
+  float scale; /* 0 is 1 */
+  float soft_cap;
+
+  const float* calibration; /* hidden states in host memory, one after another */
+  size_t n_calibration;     /* elements */
+  double risk;
+  bool draft;
+  int32_t threads; /* 0 is 1 */
+  const char* cache;
+  const char* simd;
+  void (*progress)(void* user_data, double done);
+  void* user_data; /* with no calibration, it must last until the head is freed */
+} tokendraw_head_options;
+
+typedef struct tokendraw_head_info {
+  size_t struct_size; /* the caller sets this, and zeroes the rest */
+  int32_t bits;
+  bool from_cache;
+  double expected_share;
+  size_t screen_bytes;
+  size_t host_bytes;
+  size_t device_bytes;
+  int64_t rows;
+  int64_t exact_logits;
+} tokendraw_head_info;
+
+TOKENDRAW_API tokendraw_result tokendraw_head_new(const tokendraw_head_options* options,
+                                                  tokendraw_head** out);
+TOKENDRAW_API void tokendraw_head_free(tokendraw_head* head);
+TOKENDRAW_API tokendraw_result tokendraw_head_describe(const tokendraw_head* head,
+                                                       tokendraw_head_info* info);
+/* Writes n_vocab logits for each hidden state. Sizes count elements. */
+TOKENDRAW_API tokendraw_result tokendraw_head_logits(const tokendraw_head* head, const void* hidden,
+                                                     size_t n_hidden, int32_t dtype, float* out,
+                                                     size_t n_out, void* stream);
+/* What a step on a device needs beside tokendraw_batch_scratch_bytes. */
+TOKENDRAW_API tokendraw_result tokendraw_head_scratch_bytes(const tokendraw_head* head,
+                                                            int32_t n_rows, size_t* out);
+
 /* ---- The memory plan: docs/memory.md ---- */
 
 enum { TOKENDRAW_ROLE_TARGET, TOKENDRAW_ROLE_DRAFT };
@@ -564,7 +624,8 @@ typedef struct tokendraw_workload {
   int32_t context;  /* tokens of history for each sequence; 0 is 4,096 */
   const tokendraw_sampler_options* sampler;
   bool has_budget;
-  size_t budget; /* bytes, host and device together */
+  size_t budget;              /* bytes, host and device together */
+  const tokendraw_head* head; /* that the rows will come from */
 } tokendraw_workload;
 
 typedef struct tokendraw_plan_part {

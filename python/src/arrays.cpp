@@ -44,12 +44,13 @@ Rows rows_of(const char* name, const Input& array, Memory memory) {
           count > 1 ? array.stride(0) : static_cast<std::int64_t>(array.shape(last))};
 }
 
-DType logits_type(const Input& logits) {
+DType logits_type(const Input& logits, const char* name) {
   using enum nb::dlpack::dtype_code;
   if (is(logits.dtype(), Float, 32)) return DType::f32;
   if (is(logits.dtype(), Float, 16)) return DType::f16;
   if (is(logits.dtype(), Bfloat, 16)) return DType::bf16;
-  throw nb::type_error("logits: the type must be float32, float16 or bfloat16");
+  throw nb::type_error(
+      (name + std::string(": the type must be float32, float16 or bfloat16")).c_str());
 }
 
 Rows mask_rows(const Input& masks, std::int32_t count, Memory memory) {

@@ -31,9 +31,13 @@ struct Rows {
 
 // A 1-D array is one row.
 Rows rows_of(const char* name, const Input& array, Memory memory);
-DType logits_type(const Input& logits);
+DType logits_type(const Input& logits, const char* name = "logits");
 // Checks for `count` rows of 32-bit words. No masks give no data.
 Rows mask_rows(const Input& masks, std::int32_t count, Memory memory);
+
+inline void* stream_of(std::uintptr_t handle) {
+  return reinterpret_cast<void*>(handle);  // NOLINT(performance-no-int-to-ptr)
+}
 
 inline std::span<const Token> span_of(const HostTokens& tokens) {
   return {tokens.data(), tokens.size()};

@@ -11,16 +11,16 @@ namespace {
 using namespace nb::literals;
 using Scratch = Dense<std::uint8_t>;
 
-Stream stream_of(std::uintptr_t handle) {
-  return reinterpret_cast<Stream>(handle);  // NOLINT(performance-no-int-to-ptr)
-}
-
 template <class Arguments>
 Arguments completed(Arguments arguments, const Scratch& scratch, std::uintptr_t stream) {
   arguments.scratch = scratch.data();
   arguments.scratch_bytes = scratch.size();
   arguments.stream = stream_of(stream);
   return arguments;
+}
+
+std::size_t for_head(const Head* head, std::int32_t n_rows) {
+  return head != nullptr ? head->scratch_bytes(n_rows) : 0;
 }
 
 void run_step(Batch& batch, const Step& step, const Scratch& scratch, std::uintptr_t stream) {
@@ -110,11 +110,14 @@ void bind_batch(nb::module_& module) {
       .def("sample_rows", sample_rows, "logits"_a.noconvert(), "masks"_a.noconvert().none())
       .def("scratch_bytes",
            [](const Batch& self, const Step& step) {
-             return self.scratch_bytes(step.arguments.n_rows);
+             return self.scratch_bytes(step.arguments.n_rows) +
+                    for_head(step.arguments.head, step.arguments.n_rows);
            })
       .def("scratch_bytes",
            [](const Batch& self, const Drafts& round) {
-             return verify_scratch_bytes(self.n_vocab(), round.arguments.n_sequences);
+             const BatchDrafts& all = round.arguments;
+             return verify_scratch_bytes(self.n_vocab(), all.n_sequences) +
+                    for_head(all.head, all.n_sequences);
            })
       .def("run", run_step, "work"_a, "scratch"_a.noconvert().none(), "stream"_a, released)
       .def(

@@ -22,4 +22,5 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   python::bind_drafts(module);
   python::bind_plan(module);
   python::bind_batch(module);
+  python::bind_head(module);
 }

@@ -16,5 +16,6 @@ void bind_score(nanobind::module_& module);
 void bind_drafts(nanobind::module_& module);
 void bind_plan(nanobind::module_& module);
 void bind_batch(nanobind::module_& module);
+void bind_head(nanobind::module_& module);
 
 }  // namespace tokendraw::python

@@ -16,9 +16,9 @@ static_assert(sizeof(Draw) == 5 * sizeof(Token) && sizeof(Candidate) == 4 * size
               sizeof(RowOptions) == 4 * sizeof(Token));
 
 void make_step(Step* self, std::int32_t n_vocab, bool on_gpu, const Input& logits,
-               const Input& masks) {
-  new (self)
-      Step{step_of(n_vocab, on_gpu ? Memory::cuda : Memory::host, logits, masks), {logits, masks}};
+               const Input& masks, const Head* head) {
+  new (self) Step{step_of(n_vocab, on_gpu ? Memory::cuda : Memory::host, logits, masks, head),
+                  {logits, masks}};
 }
 
 void set_options(Step& step, const Dense<const std::int32_t>& slots, bool accept,
@@ -52,15 +52,17 @@ void want_details(Step& step, std::uint32_t attempt, int logprobs, const Dense<T
 
 }  // namespace
 
-BatchStep step_of(std::int32_t n_vocab, Memory memory, const Input& logits, const Input& masks) {
+BatchStep step_of(std::int32_t n_vocab, Memory memory, const Input& logits, const Input& masks,
+                  const Head* head) {
   const Rows rows = rows_of("logits", logits, memory);
-  if (std::cmp_less(rows.width, n_vocab)) {
-    throw Error("logits: a row has " + std::to_string(rows.width) + " elements, and needs " +
+  const std::size_t n_logits = head != nullptr ? head->layer().n_vocab : rows.width;
+  if (std::cmp_less(n_logits, n_vocab)) {
+    throw Error("logits: a row has " + std::to_string(n_logits) + " elements, and needs " +
                 std::to_string(n_vocab));
   }
   const Rows words = mask_rows(masks, rows.count, memory);
   // A mask may cover the logits' padding too. The library judges any that is wider still.
-  const bool fits_logits = words.width <= (rows.width + 31) / 32;
+  const bool fits_logits = words.width <= (n_logits + 31) / 32;
   const std::size_t n_words =
       std::min<std::size_t>(words.width, fits_logits ? (n_vocab + 31) / 32 : INT32_MAX);
   return {.logits = rows.data,
@@ -69,13 +71,14 @@ BatchStep step_of(std::int32_t n_vocab, Memory memory, const Input& logits, cons
           .row_stride = rows.stride,
           .masks = static_cast<const std::uint32_t*>(words.data),
           .mask_stride = words.stride,
-          .mask_words = static_cast<std::int32_t>(n_words)};
+          .mask_words = static_cast<std::int32_t>(n_words),
+          .head = head};
 }
 
 void bind_step(nb::module_& module) {
   nb::class_<Step>(module, "Step")
       .def("__init__", make_step, "n_vocab"_a, "on_gpu"_a, "logits"_a.noconvert(),
-           "masks"_a.noconvert().none())
+           "masks"_a.noconvert().none(), "head"_a.none() = nb::none())
       .def("set_options", set_options, "slots"_a.noconvert().none(), "accept"_a,
            "n_drafted"_a.none())
       .def_prop_ro("n_rows", [](const Step& self) { return self.arguments.n_rows; })

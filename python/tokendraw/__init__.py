@@ -7,6 +7,7 @@ The adapters are modules of their own, so that importing this one needs only Num
 from tokendraw._batch import Batch
 from tokendraw._core import VERSION as __version__
 from tokendraw._core import Error
+from tokendraw._head import Head, HeadInfo
 from tokendraw._kept import KeptSets
 from tokendraw._plan import Plan, Workload
 from tokendraw._results import Candidates, Draw, Draws, RowError, Status
@@ -23,6 +24,8 @@ __all__ = [
     "Draw",
     "Draws",
     "Error",
+    "Head",
+    "HeadInfo",
     "KeptSets",
     "Plan",
     "Proposal",

@@ -18,6 +18,29 @@ _DLPACK_CUDA = 2
 _modules = sys.modules
 
 
+class HeadRows:
+    """The rows of some hidden states, which every call takes in place of logits."""
+
+    # The short calls on the host take only arrays.
+    is_cpu = False
+
+    def __init__(self, head: Any, hidden: Array) -> None:
+        self.head = head
+        self.hidden = hidden
+
+    @property
+    def ndim(self) -> int:
+        return int(self.hidden.ndim)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (*self.hidden.shape[:-1], self.head.n_vocab)
+
+    def reshape(self, *shape: int) -> "HeadRows":
+        """Rearranges the rows. The last size is theirs, and stays."""
+        return HeadRows(self.head, self.hidden.reshape(*shape[:-1], self.head.width))
+
+
 def is_tensor(value: object) -> bool:
     """Whether it is PyTorch's, without importing PyTorch."""
     torch = _modules.get("torch")
@@ -40,6 +63,8 @@ def as_logits(logits: Array) -> Array:
         if logits.dtype is _modules["torch"].float64:
             logits = logits.float()
         return _separate_rows(logits)
+    if isinstance(logits, HeadRows):
+        return logits
     if isinstance(logits, list | tuple):
         return np.array(logits, dtype=np.float32)
     if not hasattr(logits, "__dlpack__"):

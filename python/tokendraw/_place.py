@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 import numpy as np
 
 from tokendraw import _core
-from tokendraw._arrays import Array, Tokens, check_ints, host_ints, is_tensor
+from tokendraw._arrays import Array, HeadRows, Tokens, check_ints, host_ints, is_tensor
 
 Backend: TypeAlias = Literal["auto", "cpu", "cuda", "cuda-emulated"]
 
@@ -36,6 +36,9 @@ class Place(NamedTuple):
     @classmethod
     def of(cls, logits: Array, backend: Backend) -> "Place":
         """Rows on a device that this build cannot run on are copied to the host."""
+        if isinstance(logits, HeadRows):
+            caller = logits.hidden.device if is_tensor(logits.hidden) else None
+            return cls(logits.head._gpu, caller)
         caller = logits.device if is_tensor(logits) else None
         on_gpu = caller is not None and caller.type == "cuda"
         if on_gpu and (backend == "cuda" or (backend == "auto" and _is_usable(caller))):

@@ -3,6 +3,7 @@ from typing import Literal, NamedTuple
 
 from tokendraw import _core
 from tokendraw._arrays import within
+from tokendraw._head import Head
 from tokendraw._sampler import Sampler
 from tokendraw._speculation import Verification
 
@@ -29,6 +30,7 @@ class Workload:
     context: int = 4096
     threads: int = 1
     backend: Literal["cpu", "cuda"] = "cpu"
+    head: Head | None = None
 
     def plan(self, sampler: Sampler, budget: int | None = None) -> Plan:
         """The memory for this sampler's request. Raises Error where it is over `budget` bytes."""
@@ -56,4 +58,5 @@ class Workload:
             within("context", self.context),
             within("threads", self.threads),
             self.backend == "cuda",
+            None if self.head is None else self.head._core,
         )

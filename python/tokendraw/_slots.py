@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tokendraw import _core
-from tokendraw._arrays import Array, Tokens, as_logits, as_mask, export, within
+from tokendraw._arrays import Array, HeadRows, Tokens, as_logits, as_mask, export, within
 from tokendraw._details import Details, Layout
 from tokendraw._place import Backend, Place, check_backend
 from tokendraw._results import Draws
@@ -92,8 +92,11 @@ class Slots:
 
     def rows(self, place: Place, logits: Array, masks: Array | None) -> _core.Step:
         on_gpu = place.gpu is not None
+        head = None
+        if isinstance(logits, HeadRows):
+            logits, head = logits.hidden, logits.head._core
         return _core.Step(
-            self.n_vocab, on_gpu, export(place.bring(logits)), export(place.bring(masks))
+            self.n_vocab, on_gpu, export(place.bring(logits)), export(place.bring(masks)), head
         )
 
     def chosen(self, place: Place, slots: Tokens | None, n_rows: int) -> Array | None:

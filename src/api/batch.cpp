@@ -31,7 +31,8 @@ void check(const Batch& batch, const BatchStep& step) {
   check_options(step, step.top != nullptr && step.row_options == nullptr);
   if (step.ranks != nullptr && step.row_options == nullptr && step.logprobs == LogProbs::none)
     throw Error("ranks: set logprobs to raw or final");
-  check_stride("row_stride", step.row_stride, batch.n_vocab());
+  check_stride("row_stride", step.row_stride,
+               check_head(step.head, batch.backend(), batch.n_vocab()));
   check_masks(step.mask_words, step.mask_stride, batch.n_vocab());
   check_stride("processed_stride", step.processed_stride, batch.n_vocab());
   within("top_size", step.top_size, 0, kMaxVocabulary);
@@ -149,7 +150,8 @@ BatchDrafts drafts_for(const BatchStep& step) {
           .stream = step.stream,
           .mask_words = step.mask_words,
           .row_options = step.row_options,
-          .ranks = step.ranks};
+          .ranks = step.ranks,
+          .head = step.head};
 }
 
 void verify(Batch& batch, const BatchDrafts& drafts, Verification mode) {

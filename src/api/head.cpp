@@ -17,8 +17,10 @@ OutputLayer checked(OutputLayer layer) {
   if (layer.weights == nullptr) throw Error("weights: the data is null");
   if (layer.type > DType::bf16) throw Error("weights: unknown element type");
   if (layer.backend > Backend::cuda_emulated) throw Error("backend: unknown back end");
-  if (!(layer.scale > 0 && layer.scale < kInfinity)) throw Error("scale: it must be above 0, and finite");
-  if (!(layer.soft_cap >= 0 && layer.soft_cap < 0x1p100F)) throw Error("soft_cap: it must be 0 or more, and finite");
+  if (!(layer.scale > 0 && layer.scale < kInfinity))
+    throw Error("scale: it must be above 0, and finite");
+  if (!(layer.soft_cap >= 0 && layer.soft_cap < 0x1p100F))
+    throw Error("soft_cap: it must be 0 or more, and finite");
   require_aligned("bias", layer.bias, sizeof(float));
   if (layer.decode != nullptr) {
     if (layer.backend != Backend::cpu) throw Error("decode: only the CPU reads quantised weights");
@@ -34,8 +36,10 @@ OutputLayer checked(OutputLayer layer) {
 }
 
 void check(const HeadOptions& options) {
-  if (!(options.risk >= 0 && options.risk < 1)) throw Error("risk: it must be at least 0, and below 1");
-  if (options.draft && options.risk > 0) throw Error("risk: a drafter's head has no bounds to risk");
+  if (!(options.risk >= 0 && options.risk < 1))
+    throw Error("risk: it must be at least 0, and below 1");
+  if (options.draft && options.risk > 0)
+    throw Error("risk: a drafter's head has no bounds to risk");
   checked_threads(options.threads);
 }
 
@@ -48,7 +52,8 @@ i64 count_of(const char* name, std::size_t size, i32 width) {
 // Calls work(the hidden states, the index of the first) for a few of them at a time.
 template <class Work>
 void in_chunks(const Head& head, const Logits& hidden, i64 count, Work work) {
-  const BatchStep all{.logits = hidden.data, .type = hidden.type, .row_stride = head.layer().width, .head = &head};
+  const BatchStep all{
+      .logits = hidden.data, .type = hidden.type, .row_stride = head.layer().width, .head = &head};
   std::array<Logits, Head::kRowsAtOnce> chunk;
   for (i64 first = 0; first < count; first += Head::kRowsAtOnce) {
     const auto size = lesser<i64>(count - first, Head::kRowsAtOnce);
@@ -70,10 +75,16 @@ cpu::HostHead& host_of(const Head& head) {
 
 }  // namespace
 
-Head::Head(const OutputLayer& given, HeadOptions options) : impl_(new Impl{checked(given)}) {
+Head::Head(const OutputLayer& given, HeadOptions options)
+    : layer_(checked(given)), impl_(std::make_unique<Impl>()) {
   check(options);
-  const OutputLayer& layer = impl_->layer;
-  const Matrix weights{static_cast<const std::byte*>(layer.weights), layer.row_bytes, layer.n_vocab, layer.width, layer.type, layer.decode};
+  const OutputLayer& layer = layer_;
+  const Matrix weights{static_cast<const std::byte*>(layer.weights),
+                       layer.row_bytes,
+                       layer.n_vocab,
+                       layer.width,
+                       layer.type,
+                       layer.decode};
   const Finish finish{layer.bias, layer.scale, layer.soft_cap};
 
   std::optional<cpu::ScreenFile> file;
@@ -82,7 +93,8 @@ Head::Head(const OutputLayer& given, HeadOptions options) : impl_(new Impl{check
   impl_->from_cache = static_cast<bool>(screen);
   if (!screen && options.calibration) {
     const std::vector<float> states = options.calibration();
-    if (count_of("calibration", states.size(), layer.width) == 0) throw Error("calibration: it has no hidden states");
+    if (count_of("calibration", states.size(), layer.width) == 0)
+      throw Error("calibration: it has no hidden states");
     screen = cpu::build_screen(weights, finish, options, states);
     if (screen && file) file->save(screen);
   }
@@ -95,7 +107,8 @@ Head::~Head() = default;
 
 void Head::expect(const Logits& hidden) const {
   const i64 count = within<i64>("hidden states", checked_count(*this, hidden), 0, kRowsAtOnce);
-  in_chunks(*this, hidden, count, [&](auto states, i64 /*first*/) { host_of(*this).expect(states); });
+  in_chunks(*this, hidden, count,
+            [&](auto states, i64 /*first*/) { host_of(*this).expect(states); });
 }
 
 void Head::logits(const Logits& hidden, std::span<float> out, Stream /*stream*/) const {
@@ -110,13 +123,16 @@ void Head::bounds(const Logits& hidden, std::span<float> out) const {
   const i64 count = checked_count(*this, hidden);
   require_size("out", out.size(), count * layer().n_vocab, "elements");
   in_chunks(*this, hidden, count, [&](auto states, i64 first) {
-    for (const Logits& state : states) host_of(*this).write_bounds(state, &out[first++ * layer().n_vocab]);
+    for (const Logits& state : states)
+      host_of(*this).write_bounds(state, &out[first++ * layer().n_vocab]);
   });
 }
 
-std::size_t Head::scratch_bytes(std::int32_t /*n_rows*/) const { return 0; }
+void Head::set_threads(std::int32_t threads) {
+  if (impl_->host) impl_->host->set_threads(checked_threads(threads));
+}
 
-const OutputLayer& Head::layer() const { return impl_->layer; }
+std::size_t Head::scratch_bytes(std::int32_t /*n_rows*/) const { return 0; }
 
 Head::Info Head::info() const {
   Info info{.from_cache = impl_->from_cache, .host_bytes = sizeof(Impl)};
@@ -126,7 +142,8 @@ Head::Info Head::info() const {
 
 i32 check_head(const Head* head, Backend backend, i32 n_vocab) {
   if (head == nullptr) return n_vocab;
-  if (head->layer().backend != backend) throw Error("head: its weights are on another back end than the call");
+  if (head->layer().backend != backend)
+    throw Error("head: its weights are on another back end than the call");
   require_size("head", head->layer().n_vocab, n_vocab, "tokens");
   if (head->impl().host) head->impl().host->build_when_ready();
   return head->layer().width;

@@ -42,7 +42,9 @@ std::array<std::size_t, 3> Lent::place(Arena& arena, const Workload& workload, i
     const std::size_t bytes = workload.role == Role::target
                                   ? cuda::Device::verify_scratch_bytes(n_vocab, workload.sequences)
                                   : cuda::Device::scratch_bytes(n_vocab, workload.sequences);
-    scratch = take<std::byte>(arena, static_cast<i64>(bytes));
+    const std::size_t for_head =
+        workload.head != nullptr ? workload.head->scratch_bytes(workload.sequences) : 0;
+    scratch = take<std::byte>(arena, static_cast<i64>(bytes + for_head));
   }
   ends[2] = arena.size();
   return ends;
@@ -53,8 +55,13 @@ Plan plan_memory(const Request& request, const Workload& workload) {
   const auto n_sequences = static_cast<std::size_t>(workload.sequences);
   const i32 n_threads = workload.sampler.threads;
   Plan plan{outputs_of(workload),
-            {{{"scratch"}, {"sequences"}, {"outputs"}, {"draft_sets"}, {"bookkeeping"}}}};
-  auto& [scratch, sequences, outputs, sets, bookkeeping] = plan.parts;
+            {{{"scratch"}, {"sequences"}, {"outputs"}, {"draft_sets"}, {"bookkeeping"}, {"head"}}}};
+  auto& [scratch, sequences, outputs, sets, bookkeeping, head] = plan.parts;
+  if (workload.head != nullptr) {
+    const Head::Info info = workload.head->info();
+    head.host_bytes = info.host_bytes;
+    head.device_bytes = info.device_bytes;
+  }
   Arena measure;
   const auto ends = Lent().place(measure, workload, request.n_vocab());
 

@@ -7,7 +7,6 @@
 namespace tokendraw {
 
 struct Head::Impl {
-  OutputLayer layer;
   bool from_cache = false;
   std::optional<cpu::HostHead> host;
 };

@@ -38,7 +38,9 @@ BatchStep step_of(const tokendraw_step* step, bool accepts) {
           .scratch_bytes = given.scratch_bytes,
           .stream = given.stream,
           .mask_words = given.mask_words,
-          .row_options = reinterpret_cast<const RowOptions*>(given.row_options)};
+          .row_options = reinterpret_cast<const RowOptions*>(given.row_options),
+          .ranks = given.ranks,
+          .head = head_of(given.head)};
 }
 
 // Calls work(the batch).

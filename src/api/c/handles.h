@@ -31,3 +31,7 @@ struct tokendraw_batch {
 struct tokendraw_planned {
   tokendraw::PlannedSampler value;
 };
+
+struct tokendraw_head {
+  tokendraw::Head value;
+};

@@ -18,7 +18,8 @@ Workload workload_of(const tokendraw_workload* workload) {
   Workload chosen{.role = drafts ? Role::draft : Role::target,
                   .draft_length = given.draft_length,
                   .verification = verification_of(given.verification),
-                  .sampler = options_of(given.sampler)};
+                  .sampler = options_of(given.sampler),
+                  .head = head_of(given.head)};
   if (given.sequences != 0) chosen.sequences = given.sequences;
   if (given.set_size != 0) chosen.set_size = given.set_size;
   if (given.context != 0) chosen.context = given.context;

@@ -48,6 +48,7 @@ BatchRow translated(const tokendraw_row& given) {
   row.sequence = &required(given.sequence, "sequence").value;
   row.logits = {given.logits, given.n_logits, enumerator(given.dtype, DType::bf16, "dtype")};
   row.logits.ids = given.ids;
+  row.logits.head = head_of(given.head);
 
   DrawOptions& options = row.options;
   options.mask = counted(given.mask, given.n_mask_words, "mask", "n_mask_words");
@@ -74,11 +75,13 @@ void write_result(const Draw& draw, tokendraw_row& row) {
 Draft translated(const tokendraw_draft& given) {
   const std::size_t length = given.tokens.size;
   const auto* sets = length > 0 ? reinterpret_cast<const Candidate*>(given.sets) : nullptr;
+  Logits logits(given.logits, given.n_logits, enumerator(given.dtype, DType::bf16, "dtype"));
+  logits.head = head_of(given.head);
   return {.sequence = &required(given.sequence, "sequence").value,
           .tokens = array(given.tokens.data, length, "tokens"),
           .parents = {given.parents, given.parents != nullptr ? length : 0},
           .sets = counted(sets, length > 0 ? given.n_set_entries : 0, "sets", "n_set_entries"),
-          .logits = {given.logits, given.n_logits, enumerator(given.dtype, DType::bf16, "dtype")},
+          .logits = logits,
           .row_stride = given.row_stride,
           .masks = counted(given.masks, given.n_mask_words, "masks", "n_mask_words"),
           .mask_stride = given.mask_stride,

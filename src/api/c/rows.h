@@ -8,6 +8,10 @@ namespace tokendraw::capi {
 // The options may be null.
 SamplerOptions options_of(const tokendraw_sampler_options* options);
 
+inline const Head* head_of(const tokendraw_head* head) {
+  return head != nullptr ? &head->value : nullptr;
+}
+
 BatchRow translated(const tokendraw_row& given);
 Draft translated(const tokendraw_draft& given);
 void write_result(const Draw& draw, tokendraw_row& row);

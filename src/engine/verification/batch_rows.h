@@ -3,6 +3,7 @@
 
 #include "engine/step.h"
 #include "engine/verification/round.h"
+#include "tokendraw/head.h"
 
 namespace tokendraw {
 
@@ -11,7 +12,8 @@ TD_FN i32 mask_words(i32 n_vocab) { return ceil_div(n_vocab, 32); }
 // Fills in the strides, and gives an output that is null no entries. The rest of this file takes
 // steps in this form.
 inline BatchStep completed(BatchStep step, i32 n_vocab) {
-  if (step.row_stride == 0) step.row_stride = n_vocab;
+  if (step.row_stride == 0)
+    step.row_stride = step.head != nullptr ? step.head->layer().width : n_vocab;
   if (step.mask_words == 0) step.mask_words = mask_words(n_vocab);
   if (step.mask_stride == 0) step.mask_stride = step.mask_words;
   if (step.processed_stride == 0) step.processed_stride = n_vocab;
@@ -37,7 +39,8 @@ inline BatchStep step_for(const BatchDrafts& drafts) {
           .stream = drafts.stream,
           .mask_words = drafts.mask_words,
           .row_options = drafts.row_options,
-          .ranks = drafts.ranks};
+          .ranks = drafts.ranks,
+          .head = drafts.head};
 }
 
 // What one row of a step works on.

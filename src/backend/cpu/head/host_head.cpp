@@ -1,5 +1,7 @@
 #include "backend/cpu/head/host_head.h"
 
+#include <utility>
+
 #include "backend/cpu/head/build.h"
 #include "numeric/standard_floats.h"
 
@@ -12,8 +14,8 @@ HostHead::HostHead(const Matrix& weights, const Finish& finish, HeadOptions opti
       options_(std::move(options)),
       kernel_(kernel_named(head_kernels(), options_.simd)),
       screen_(std::move(screen)),
-      file_(std::move(file)),
-      workers_(options_.threads) {
+      file_(std::move(file)) {
+  set_threads(options_.threads);
   Arena measure;
   place(measure);
   memory_ = Buffer(measure.size());
@@ -26,20 +28,30 @@ HostHead::HostHead(const Matrix& weights, const Finish& finish, HeadOptions opti
 void HostHead::place(Arena& arena) {
   for (Row& row : rows_) row.place(arena, weights_.n_rows, weights_.width);
   wanted_ = arena.take<Token>(weights_.n_rows);
-  const i64 n_decoded = weights_.decode != nullptr ? kRowsInBlock * padded_width(weights_.width) : 0;
-  decoded_ = arena.take<float>(options_.threads * n_decoded);
+}
+
+void HostHead::set_threads(i32 threads) {
+  const std::scoped_lock lock(mutex_);
+  if (workers_ && threads == options_.threads) return;
+  const i64 n_decoded =
+      weights_.decode != nullptr ? kRowsInBlock * padded_width(weights_.width) : 0;
+  decoded_.resize(greater<std::size_t>(threads * n_decoded, decoded_.size()));
+  workers_ = std::make_unique<Workers>(threads);
+  options_.threads = threads;
 }
 
 void HostHead::build_when_ready() {
   const std::scoped_lock lock(mutex_);
   if (first_states_.size() < kStatesToLearnFrom * weights_.width) return;
-  screen_ = build_screen(weights_, finish_, options_, std::exchange(first_states_, std::vector<float>()));
+  screen_ =
+      build_screen(weights_, finish_, options_, std::exchange(first_states_, std::vector<float>()));
   if (screen_ && file_) file_->save(screen_);
 }
 
 bool HostHead::holds(const Row& row, const Logits& state) const {
   for (i32 i = 0; i < weights_.width; ++i) {
-    if (bits_as<u32>(row.state[i]) != bits_as<u32>(element(state.data, state.type, i))) return false;
+    if (bits_as<u32>(row.state[i]) != bits_as<u32>(element(state.data, state.type, i)))
+      return false;
   }
   return true;
 }
@@ -63,16 +75,20 @@ template <class Work>
 void HostHead::share_out(i32 n, i32 least, Work work) {
   // Several pieces a thread, since the others join late.
   const i32 n_pieces = options_.threads == 1 ? 1 : clamped(n / least, 1, 16 * options_.threads);
-  workers_.run(n_pieces, [&](int worker, std::size_t piece) {
+  workers_->run(n_pieces, [&](int worker, std::size_t piece) {
     const StandardFloats standard;
-    const auto edge = [=](std::size_t i) { return static_cast<i32>(n * static_cast<i64>(i) / n_pieces); };
+    const auto edge = [=](std::size_t i) {
+      return static_cast<i32>(n * static_cast<i64>(i) / n_pieces);
+    };
     work(worker, edge(piece), edge(piece + 1));
   });
 }
 
-void HostHead::multiply(std::span<const float* const> states, float* const* outputs, const Token* ids, i32 count) {
+void HostHead::multiply(std::span<const float* const> states, float* const* outputs,
+                        const Token* ids, i32 count) {
   share_out(count, 256, [&](int worker, i32 begin, i32 end) {
-    float* buffer = decoded_ != nullptr ? decoded_ + worker * kRowsInBlock * padded_width(weights_.width) : nullptr;
+    const i64 offset = decoded_.empty() ? 0 : worker * kRowsInBlock * padded_width(weights_.width);
+    float* buffer = decoded_.data() + offset;
     kernel_.multiply({weights_, states, outputs, ids, begin, end, buffer, &finish_});
   });
 }
@@ -102,10 +118,12 @@ bool HostHead::screen_helps(const ScreenedRow& row) const {
   double sum = 0;
   double squares = 0;
   for (i32 i = 0; i < kSampled; ++i) {
-    const i32 group = static_cast<i32>(i64{weights_.n_rows} * (2 * i + 1) / (2 * kSampled) / kGroupSize);
+    const i32 group =
+        static_cast<i32>(i64{weights_.n_rows} * (2 * i + 1) / (2 * kSampled) / kGroupSize);
     kernel_.bound(*screen_, {}, {&row, 1}, group, group + 1);
     const Token first = group * kGroupSize;
-    for (const double bound : std::span(row.bounds + first, lesser(kGroupSize, weights_.n_rows - first))) {
+    for (const double bound :
+         std::span(row.bounds + first, lesser(kGroupSize, weights_.n_rows - first))) {
       if (!std::isfinite(bound)) continue;
       ++count;
       sum += bound;
@@ -144,7 +162,8 @@ Draw HostHead::draw(const Kernel& kernel, Scratch& scratch, const Job& job) {
   const StandardFloats standard;
   const std::scoped_lock lock(mutex_);
   const auto known = std::span(rows_).first(n_rows_);
-  const auto found = std::ranges::find_if(known, [&](const Row& row) { return holds(row, job.logits); });
+  const auto found =
+      std::ranges::find_if(known, [&](const Row& row) { return holds(row, job.logits); });
   if (found == known.end()) set_rows({&job.logits, 1});
   Row& row = found == known.end() ? rows_.front() : *found;
   if (!row.was_drawn) {
@@ -158,7 +177,8 @@ Draw HostHead::draw(const Kernel& kernel, Scratch& scratch, const Job& job) {
   const ScreenPlan plan = plan_screen(job.program, task);
   const bool may_screen = screen_ && (options_.draft || plan.need != ScreenPlan::Need::whole_row);
   if (may_screen && row.phase == Phase::expected) screen(row);
-  if (row.phase == Phase::expected || (row.phase == Phase::screened && !may_screen)) compute_whole(row);
+  if (row.phase == Phase::expected || (row.phase == Phase::screened && !may_screen))
+    compute_whole(row);
   row.was_drawn = true;
 
   const Logits logits(row.logits, weights_.n_rows, DType::f32);
@@ -200,7 +220,8 @@ void HostHead::write_bounds(const Logits& state, float* out) {
 void HostHead::describe(Head::Info& info) {
   const std::scoped_lock lock(mutex_);
   screen_.describe(info);
-  info.host_bytes += info.screen_bytes + memory_.size() + first_states_.capacity() * sizeof(float);
+  info.host_bytes += info.screen_bytes + memory_.size() +
+                     (first_states_.capacity() + decoded_.size()) * sizeof(float);
   info.rows = n_drawn_;
   info.exact_logits = n_exact_;
 }

@@ -31,6 +31,7 @@ class HostHead {
   void write_logits(std::span<const Logits> states, float* out);
   void write_bounds(const Logits& state, float* out);
 
+  void set_threads(i32 threads);
   void describe(Head::Info& info);
 
  private:
@@ -52,7 +53,8 @@ class HostHead {
   void compute_whole(Row& first);
   [[nodiscard]] bool screen_helps(const ScreenedRow& row) const;
   void refine(Row& row, std::span<Token> ids);
-  void multiply(std::span<const float* const> states, float* const* outputs, const Token* ids, i32 count);
+  void multiply(std::span<const float* const> states, float* const* outputs, const Token* ids,
+                i32 count);
   // Calls work(worker, begin, end) for pieces of [0, n) that have at least `least` items.
   template <class Work>
   void share_out(i32 n, i32 least, Work work);
@@ -65,12 +67,12 @@ class HostHead {
   std::optional<ScreenFile> file_;
 
   std::mutex mutex_;
-  Workers workers_;
+  std::unique_ptr<Workers> workers_;
   Buffer memory_;
   std::array<Row, Head::kRowsAtOnce> rows_;
   std::size_t n_rows_ = 0;
   Token* wanted_ = nullptr;
-  float* decoded_ = nullptr;  // for each worker
+  std::vector<float> decoded_;       // for each worker
   std::vector<float> first_states_;  // while it has a capacity, the head is learning
   i64 n_drawn_ = 0;
   i64 n_exact_ = 0;
