@@ -28,6 +28,9 @@ class HeadRows:
         self.head = head
         self.hidden = hidden
 
+    def __len__(self) -> int:
+        return self.shape[0]
+
     @property
     def ndim(self) -> int:
         return int(self.hidden.ndim)
