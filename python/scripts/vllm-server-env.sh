@@ -34,4 +34,7 @@ declare_release "$1/newest" "$newest"
 mkdir -p "$site/triton_for_cpu"
 echo 'from triton.backends.nvidia.compiler import CUDABackend' >"$site/triton_for_cpu/compiler.py"
 echo 'from triton.backends.nvidia.driver import CudaDriver' >"$site/triton_for_cpu/driver.py"
+
+# PyTorch would load the system's libstdc++, which is too old for conda's sqlite3, so that goes first.
+echo 'import sqlite3' >"$site/sqlite3-first.pth"
 touch "$1/ready"
