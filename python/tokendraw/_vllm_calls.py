@@ -21,29 +21,32 @@ _DRAW_WORDS, _CANDIDATE_WORDS = 5, 4
 class Report(NamedTuple):
     """What is wanted for each new token."""
 
-    kind: LogProbs
-    top: int
+    kind: LogProbs | None
+    top: int = 0
+    kept: int = 0  # only without drafts
 
     def read(self, words: Array) -> Draws:
         """A row for each position of each sequence. `words` is on the host by now."""
-        draws, top, ranks = self._parts(words)
-        return Draws._of(True, draws, top, None, None, ranks)
+        draws, top, kept, ranks = self._parts(words)
+        return Draws._of(self.kind is not None, draws, top, kept, None, ranks)
 
-    def _parts(self, words: Array) -> tuple[Array, Array | None, Array]:
-        """The top tokens come first, where they are aligned best."""
+    def _parts(self, words: Array) -> tuple[Array, Array | None, Array | None, Array]:
+        """The lists of candidates come first, where they are aligned best."""
         count = words.shape[0] // self._row_words
-        draws_at = count * self.top * _CANDIDATE_WORDS
-        top = words[:draws_at].reshape(count, self.top, -1) if self.top else None
-        return words[draws_at:-count].reshape(count, -1), top, words[-count:]
+        kept_at = count * self.top * _CANDIDATE_WORDS
+        draws_at = kept_at + count * self.kept * _CANDIDATE_WORDS
+        top = words[:kept_at].reshape(count, self.top, -1) if self.top else None
+        kept = words[kept_at:draws_at].reshape(count, self.kept, -1) if self.kept else None
+        return words[draws_at:-count].reshape(count, -1), top, kept, words[-count:]
 
     @property
     def _row_words(self) -> int:
-        return self.top * _CANDIDATE_WORDS + _DRAW_WORDS + 1
+        return (self.top + self.kept) * _CANDIDATE_WORDS + _DRAW_WORDS + 1
 
     def _ask(self, place: Place, step: _core.Step, count: int) -> Array:
         words = place.empty((count * self._row_words,))
-        draws, top, ranks = map(export, self._parts(words))
-        step.want_details(0, _KINDS[self.kind], None, draws, top, None, None)
+        draws, top, kept, ranks = map(export, self._parts(words))
+        step.want_details(0, _KINDS[self.kind], None, draws, top, kept, None)
         step.want_ranks(ranks)
         return words
 

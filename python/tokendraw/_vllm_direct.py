@@ -11,7 +11,7 @@ from vllm.v1.worker.gpu.spec_decode.rejection_sampler import gather_draft_sample
 
 from tokendraw._details import LogProbs
 from tokendraw._vllm_calls import Drafts, Report, Results, run
-from tokendraw._vllm_outputs import Outcome, Scores
+from tokendraw._vllm_outputs import KeptLists, Outcome, Scores
 from tokendraw._vllm_roster import Roster
 from tokendraw._vllm_sequences import ragged_drafts
 
@@ -57,10 +57,12 @@ class DirectSteps:
         slots = batch.idx_mapping_np
         if self._lineup is None or self._lineup.key != slots.tobytes():
             top = int(self._sampler.sampling_states.num_logprobs[slots].max())
+            kept = int(self._roster.most_kept[slots].max())
+            report = Report(self._kind if top >= 0 else None, max(top, 0), kept)
             self._lineup = Lineup(
                 slots.tobytes(),
                 bool(self._roster.is_direct[slots].all()),
-                None if top < 0 else Report(self._kind, top),
+                report if report.kind or kept else None,
                 batch.idx_mapping.to(torch.int32, copy=True),
                 self._ones[: len(slots)],
                 self._zeros[: len(slots)],
@@ -133,13 +135,19 @@ class DirectSteps:
     def _output(
         self, batch: Any, lineup: Lineup, results: Results, n_sampled: Any, n_rejected: Any
     ) -> SamplerOutput:
-        tokens, report = results.tokens, lineup.report
+        tokens, report, scores, masks = results.tokens, lineup.report, None, None
+        if report and report.kind:
+            scores = Scores(report, results.words, tokens.shape[1])
+        if report and report.kept:
+            masks = KeptLists(report, results.words)
         return SamplerOutput(
             # The model may read a failed row's token before the scheduler ends its request.
             sampled_token_ids=torch.maximum(tokens, self._lowest_token),
-            logprobs_tensors=report and Scores(report, results.words, tokens.shape[1]),
+            logprobs_tensors=scores,
             num_nans=None,
             num_sampled=n_sampled,
             num_rejected=n_rejected,
-            sampling_mask_tensors=Outcome(tokens, self._roster.reasons(batch.idx_mapping_np)),
+            sampling_mask_tensors=Outcome(
+                tokens, self._roster.reasons(batch.idx_mapping_np), masks
+            ),
         )

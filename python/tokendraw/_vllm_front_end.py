@@ -10,12 +10,12 @@ from vllm.entrypoints.openai.completion.protocol import CompletionRequest
 from vllm.entrypoints.openai.responses.protocol import ResponsesRequest
 from vllm.exceptions import VLLMValidationError
 from vllm.platforms import current_platform
+from vllm.tokenizers import cached_tokenizer_from_config
 from vllm.v1.engine.input_processor import InputProcessor
 
 from tokendraw import _core
 from tokendraw import _vllm_request as requests
 from tokendraw._sampler import Sampler
-from tokendraw._vllm_roster import vocabulary_of
 from tokendraw._vllm_switch import (
     SWITCH,
     check_config,
@@ -42,10 +42,11 @@ def parse(
         raise _core.Error(f"{type(error).__name__}: {error}") from None
 
 
-def _check(params: Any, settings: requests.Settings, config: Any, is_watermarked: bool) -> None:
+def _check(
+    params: Any, settings: requests.Settings, config: Any, tokenizer: Any, is_watermarked: bool
+) -> None:
     requests.check_combination(params, settings, config, is_watermarked)
-    model = config.model_config
-    parse(params, settings, model.get_vocab_size(), vocabulary_of(model))
+    parse(params, settings, config.model_config.get_vocab_size(), requests.vocabulary_of(tokenizer))
 
 
 @wraps(EngineArgs, "create_engine_config")
@@ -59,10 +60,19 @@ def _check_at_start(original: Any, *arguments: Any, **keywords: Any) -> Any:
         try:
             if defaults := server_defaults():
                 requests.check_defaults(defaults)
-                _check(SamplingParams(), defaults, config, config.watermark_config is not None)
+                tokenizer = cached_tokenizer_from_config(config.model_config)
+                _check(SamplingParams(), defaults, config, tokenizer, bool(config.watermark_config))
         except _core.Error as error:
             raise refusal(f"{SWITCH}: {error}") from None
     return config
+
+
+@wraps(InputProcessor, "__init__")
+def _read_vocabulary(original: Any, processor: Any, *arguments: Any, **keywords: Any) -> None:
+    """It is remembered. Reading it takes seconds, for which the first request would wait."""
+    original(processor, *arguments, **keywords)
+    if is_asked_for(processor.vllm_config):
+        requests.vocabulary_of(processor.tokenizer)
 
 
 @wraps(InputProcessor, "_validate_params")
@@ -78,7 +88,7 @@ def _check_on_admission(original: Any, processor: Any, params: Any, *arguments: 
     is_watermarked = original(processor, shown, *arguments)
     try:
         if settings := requests.settings_of(params, server_defaults()):
-            _check(params, settings, config, bool(is_watermarked))
+            _check(params, settings, config, processor.tokenizer, bool(is_watermarked))
     except _core.Error as error:
         raise VLLMValidationError(str(error)) from None
     return is_watermarked

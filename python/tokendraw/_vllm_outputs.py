@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from vllm import outputs as public_outputs
 from vllm.v1.core.sched.scheduler import Scheduler
-from vllm.v1.outputs import LogprobsLists
+from vllm.v1.outputs import LogprobsLists, SamplingMaskLists
 
 from tokendraw._vllm_calls import Report
 from tokendraw._vllm_switch import wraps
@@ -48,8 +48,25 @@ class Scores(NamedTuple):
         return LogprobsLists(ids, logprobs, draws.ranks.copy(), starts)
 
 
+class KeptLists(NamedTuple):
+    """In place of SamplingMaskTensors, for a step without drafts."""
+
+    report: Report
+    words: torch.Tensor
+
+    def to_cpu_nonblocking(self) -> "KeptLists":
+        return KeptLists(self.report, self.words.to("cpu", non_blocking=True))
+
+    def tolists(self, n_sampled: Any) -> SamplingMaskLists:
+        draws: Any = self.report.read(self.words.numpy())
+        sizes = np.where(draws.tokens >= 0, draws.n_kept, 0)
+        is_kept = np.arange(self.report.kept) < sizes[:, None]
+        ids = np.sort(np.where(is_kept, draws.kept.ids, np.iinfo(np.int32).max))
+        return SamplingMaskLists(ids[is_kept], np.append(0, sizes.cumsum()))
+
+
 class Outcome(NamedTuple):
-    """In place of SamplingMaskTensors, which it wraps. vLLM has no output for a failed row."""
+    """Wraps the sampling masks, or takes their place. vLLM has no output for a failed row."""
 
     tokens: torch.Tensor  # [request, position]; -1 where the row failed
     reasons: dict[int, str]  # why the requests at these rows could not join

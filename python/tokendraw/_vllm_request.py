@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 from tokendraw import _core, _schema
 from tokendraw._sampler import Sampler
 from tokendraw._settings import canonical, merged
+from tokendraw._vocabulary import Vocabulary
 
 Settings: TypeAlias = dict[str, Any]
 
@@ -79,6 +80,11 @@ def _is_meant_for_us(name: str) -> bool:
         return not Sampler(1, {name: 12345}, capacity=0).passed_over
     except _core.Error as error:
         return "tokendraw lacks" not in str(error)
+
+
+def vocabulary_of(tokenizer: Any) -> Vocabulary | None:
+    """A server may run without a tokenizer."""
+    return None if tokenizer is None else Vocabulary.from_tokenizer(tokenizer)
 
 
 def names_in(settings: Settings) -> set[str]:

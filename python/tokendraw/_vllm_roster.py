@@ -10,21 +10,16 @@ from vllm.tokenizers import cached_tokenizer_from_config
 from tokendraw import _vllm_request as requests
 from tokendraw._vllm_sequences import History, Sequences
 from tokendraw._vllm_switch import is_switched_on, server_defaults, wraps
-from tokendraw._vocabulary import Vocabulary
 
-# A longer list of top tokens is made by vLLM, from whole rows.
-_MOST_TOP = 256
+# A longer list of top or kept tokens is made by vLLM, from whole rows.
+_LONGEST_LIST = 256
+_STOPS = "stop_token_ids"  # which min_tokens bans
 
 
 class Drawer(enum.IntEnum):
     tokendraw = 0
     watermark = 1  # vLLM's, from the row that our stages leave
     vllm = 2
-
-
-def vocabulary_of(model_config: Any) -> Vocabulary | None:
-    tokenizer = cached_tokenizer_from_config(model_config)
-    return None if tokenizer is None else Vocabulary.from_tokenizer(tokenizer)
 
 
 class Roster:
@@ -36,18 +31,17 @@ class Roster:
         self._serves_all, self._defaults = is_switched_on(), server_defaults()
         self._has_other_processors = has_other_processors
         self._histories: dict[int, History] = {}
-        self._reports_lightly = not (
-            sampler.logprobs_mode.endswith("logits") or sampler.return_sampling_mask
-        )
         self.sequences = Sequences(
             states.vocab_size,
             states.max_num_reqs,
             states.max_model_len,
             states.device,
             # This takes a moment, which a request would take from all the others.
-            vocabulary_of(config.model_config),
+            requests.vocabulary_of(cached_tokenizer_from_config(config.model_config)),
         )
-        self.drawers = np.full(states.max_num_reqs, Drawer.vllm, np.int8)
+        # The step whose memory vLLM measures is to be the largest: one in which both samplers run.
+        self.drawers = np.resize([Drawer.tokendraw, Drawer.vllm], states.max_num_reqs)
+        self.most_kept = np.zeros(states.max_num_reqs, np.int32)  # 0 without sampling masks
         # Whether a step needs nothing of vLLM's sampler for this request.
         self.is_direct = np.zeros(states.max_num_reqs, bool)
         self.refusals: dict[int, str] = {}
@@ -82,8 +76,9 @@ class Roster:
         history = self._histories.pop(slot, None)
         self.refusals.pop(slot, None)
         self.is_direct[slot] = False
-        if history is None:
-            return self._add_for_profiling(add_to_vllm, slot, params)
+        if history is None:  # vLLM is measuring memory
+            add_to_vllm(slot, params)
+            return
         self.drawers[slot], request = Drawer.tokendraw, None
         try:
             request, params = self._divide(slot, params)
@@ -92,11 +87,6 @@ class Roster:
         add_to_vllm(slot, params)
         if request is not None:
             self._join(slot, request, history, params)
-
-    def _add_for_profiling(self, add_to_vllm: Any, slot: int, params: Any) -> None:
-        """The step that vLLM measures is to be the largest: one in which both samplers run."""
-        self.drawers[slot] = Drawer.vllm if slot % 2 else Drawer.tokendraw
-        add_to_vllm(slot, params)
 
     def _divide(self, slot: int, params: Any) -> tuple[requests.Settings | None, Any]:
         """Returns tokendraw's request, if it has one, and what is left for vLLM."""
@@ -136,7 +126,7 @@ class Roster:
             # It spares a stop token that is all that the grammar allows.
             or ("min_tokens" in edits and params.structured_outputs is not None)
             # Both are to apply, and one would replace the other.
-            or bool(settings and requests.names_in(edits) & requests.names_in(settings))
+            or bool(settings and requests.names_in(settings) & {*requests.names_in(edits), _STOPS})
         )
 
     def _join(self, slot: int, request: requests.Settings, history: History, params: Any) -> None:
@@ -147,13 +137,15 @@ class Roster:
         # vLLM gives a request without a seed one on which the ranks agree.
         seed = int(sampler.sampling_states.seeds.np[slot])
         try:
-            self.sequences.join(slot, request, history, seed, reports_rows)
+            most_kept = self.sequences.join(slot, request, history, seed, reports_rows)
         except Exception as error:  # a tokenizer may raise anything, which would stop the server
             self.refusals[slot] = str(error)
+            return
+        self.most_kept[slot] = most_kept if sampler.return_sampling_mask else 0
         self.is_direct[slot] = (
             self.drawers[slot] == Drawer.tokendraw
-            and (self._reports_lightly or not (reports or sampler.return_sampling_mask))
-            and top <= _MOST_TOP
+            and not (reports and sampler.logprobs_mode.endswith("logits"))
+            and max(top, self.most_kept[slot]) <= _LONGEST_LIST
             and not params.logprob_token_ids
             and not sampler.compute_nans
             and not sampler.needs_logits_processing[slot]

@@ -51,6 +51,7 @@ class Sequences:
         self._device, self._vocabulary = device, vocabulary
         self._bytes = np.zeros(n_slots, np.int64)
         self._reserve: torch.Tensor | None = None
+        self._is_released = False
 
         self.budget: int | None = None
         if mebibytes := os.environ.get(MEMORY_VARIABLE):
@@ -65,13 +66,15 @@ class Sequences:
 
     def reserve(self) -> int:
         """Holds the sequences' memory, so that vLLM finds it taken when it sizes the KV cache."""
-        size = int((self.budget or 0) * _RESERVE_OVER_BUDGET)
+        if not self.budget or self._is_released:
+            return 0
+        size = int(self.budget * _RESERVE_OVER_BUDGET)
         self._reserve = torch.empty(size, dtype=torch.uint8, device=self._device)
         return size
 
     def release(self) -> None:
         """The library allocates from CUDA, and not from PyTorch's cache."""
-        self._reserve = None
+        self._reserve, self._is_released = None, True
         if self._device.type == "cuda":
             torch.cuda.empty_cache()
 
@@ -81,8 +84,8 @@ class Sequences:
 
     def join(
         self, slot: int, request: Settings, history: History, seed: int, reports_rows: bool = False
-    ) -> None:
-        """If it raises, the slot is empty.
+    ) -> int:
+        """Returns the most tokens that a draw can keep. If it raises, the slot is empty.
 
         vLLM reports a greedy request's row as it is after the edits, where ours has one token left.
         With `reports_rows`, such a request gets a twin that only edits, for `draw` to report.
@@ -106,6 +109,9 @@ class Sequences:
             self.has_twin[slot] = True
         self.batch[slot] = samplers[0]
         self._bytes[slot] = size
+        if "top_k" not in samplers[0].stages:
+            return self._n_vocab
+        return int(_core.changed_settings(samplers[0]._request)["top_k"])
 
     def _sampler(self, request: Settings, history: History, capacity: int) -> Sampler:
         tokens = np.asarray(history.tokens, np.int32)

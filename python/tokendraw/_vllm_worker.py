@@ -88,7 +88,7 @@ def _step_with_drafts(original: Any, verifier: Any, logits: Any, batch: Any, *re
     """`rest` has the drafter's logits, and in older releases the rows of invalid drafts."""
     if not (plugin := plugin_of(verifier.sampler)):
         return original(verifier, logits, batch, *rest)
-    if plugin.direct.lineup(batch).is_direct:
+    if plugin.direct.lineup(batch).is_direct and not verifier.sampler.return_sampling_mask:
         invalid = rest[1] if len(rest) > 1 else None
         return plugin.direct.verify(logits, batch, invalid)
     return plugin.shared.run(lambda: original(verifier, logits, batch, *rest), batch)
@@ -114,7 +114,7 @@ def _sample(original: Any, runner: Any, hidden_states: Any, batch: Any, grammar:
         or not grammar.structured_output_request_ids
         or batch.num_draft_tokens
         or not (lineup := plugin.direct.lineup(batch)).is_direct
-        or lineup.report
+        or (lineup.report and lineup.report.kind)
     ):
         return original(runner, hidden_states, batch, grammar)
     project = getattr(runner.model_state, "compute_sample_logits", runner.model.compute_logits)
@@ -128,8 +128,7 @@ def _sample(original: Any, runner: Any, hidden_states: Any, batch: Any, grammar:
 @wraps(GPUModelRunner, "profile_run")
 def _reserve_memory(original: Any, runner: Any, *arguments: Any, **keywords: Any) -> Any:
     plugin = plugin_of(runner.sampler)
-    is_before_cache = not hasattr(runner, "tokendraw_has_cache")
-    if plugin and is_before_cache and (size := plugin.roster.sequences.reserve()):
+    if plugin and (size := plugin.roster.sequences.reserve()):
         _logger.info("tokendraw keeps %d MiB for its sequences.", size >> 20)
     return original(runner, *arguments, **keywords)
 
@@ -142,5 +141,4 @@ def _release_memory(original: Any, runner: Any, *arguments: Any, **keywords: Any
             raise refusal(f"this model has a sampler of its own, {type(sampler).__name__}")
         if not keywords.get("is_profiling"):
             plugin.roster.sequences.release()
-            runner.tokendraw_has_cache = True
     return original(runner, *arguments, **keywords)

@@ -6,6 +6,7 @@ import random
 import shutil
 from importlib import resources
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -208,14 +209,15 @@ def test_sampling_masks_are_the_kept_sets(config, backend, cuts):
     options = {"logprobs_mode": "processed_logprobs", "return_sampling_mask": True}
     runner = Runner(config, N_VOCAB, n_drafts=2, **options)
     runner.add("a", params(REQUESTS["xtc"], **cuts), PROMPT)
+    runner.add("in its prompt", params(top_k=9, logprobs=1), PROMPT)
     sampler, text = sampler_for(REQUESTS["xtc"], **cuts), alone(REQUESTS["xtc"], 20, **cuts)
     for length in (0, 2, 1):
         draft = text[len(runner.tokens["a"]) :][:length]
-        masks = runner.step(model, ["a"], {"a": draft})["a"].masks
+        results = runner.step(model, ["in its prompt", "a"], {"a": draft}, {"in its prompt": 2})
         draws = (
             sampler.draw(model(sampler.history), accept=True, kept=True) for _ in range(length + 1)
         )
-        assert masks == [sorted(draw.kept.ids.tolist()) for draw in draws]
+        assert results["a"].masks == [sorted(draw.kept.ids.tolist()) for draw in draws]
 
 
 @pytest.mark.parametrize("grammars", [["b"], ["a", "b"], ["b", "a"]])
@@ -403,6 +405,24 @@ def test_memory_is_freed_when_a_request_ends(config):
     runner.remove("a")
     assert sequences.bytes_in_use == 0
     assert not any(slot in sequences.batch for slot in range(len(sequences.batch)))
+
+
+def test_memory_is_held_while_vllm_measures_it(config, monkeypatch):
+    monkeypatch.setenv("TOKENDRAW_VLLM_MIB", "8")
+    runner, held = Runner(config, N_VOCAB), []
+    sequences = runner.sampler.tokendraw.roster.sequences
+
+    def measure():
+        held.append(0 if sequences._reserve is None else sequences._reserve.nbytes)
+
+    owner = mock.Mock(sampler=runner.sampler, vllm_config=config, input_buffers=runner.buffers)
+    owner.configure_mock(supports_mm_inputs=False, pooling_runner=None, reset_encoder_cache=measure)
+    owner._dummy_run.return_value = (None, torch.stack([model(PROMPT)] * 4).to(DEVICE))
+    owner._dummy_sampler_run = functools.partial(GPUModelRunner._dummy_sampler_run, owner)
+    owner.model.compute_logits = lambda rows: rows
+    owner.model_state.dummy_sampler_run.return_value = False
+    GPUModelRunner.profile_run(owner)
+    assert held == [10 << 20]
 
 
 @pytest.mark.parametrize(
