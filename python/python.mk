@@ -33,7 +33,8 @@ test-wheel: env llama llama-9222
 	python/scripts/vllm-env.sh $(@D)
 
 test-vllm: python .cache/vllm/ready
-	$(IMPORTS) .cache/vllm/bin/python -m pytest python/tests/engines/test_vllm.py $(ARGS)
+	$(IMPORTS) .cache/vllm/bin/python -m pytest python/tests/engines/test_vllm.py \
+	  python/tests/engines/test_vllm_head.py $(ARGS)
 
 VLLM_SERVER := $(abspath .cache/vllm-server)
 

@@ -64,11 +64,11 @@ class Sequences:
             share = torch.cuda.get_device_properties(device).total_memory * _SHARE_OF_DEVICE
             self.budget = min(worst, int(share))
 
-    def reserve(self) -> int:
+    def reserve(self, more_bytes: int = 0) -> int:
         """Holds the sequences' memory, so that vLLM finds it taken when it sizes the KV cache."""
         if not self.budget or self._is_released:
             return 0
-        size = int(self.budget * _RESERVE_OVER_BUDGET)
+        size = int(self.budget * _RESERVE_OVER_BUDGET) + more_bytes
         self._reserve = torch.empty(size, dtype=torch.uint8, device=self._device)
         return size
 

@@ -15,6 +15,7 @@ from vllm.v1.worker.gpu.sample.sampler import Sampler
 from vllm.v1.worker.gpu.spec_decode.rejection_sampler import RejectionSampler
 
 from tokendraw._vllm_direct import DirectSteps
+from tokendraw._vllm_head import ScreenedModel, screen_models
 from tokendraw._vllm_roster import Roster
 from tokendraw._vllm_shared import SharedSteps
 from tokendraw._vllm_switch import check_config, is_asked_for, is_switched_on, refusal, wraps
@@ -40,6 +41,7 @@ class Plugin:
         self.roster = Roster(sampler, config, has_other_processors)
         self.direct = DirectSteps(sampler, self.roster)
         self.shared = SharedSteps(sampler, self.roster)
+        self.screened: list[ScreenedModel] = []  # the target, then the drafter
 
 
 def plugin_of(sampler: Any) -> Plugin | None:
@@ -103,42 +105,64 @@ def _verify(original: Any, verifier: Any, *arguments: Any) -> Any:
 
 @wraps(GPUModelRunner, "sample")
 def _sample(original: Any, runner: Any, hidden_states: Any, batch: Any, grammar: Any) -> Any:
-    """Passes a grammar's masks to the draw, where vLLM would write them into the logits.
+    """Leaves to the draw a grammar's masks, which vLLM would write into the logits, and the head.
 
-    Its raw log-probabilities are those of the masked row, so a step that reports them lets it.
+    vLLM's raw log-probabilities are those of the masked row, so a step that reports them is its.
     """
     plugin = plugin_of(runner.sampler)
+    has_grammar = grammar is not None and grammar.structured_output_request_ids
     if (
         plugin is None
-        or grammar is None
-        or not grammar.structured_output_request_ids
-        or batch.num_draft_tokens
+        or not (has_grammar or plugin.screened)
         or not (lineup := plugin.direct.lineup(batch)).is_direct
         or (lineup.report and lineup.report.kind)
+        or (batch.num_draft_tokens and (has_grammar or lineup.report))
     ):
         return original(runner, hidden_states, batch, grammar)
-    project = getattr(runner.model_state, "compute_sample_logits", runner.model.compute_logits)
-    logits = project(hidden_states[batch.logits_indices])
-    if (banned := getattr(runner, "masked_token_ids", None)) is not None:
-        logits.index_fill_(-1, banned, float("-inf"))
-    output = plugin.direct.sample(logits, batch, plugin.direct.grammar_masks(batch, grammar))
+    hidden = hidden_states[batch.logits_indices]
+    if not plugin.screened or (rows := plugin.screened[0].rows(hidden)) is None:
+        project = getattr(runner.model_state, "compute_sample_logits", runner.model.compute_logits)
+        rows = project(hidden)
+        if (banned := getattr(runner, "masked_token_ids", None)) is not None:
+            rows.index_fill_(-1, banned, float("-inf"))
+    if batch.num_draft_tokens:
+        output = plugin.direct.verify(rows, batch, None)
+    else:
+        masks = plugin.direct.grammar_masks(batch, grammar) if has_grammar else None
+        output = plugin.direct.sample(rows, batch, masks)
     return output, output.num_sampled, output.num_rejected
+
+
+def _prepared_plugin(runner: Any) -> Plugin | None:
+    """Once the model is loaded. With the processor form, these hooks come during the load."""
+    sampler = runner.sampler
+    plugin = plugin_of(sampler)
+    if plugin is None and (sampler is None or not is_asked_for(runner.vllm_config)):
+        return None
+    if plugin is None or type(sampler).__call__ is not Sampler.__call__:
+        raise refusal(f"this model has a sampler of its own, {type(sampler).__name__}")
+    plugin.screened = plugin.screened or screen_models(runner)
+    return plugin
 
 
 @wraps(GPUModelRunner, "profile_run")
 def _reserve_memory(original: Any, runner: Any, *arguments: Any, **keywords: Any) -> Any:
-    plugin = plugin_of(runner.sampler)
-    if plugin and (size := plugin.roster.sequences.reserve()):
-        _logger.info("tokendraw keeps %d MiB for its sequences.", size >> 20)
+    if plugin := _prepared_plugin(runner):
+        screens = sum(model.most_bytes for model in plugin.screened)
+        if size := plugin.roster.sequences.reserve(screens):
+            _logger.info("tokendraw keeps %d MiB of memory.", size >> 20)
     return original(runner, *arguments, **keywords)
 
 
 @wraps(GPUModelRunner, "initialize_kv_cache")
 def _release_memory(original: Any, runner: Any, *arguments: Any, **keywords: Any) -> Any:
-    sampler = runner.sampler
-    if sampler is not None and is_asked_for(runner.vllm_config):
-        if not (plugin := plugin_of(sampler)) or type(sampler).__call__ is not Sampler.__call__:
-            raise refusal(f"this model has a sampler of its own, {type(sampler).__name__}")
-        if not keywords.get("is_profiling"):
-            plugin.roster.sequences.release()
+    if (plugin := _prepared_plugin(runner)) and not keywords.get("is_profiling"):
+        plugin.roster.sequences.release()
+    return original(runner, *arguments, **keywords)
+
+
+@wraps(GPUModelRunner, "reload_weights")
+def _forget_screens(original: Any, runner: Any, *arguments: Any, **keywords: Any) -> Any:
+    for model in plugin.screened if (plugin := plugin_of(runner.sampler)) else ():
+        model.forget()
     return original(runner, *arguments, **keywords)

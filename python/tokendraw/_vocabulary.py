@@ -61,8 +61,11 @@ def _from_tokenizer(tokenizer: Tokenizer, size: int) -> Vocabulary:
     texts: list[str | bytes] = []
     for token in range(size):
         text = decode([*lead, token])[skipped:]
-        is_partial = "\ufffd" in text
-        texts.append((is_partial and _bytes_of(*tokenizer.convert_ids_to_tokens([token]))) or text)
+        pieces = []
+        if "\ufffd" in text:
+            # Without the option, vLLM 0.32's tokenizer for Mistral gives no bytes.
+            pieces = tokenizer.convert_ids_to_tokens([token], skip_special_tokens=True)
+        texts.append(b"".join(map(_bytes_of, pieces)) or text)
     end = tokenizer.eos_token_id
     return Vocabulary(texts, tokenize, [] if end is None else [end])
 

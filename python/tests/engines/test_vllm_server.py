@@ -209,6 +209,33 @@ class TestTrainersAndVllmsWatermark:
         assert GumbelWatermarkDetector(12).detect(choice.token_ids).p_value > 1e-2
 
 
+class TestScreenedHeads:
+    ARGUMENTS = (
+        "--speculative-config",
+        '{"method": "draft_model", "model": "distilbert/distilgpt2", "num_speculative_tokens": 2}',
+    )
+    MORE = TestTheSwitch.MORE | {"model": "openai-community/gpt2", "TOKENDRAW_VLLM_HEAD": "6"}
+
+    def test_texts_are_as_before_there_were_screens(self, server):
+        bodies = [
+            SEEDED,
+            {"temperature": 0},
+            {"structured_outputs": {"regex": " [a-z ]+"}} | SEEDED,
+        ]
+
+        def texts():
+            return [server.complete([PROMPT, LOOP], **body)[1].token_ids for body in bodies]
+
+        dense = texts()
+        assert "screen" not in server.log
+        server.complete([PROMPT] * 8, 40, ignore_eos=True)
+        assert re.search("draws with .*-bit screen", server.log)
+        assert re.search("drafts with .*-bit screen", server.log)
+        before = server.metric("spec_decode_num_accepted_tokens_total")
+        assert texts() == dense
+        assert server.metric("spec_decode_num_accepted_tokens_total") > before
+
+
 class TestTwoRanks:
     """SmolLM2's attention heads do not divide by two."""
 
