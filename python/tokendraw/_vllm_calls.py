@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 
 from tokendraw import _core
-from tokendraw._arrays import Array, as_logits, export
+from tokendraw._arrays import Array, HeadRows, as_logits, export
 from tokendraw._batch import Batch
 from tokendraw._details import _KINDS, LogProbs
 from tokendraw._place import Place
@@ -67,7 +67,7 @@ class Drafts(NamedTuple):
 
 def run(
     batch: Batch,
-    logits: torch.Tensor,
+    logits: Array,
     slots: torch.Tensor,
     *,
     masks: torch.Tensor | None = None,
@@ -77,9 +77,11 @@ def run(
     """Draws and accepts a token for each sequence, after the drafts that pass. `slots` is int32."""
     pool = batch._slots
     if drafts is not None and drafts.first_rows is not None:
-        positions = torch.arange(drafts.tokens.shape[1] + 1, device=logits.device)
+        positions = torch.arange(drafts.tokens.shape[1] + 1, device=slots.device)
         rows = (drafts.first_rows[:, None] + positions).clamp(max=len(logits) - 1)
-        logits, drafts = logits[rows.flatten()], drafts._replace(first_rows=None)
+        rows, drafts = rows.flatten(), drafts._replace(first_rows=None)
+        is_head = isinstance(logits, HeadRows)
+        logits = HeadRows(logits.head, logits.hidden[rows]) if is_head else logits[rows]
     place = Place.of(logits, pool.backend)
     step = pool.rows(place, as_logits(logits), masks)
     step.set_options(export(place.bring(slots)), True, None)

@@ -1,5 +1,6 @@
 """Steps that need nothing of vLLM's sampler: the model's logits are read once, where they lie."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +38,13 @@ class Lineup(NamedTuple):
     zeros: torch.Tensor
 
 
+class Constants(NamedTuple):
+    ones: torch.Tensor
+    zeros: torch.Tensor
+    full_lengths: torch.Tensor
+    lowest_token: torch.Tensor  # int64, as vLLM's tokens are
+
+
 class DirectSteps:
     """`batch` is vLLM's InputBatch."""
 
@@ -45,10 +53,14 @@ class DirectSteps:
         self._kind: LogProbs = "final" if sampler.logprobs_mode == "processed_logprobs" else "raw"
         states = sampler.req_states
         self._device, self._most_drafts = states.device, states.num_speculative_steps
-        self._ones = torch.ones(states.max_num_reqs, dtype=torch.int32, device=self._device)
-        self._zeros, self._full_lengths = self._ones * 0, self._ones * self._most_drafts
-        self._lowest_token = torch.zeros(1, dtype=torch.int64, device=self._device)
         self._lineup: Lineup | None = None
+
+    @functools.cached_property
+    def _constants(self) -> Constants:
+        """Made at the first step. What is made while the model loads, a deep sleep discards."""
+        size = self._sampler.req_states.max_num_reqs
+        ones = torch.ones(size, dtype=torch.int32, device=self._device)
+        return Constants(ones, ones * 0, ones * self._most_drafts, ones[:1].long() * 0)
 
     def forget_lineup(self) -> None:
         self._lineup = None
@@ -64,8 +76,8 @@ class DirectSteps:
                 bool(self._roster.is_direct[slots].all()),
                 report if report.kind or kept else None,
                 batch.idx_mapping.to(torch.int32, copy=True),
-                self._ones[: len(slots)],
-                self._zeros[: len(slots)],
+                self._constants.ones[: len(slots)],
+                self._constants.zeros[: len(slots)],
             )
         return self._lineup
 
@@ -107,7 +119,9 @@ class DirectSteps:
         if invalid is not None:
             inputs = inputs.masked_fill(invalid, -1)
         if is_regular:
-            drafts = Drafts(inputs.view(count, -1)[:, 1:].contiguous(), self._full_lengths)
+            drafts = Drafts(
+                inputs.view(count, -1)[:, 1:].contiguous(), self._constants.full_lengths
+            )
         else:
             drafts = ragged_drafts(inputs, batch.cu_num_logits[: count + 1], self._most_drafts)
 
@@ -142,7 +156,7 @@ class DirectSteps:
             masks = KeptLists(report, results.words)
         return SamplerOutput(
             # The model may read a failed row's token before the scheduler ends its request.
-            sampled_token_ids=torch.maximum(tokens, self._lowest_token),
+            sampled_token_ids=torch.maximum(tokens, self._constants.lowest_token),
             logprobs_tensors=scores,
             num_nans=None,
             num_sampled=n_sampled,

@@ -67,6 +67,8 @@ def check_config(config: Any, platform: Any) -> None:
     is_standalone = getattr(type(platform), "uses_standalone_cpu_model_runner", lambda: False)
     if platform.is_out_of_tree() or platform.is_tpu() or is_standalone():
         raise refusal("vLLM's V2 model runner is needed, and this platform has a runner of its own")
+    if os.environ.get("VLLM_USE_RUST_FRONTEND") == "1":
+        raise refusal("vLLM's Python front end is needed; set VLLM_USE_RUST_FRONTEND=0")
     if config.model_config.is_diffusion:
         raise refusal("a diffusion model has a sampler of its own")
     method = getattr(config.speculative_config, "rejection_sample_method", None)

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import random
 import shutil
 from importlib import resources
@@ -319,6 +320,8 @@ def test_server_defaults_yield_to_a_request(config):
 
 
 def test_what_cannot_be_served_is_refused_at_start(config, monkeypatch):
+    with mock.patch.dict(os.environ, VLLM_USE_RUST_FRONTEND="1"), pytest.raises(SystemExit):
+        Runner(config, N_VOCAB)
     with pytest.raises(ValueError, match="synthetic"):
         Runner(config, N_VOCAB, n_drafts=2, speculation={"rejection_sample_method": "synthetic"})
     monkeypatch.setattr(config.parallel_config, "enable_batch_sharded_sampling", True)

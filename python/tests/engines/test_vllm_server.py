@@ -162,6 +162,7 @@ class TestSpeculation:
     ARGUMENTS = (
         "--speculative-config",
         '{"method": "ngram_gpu", "num_speculative_tokens": 3, "prompt_lookup_max": 2}',
+        *("--kernel-config", '{"enable_jit_warmup": true}'),
     )
     MORE = TestTheSwitch.MORE
 
