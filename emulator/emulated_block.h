@@ -3,14 +3,18 @@
 #pragma once
 
 #include <array>
+#include <cstring>
 #include <utility>
 #include <vector>
 
 #include "backend/cuda/block/team.h"
 #include "emulator/fibers.h"
+#include "emulator/probe.h"
 #include "sequence/buffer.h"
 
 namespace tokendraw::cuda {
+
+inline constexpr int kJunk = 0xCD;
 
 // The blocks that share one row.
 struct EmulatedRow {
@@ -28,14 +32,17 @@ struct EmulatedRow {
     std::array<Warp, kThreads / kWarpSize> warps;
     std::array<u64, kThreads> cluster_round{};
     std::array<u64, 2> flagged_rounds{};
+    int n_ended = 0;
   };
 
   Fibers& fibers;
   i32 index = 0;
+  u32 shared_bytes = 0;
   std::vector<Block> blocks;
   Fibers::Barrier cluster{};
   Fibers::Barrier inbox{};
   int n_quads = 0;
+  StepCounts counts{};
 };
 
 class EmulatedBlock {
@@ -48,7 +55,16 @@ class EmulatedBlock {
   static i32 row() { return running->index; }
   static Shared& shared() { return *reinterpret_cast<Shared*>(block().shared.data()); }
 
-  static void barrier() { meet(block().barrier, kThreads); }
+  static void barrier() {
+    if (is_counted()) ++running->counts.barriers;
+    meet(block().barrier, kThreads);
+  }
+
+  static void note_pass(i32 n_groups) {
+    if (!is_counted()) return;
+    ++running->counts.passes;
+    running->counts.groups += n_groups;
+  }
 
   static bool barrier_any(bool flag) {
     const u64 round = block().barrier.round;
@@ -105,17 +121,34 @@ class EmulatedBlock {
 
   static void open_inbox(u32 n_quads) {
     if (block_in_row() == 0 && thread() == 0) running->n_quads = static_cast<int>(n_quads);
-    cluster_round() =
-        Fibers::arrive(running->cluster, static_cast<int>(running->blocks.size()) * kThreads);
+    cluster_round() = running->fibers.arrive(running->cluster,
+                                             static_cast<int>(running->blocks.size()) * kThreads);
   }
 
   static void await_inboxes() { running->fibers.wait(running->cluster, cluster_round()); }
 
+  static void cluster_barrier() {
+    if (is_counted()) ++running->counts.cluster_barriers;
+    meet(running->cluster, static_cast<int>(running->blocks.size()) * kThreads);
+  }
+
+  template <class T>
+  static T* in_block(T* own, i32 index) {
+    const auto offset = reinterpret_cast<std::byte*>(own) - block().shared.data();
+    return reinterpret_cast<T*>(running->blocks[static_cast<std::size_t>(index)].shared.data() +
+                                offset);
+  }
+
+  // Once all of a block's threads have ended, its memory is junk again.
+  static void end() {
+    if (++block().n_ended == kThreads)
+      std::memset(block().shared.data(), kJunk, running->shared_bytes);
+  }
+
   static void send_to_first_block(Quad* own) {
     running->fibers.maybe_yield();
-    const auto offset = reinterpret_cast<std::byte*>(own) - block().shared.data();
-    memcpy(running->blocks.front().shared.data() + offset, own, sizeof(Quad));
-    Fibers::arrive(running->inbox, running->n_quads);
+    *in_block(own, 0) = *own;
+    running->fibers.arrive(running->inbox, running->n_quads);
   }
 
   static void await_mail() {
@@ -123,6 +156,7 @@ class EmulatedBlock {
   }
 
  private:
+  static bool is_counted() { return running->fibers.current() == 0; }
   static std::size_t lane() { return static_cast<std::size_t>(thread() % kWarpSize); }
   static EmulatedRow::Block& block() {
     return running->blocks[static_cast<std::size_t>(block_in_row())];
@@ -133,7 +167,7 @@ class EmulatedBlock {
   static u64& cluster_round() { return block().cluster_round[static_cast<std::size_t>(thread())]; }
 
   static void meet(Fibers::Barrier& barrier, int n_threads) {
-    running->fibers.wait(barrier, Fibers::arrive(barrier, n_threads));
+    running->fibers.wait(barrier, running->fibers.arrive(barrier, n_threads));
   }
 
   // Every lane's value.

@@ -2,6 +2,7 @@
 
 #include <boost/context/fiber.hpp>
 #include <random>
+#include <utility>
 #include <vector>
 
 #include "sequence/buffer.h"
@@ -39,11 +40,11 @@ struct Fibers::Impl {
   struct Fiber {
     Buffer stack{kStackBytes};
     boost::context::fiber suspended;  // empty while it runs, and once it has returned
-    const Barrier* barrier = nullptr;
-    std::uint64_t round = 0;
+    int earlier_waiting = -1;         // at the same barrier
   };
 
   std::vector<Fiber> fibers;
+  std::vector<int> ready;
   int current = 0;
   boost::context::fiber scheduler;  // while a fiber runs
   const void* scheduler_stack = nullptr;
@@ -82,11 +83,10 @@ void Fibers::run(int count, std::uint64_t seed, const std::function<void()>& bod
   Impl& self = *impl_;
   while (std::ssize(self.fibers) < count) self.fibers.emplace_back();
   self.random.seed(seed);
-  std::vector<int> left;
+  self.ready.clear();
   for (self.current = 0; self.current < count; ++self.current) {
-    left.push_back(self.current);
+    self.ready.push_back(self.current);
     Impl::Fiber& fiber = self.running();
-    fiber.barrier = nullptr;
     fiber.suspended = {std::allocator_arg, LentStack{fiber.stack.data()},
                        [&](boost::context::fiber&& from) {
                          self.enter_from(std::move(from));
@@ -94,43 +94,41 @@ void Fibers::run(int count, std::uint64_t seed, const std::function<void()>& bod
                          return self.leave();
                        }};
   }
-  while (!left.empty()) {
-    for (std::size_t i = left.size(); i > 1; --i) std::swap(left[i - 1], left[self.random() % i]);
-    bool progressed = false;
-    for (const int index : left) {
-      self.current = index;
-      Impl::Fiber& fiber = self.running();
-      if (fiber.barrier != nullptr && fiber.barrier->round == fiber.round) continue;
-      fiber.barrier = nullptr;
-      progressed = true;
-      self.resume(fiber);
-    }
-    if (!progressed) {
-      self.fibers.clear();
-      throw Error("cuda-emulated: threads wait at a barrier that the others never reach");
-    }
-    std::erase_if(
-        left, [&](int index) { return !self.fibers[static_cast<std::size_t>(index)].suspended; });
+  int n_left = count;
+  while (!self.ready.empty()) {
+    std::swap(self.ready.back(), self.ready[self.random() % self.ready.size()]);
+    self.current = self.ready.back();
+    self.ready.pop_back();
+    self.resume(self.running());
+    if (!self.running().suspended) --n_left;
   }
+  if (n_left == 0) return;
+  self.fibers.clear();
+  throw Error("cuda-emulated: threads wait at a barrier that the others never reach");
 }
 
 int Fibers::current() const { return impl_->current; }
 
 void Fibers::maybe_yield() {
-  if (impl_->random() % 8 == 0) impl_->yield();
+  if (impl_->random() % 8 != 0) return;
+  impl_->ready.push_back(impl_->current);
+  impl_->yield();
 }
 
 std::uint64_t Fibers::arrive(Barrier& barrier, int n_threads) {
   const std::uint64_t round = barrier.round;
-  if (++barrier.arrived == n_threads) barrier = {0, round + 1};
+  if (++barrier.arrived < n_threads) return round;
+  for (int index = barrier.last_waiting; index >= 0;
+       index = impl_->fibers[static_cast<std::size_t>(index)].earlier_waiting) {
+    impl_->ready.push_back(index);
+  }
+  barrier = {.round = round + 1};
   return round;
 }
 
-void Fibers::wait(const Barrier& barrier, std::uint64_t round) {
+void Fibers::wait(Barrier& barrier, std::uint64_t round) {
   if (barrier.round != round) return;
-  Impl::Fiber& fiber = impl_->running();
-  fiber.barrier = &barrier;
-  fiber.round = round;
+  impl_->running().earlier_waiting = std::exchange(barrier.last_waiting, impl_->current);
   impl_->yield();
 }
 

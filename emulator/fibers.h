@@ -13,6 +13,7 @@ class Fibers {
   struct Barrier {
     int arrived = 0;
     std::uint64_t round = 0;
+    int last_waiting = -1;  // the fiber that came last; it names the one before
   };
 
   Fibers();
@@ -28,8 +29,8 @@ class Fibers {
   // Lets others run first, now and then.
   void maybe_yield();
   // Returns the round that this fiber has joined.
-  static std::uint64_t arrive(Barrier& barrier, int n_threads);
-  void wait(const Barrier& barrier, std::uint64_t round);
+  std::uint64_t arrive(Barrier& barrier, int n_threads);
+  void wait(Barrier& barrier, std::uint64_t round);
 
  private:
   struct Impl;

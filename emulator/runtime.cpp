@@ -11,16 +11,22 @@
 namespace tokendraw::cuda {
 namespace {
 
-constexpr int kJunk = 0xCD;
+thread_local Probe probe;
 
 class EmulatedRuntime final : public Runtime {
  public:
   Limits limits() override {
+    if (probe.blocks_per_row > 0) {
+      Limits h100{.least_share = 1, .shared_bytes = 227 << 10, .has_clusters = true};
+      h100.rows_at_once.at(static_cast<std::size_t>(probe.blocks_per_row)) = kMostRowsAtOnce;
+      return h100;
+    }
     const Block128 choice = next_random();
     Limits limits{
         .least_share = 1,
         .shared_bytes = static_cast<u32>(sizeof(Shared)) + (choice.b % 4 != 0 ? 1U << 17 : 0),
-        .has_clusters = choice.c % 2 == 0};
+        .has_clusters = choice.c % 2 == 0,
+        .most_groups_alone = static_cast<u16>(choice.d % 2 == 0 ? 0 : 32)};
     limits.rows_at_once[1 + choice.a % 4] = 4;
     return limits;
   }
@@ -66,15 +72,18 @@ class EmulatedRuntime final : public Runtime {
   void start(const Launch& launch, i32 n_rows, const Shape& shape) {
     const StandardFloats standard;
     for (i32 index = 0; index < n_rows; ++index) {
-      EmulatedRow row{fibers_, index,
+      EmulatedRow row{fibers_, index, shape.shared_bytes,
                       std::vector<EmulatedRow::Block>(static_cast<std::size_t>(shape.n_blocks))};
       for (EmulatedRow::Block& block : row.blocks) {
         block.shared = Buffer(shape.shared_bytes);
         std::memset(block.shared.data(), kJunk, shape.shared_bytes);
       }
       EmulatedBlock::running = &row;
-      fibers_.run(shape.n_blocks * EmulatedBlock::kThreads, next_random().a,
-                  [&] { run_block<EmulatedBlock>(launch); });
+      fibers_.run(shape.n_blocks * EmulatedBlock::kThreads, next_random().a, [&] {
+        run_block<EmulatedBlock>(launch);
+        EmulatedBlock::end();
+      });
+      if (std::is_same_v<Launch, StepLaunch>) probe.last_step = row.counts;
       EmulatedBlock::running = nullptr;
     }
   }
@@ -86,7 +95,9 @@ class EmulatedRuntime final : public Runtime {
 
 }  // namespace
 
-// The module's one entry. The caller owns the result.
+// The module's entry for the library. The caller owns the result.
 extern "C" TOKENDRAW_API Runtime* tokendraw_new_emulated_runtime() { return new EmulatedRuntime; }
+
+extern "C" TOKENDRAW_API Probe* tokendraw_emulator_probe() { return &probe; }
 
 }  // namespace tokendraw::cuda

@@ -64,6 +64,14 @@ TD_FN Key key_within(Passes& passes, float top, Key floor, i32 rank) {
 // On a peaked row, a cut at a mass falls among about this many of the best tokens.
 inline constexpr i32 kLikelyBest = 256;
 
+// A logit above which the tokens hold at least `target` of the mass: all the lighter ones together
+// weigh less than what is left, but for rounding. A histogram from there skips most of a long tail.
+TD_FN float bound_holding(const ByMass& mass, Mass target, i32 n_vocab) {
+  const auto each = static_cast<float>(to_real(mass.total - lesser(target, mass.total) + 1)) /
+                    static_cast<float>(n_vocab);
+  return greater(-kLargest, mass.weigher.logit_at(rough_log2(each)));
+}
+
 // As select, with the tokens ranked by their distance from a logit.
 template <class Passes, class Amount>
 TD_FN Key nearest_reaching(Passes& passes, Key floor, ByDistance ranking, Amount amount,
@@ -71,7 +79,12 @@ TD_FN Key nearest_reaching(Passes& passes, Key floor, ByDistance ranking, Amount
   const Key nearest = ByDistance::nearest();
   // It first looks among the best tokens alone. If the logits that it keeps there all lie above
   // their bound, no other token is nearer, and the answer holds for the whole row.
-  const float bound = passes.bound_for(kLikelyBest);
+  float bound = 0;
+  if constexpr (kIsAlone<Passes> || !std::is_same_v<Amount, ByMass>) {
+    bound = passes.bound_for(kLikelyBest);
+  } else {
+    bound = bound_holding(amount, target, passes.source().n_vocab);
+  }
   const bool is_near = bound < ranking.top + ranking.offset;
   Key low = kAnyLive;
   for (Key from = is_near ? greater(floor, floor_at(bound)) : floor;; from = floor) {

@@ -1,6 +1,8 @@
 // The contracts between the engine and its back ends. numeric/team.h has that of a Team.
 #pragma once
 
+#include <utility>
+
 #include "engine/source.h"
 #include "numeric/scale.h"
 #include "stages/reductions.h"
@@ -56,6 +58,12 @@ concept RowPasses = requires(T& passes, i32 count, Key floor, Groups groups, flo
   // Starts again from the caller's row, with no mask and no edits.
   passes.read_unmasked();
 };
+
+// Whether one thread works on the row. A larger team's passes also have share(pass), which runs a
+// Gather or a Histogram on all the threads that it can find, and count_open(floor).
+template <class Passes>
+inline constexpr bool kIsAlone =
+    std::remove_reference_t<decltype(std::declval<Passes&>().team())>::size() == 1;
 
 // The primitives that stages are written in. engine/wide_row.h documents each.
 template <class T>

@@ -45,15 +45,23 @@ struct Nucleus {
   TD_FN Key cut(Passes& passes, float top, Key later) {
     const Mass reach = target(passes);
     const ByMass mass{weigher, total};
-    const Key* list = passes.list();
-    const i32 size = list_best(passes, top, later, kLikelyBest);
-    const i32 last = first_reaching(passes.team(), size, reach, [=](i32 i) {
-                       return mass(logit_of(list[i]));
-                     }).index;
-    Key key = last < size ? list[last] : later;
-    passes.team().sync();
-    if (last == kLikelyBest)
-      key = select(passes, later, ByRank{}, later, make_key(top, 0), mass, reach);
+    Key key = later;
+    if constexpr (kIsAlone<Passes>) {
+      const Key* list = passes.list();
+      const i32 size = list_best(passes, top, later, kLikelyBest);
+      const i32 last = first_reaching(passes.team(), size, reach, [=](i32 i) {
+                         return mass(logit_of(list[i]));
+                       }).index;
+      if (last < size) key = list[last];
+      if (last == kLikelyBest)
+        key = select(passes, later, ByRank{}, later, make_key(top, 0), mass, reach);
+    } else {
+      const float bound = bound_holding(mass, reach, passes.source().n_vocab);
+      for (Key from = greater(later, floor_at(lesser(bound, top)));; from = later) {
+        key = select(passes, from, ByRank{}, from, make_key(top, 0), mass, reach);
+        if (key != from || from == later) break;
+      }
+    }
     return greater(later, lesser(key, always_kept));
   }
 
@@ -91,6 +99,7 @@ struct Nucleus {
     return {team.sum(own.mass), static_cast<u32>(team.sum(own.count))};
   }
 
+ public:
   // Rough weights of the tokens above a logit, at it and below it. docs/exactness.md derives the
   // error factor and the margin.
   struct RoughSplit {

@@ -43,6 +43,24 @@ struct ByDistance {
   }
 };
 
+// The survivors whose key in a ranking lies in [low, high]. `floor` is the survivors' own.
+template <class Ranking>
+struct KeyRange {
+  Key floor;
+  Ranking ranking;
+  Key low;
+  Key high;
+
+  [[nodiscard]] TD_FN LogitRange logits() const {
+    LogitRange range = ranking.range(low, high);
+    range.low = greater(range.low, logit_of(floor));
+    return range;
+  }
+
+  // What opens every group that holds one of them.
+  [[nodiscard]] TD_FN Key group_floor() const { return greater(floor, floor_at(logits().low)); }
+};
+
 // What a cut adds up. `total` is that of the survivors, or 0 where it is not known.
 struct ByCount {
   u64 total = 0;

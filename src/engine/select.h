@@ -3,8 +3,33 @@
 #pragma once
 
 #include "engine/bracket.h"
+#include "engine/histogram.h"
 
 namespace tokendraw {
+
+// A pass that appends the wanted tokens' keys, in no order. It counts past the capacity.
+template <class Ranking>
+struct Gather {
+  KeyRange<Ranking> wanted;
+  Key* keys;
+  u32* counter;
+  i32 capacity;
+
+  template <class Passes>
+  TD_FN void run(Passes& passes) const {
+    passes.visit(
+        {passes.source().maxima, wanted.group_floor()}, wanted.logits(),
+        [floor = wanted.floor, ranking = wanted.ranking](Token id, float logit) {
+          return admits(floor, logit, id) ? ranking.key(logit, id) : 0;
+        },
+        [self = *this, &team = passes.team()](Token, Key key) {
+          if (key < self.wanted.low || key > self.wanted.high) return true;
+          const u32 at = team.fetch_add(self.counter, 1);
+          if (at < static_cast<u32>(self.capacity)) self.keys[at] = key;
+          return at < static_cast<u32>(self.capacity);
+        });
+  }
+};
 
 // Writes the keys of the survivors within [low, high], in no order. Where they are more than
 // `capacity`, it returns more than that and has written some of them.
@@ -13,19 +38,14 @@ TD_FN i32 gather(Passes& passes, Key floor, Ranking ranking, Key low, Key high, 
                  i32 capacity) {
   auto& team = passes.team();
   u32* counter = passes.counter();
-  LogitRange range = ranking.range(low, high);
-  range.low = greater(range.low, logit_of(floor));
   // A visit syncs before it reports a token and after the last one.
   if (team.rank() == 0) *counter = 0;
-  passes.visit(
-      {passes.source().maxima, greater(floor, floor_at(range.low))}, range,
-      [=](Token id, float logit) { return admits(floor, logit, id) ? ranking.key(logit, id) : 0; },
-      [=, &team](Token, Key key) {
-        if (key < low || key > high) return true;
-        const u32 at = team.fetch_add(counter, 1);
-        if (at < static_cast<u32>(capacity)) keys[at] = key;
-        return at < static_cast<u32>(capacity);
-      });
+  const Gather<Ranking> pass{{floor, ranking, low, high}, keys, counter, capacity};
+  if constexpr (kIsAlone<Passes>) {
+    pass.run(passes);
+  } else {
+    passes.share(pass);
+  }
   const auto count = static_cast<i32>(*counter);
   team.sync();
   return count;
@@ -36,57 +56,61 @@ TD_FN i32 gather(Passes& passes, Key floor, Key* keys, i32 capacity) {
   return gather(passes, floor, ByRank{}, floor, ~Key{0}, keys, capacity);
 }
 
+// What bracket_by_sampling is to one thread: many do better with a histogram of the whole range.
+template <class Passes, class Ranking, class Amount>
+TD_FN Bracket bracket_by_histogram(Passes& passes, Key floor, Ranking ranking, Amount amount,
+                                   Bracket known) {
+  const DistanceBuckets buckets{logit_of(known.high)};
+  passes.share(
+      Histogram<Ranking, Amount>{{floor, ranking, known.low, known.high}, amount, buckets});
+  const auto [bucket, before] =
+      bucket_reaching<DistanceBuckets>(passes.team(), passes.list(), known.target);
+  if (bucket == DistanceBuckets::kCount) return {1, 0, 0};
+  return {greater(known.low, buckets.floor_of(bucket)),
+          bucket > 0 ? buckets.floor_of(bucket - 1) - 1 : known.high, known.target - before};
+}
+
 // The key of the survivor at which the amounts, added in turn, reach the target; `low` where
 // they never do. Every survivor's key lies in [low, high], and low is positive. Each round makes a
 // histogram of the keys and keeps one bucket, until that bucket fits the list.
 template <class Passes, class Ranking, class Amount>
 TD_FN Key select(Passes& passes, Key floor, Ranking ranking, Key low, Key high, Amount amount,
                  u64 target) {
-  constexpr i32 kBucketBits = 12;
-  constexpr i32 kBuckets = 1 << kBucketBits;
-  constexpr i32 kAmountBits = 48;
-  static_assert(kBuckets <= kListCapacity);
   auto& team = passes.team();
   const Source& source = passes.source();
   u64* list = passes.list();
   const Key never = low;
 
-  i32 count = gather(passes, floor, ranking, low, high, list, kListCapacity);
-  if constexpr (std::decay_t<decltype(team)>::size() == 1) {
-    if (count > kListCapacity) {
-      const Bracket near = bracket_by_sampling(passes, floor, ranking, amount, {low, high, target});
-      if (near.low > near.high) return never;
-      low = near.low;
-      high = near.high;
-      target = near.target;
-      count = gather(passes, floor, ranking, low, high, list, kListCapacity);
+  Bracket near{low, high, target};
+  const auto gather_near = [&] {
+    return gather(passes, floor, ranking, near.low, near.high, list, kListCapacity);
+  };
+  // A visit by many threads cannot stop as soon as the list is full, so they narrow first.
+  i32 count = kIsAlone<Passes> ? gather_near() : kMaxVocabulary;
+  if (count > kListCapacity) {
+    if constexpr (kIsAlone<Passes>) {
+      near = bracket_by_sampling(passes, floor, ranking, amount, near);
+    } else {
+      near = bracket_by_histogram(passes, floor, ranking, amount, near);
     }
+    if (near.low > near.high) return never;
+    count = gather_near();
   }
   while (count > kListCapacity) {
-    const i32 shift = greater(bit_width(high - low) - kBucketBits, 0);
-    LogitRange range = ranking.range(low, high);
-    range.low = greater(range.low, logit_of(floor));
-    team.each(kBuckets, [=](i32 i) { list[i] = 0; });
-    passes.visit(
-        {source.maxima, greater(floor, floor_at(range.low))}, range,
-        [=](Token id, float logit) {
-          const Key below_high = high - ranking.key(logit, id);
-          const u64 entry = (below_high >> shift) << kAmountBits | amount(logit);
-          return admits(floor, logit, id) & (below_high <= high - low) ? entry : 0;
-        },
-        [=, &team](Token, u64 entry) {
-          team.add(&list[entry >> kAmountBits], entry & ((u64{1} << kAmountBits) - 1));
-          return true;
-        });
-    const Reached bucket = first_reaching(team, kBuckets, target, [=](i32 i) { return list[i]; });
-    if (bucket.index == kBuckets) return never;
-    target -= bucket.before;
-    high -= static_cast<u64>(bucket.index) << shift;
-    low = high - lesser((u64{1} << shift) - 1, high - low);
-    count = gather(passes, floor, ranking, low, high, list, kListCapacity);
+    const KeyBuckets buckets = KeyBuckets::over(near.low, near.high);
+    const Histogram<Ranking, Amount, KeyBuckets> histogram{
+        {floor, ranking, near.low, near.high}, amount, buckets};
+    histogram.clear(passes);
+    histogram.run(passes);
+    const Reached bucket = bucket_reaching<KeyBuckets>(team, list, near.target);
+    if (bucket.index == KeyBuckets::kCount) return never;
+    near.target -= bucket.before;
+    near.high -= static_cast<u64>(bucket.index) << buckets.shift;
+    near.low = near.high - lesser((u64{1} << buckets.shift) - 1, near.high - near.low);
+    count = gather_near();
   }
   team.sort(list, count);
-  const i32 last = first_reaching(team, count, target, [&](i32 i) {
+  const i32 last = first_reaching(team, count, near.target, [&](i32 i) {
                      return amount(source.logit(id_of(list[i])));
                    }).index;
   const Key key = last < count ? list[last] : never;

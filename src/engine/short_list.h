@@ -3,12 +3,16 @@
 
 #include "engine/rankings.h"
 #include "numeric/scale.h"
+#include "stages/reductions.h"
 
 namespace tokendraw {
 
 template <class Team>
 class ShortList : public Scale {
  public:
+  static constexpr bool kIsSorted = true;
+  static constexpr bool kSortsSlowly = false;
+
   // keys has room for twice kShortLimit.
   TD_FN ShortList(const Team& team, const Scale& scale, Key* keys, i32 size)
       : Scale(scale), team_(team), keys_(keys), size_(size) {}
@@ -42,7 +46,7 @@ class ShortList : public Scale {
   TD_FN void keep_first(i32 count) { size_ = lesser(count, size_); }
 
   TD_FN void keep_from(float logit, i32 min_keep) {
-    const i32 passing = count_from(floor_at(logit), [](Token) { return true; });
+    const i32 passing = count_from(floor_at(logit), AnyToken());
     keep_first(greater(passing, greater(min_keep, 1)));
   }
 
@@ -89,7 +93,7 @@ class ShortList : public Scale {
       keys[i] = make_key(change(id, logit_of(keys[i])), id);
     });
     team_.sort(keys_, size_);
-    size_ = count_from(kAnyLive, [](Token) { return true; });
+    size_ = count_from(kAnyLive, AnyToken());
     top_ = logit_of(keys_[0]);
   }
 
@@ -112,13 +116,6 @@ class ShortList : public Scale {
       return score_key(noise.token(id), weights.weight(logit_of(keys[i])), id);
     }));
     return max_over(team_, size_, [=](i32 i) { return id_of(keys[i]) == winner ? keys[i] : 0; });
-  }
-
-  TD_FN i32 rank_into(Key* ranked, i32 capacity) {
-    const i32 count = lesser(capacity, size_);
-    team_.each(count, [=, keys = keys_](i32 i) { ranked[i] = keys[i]; });
-    team_.sync();
-    return count;
   }
 
   // `row` is all -inf.

@@ -28,7 +28,7 @@ struct Task {
 
   // Fills in what was left to the request.
   TD_FN void resolve(const Program& program) {
-    if (logprobs == LogProbs::requested) logprobs = program.logprobs;
+    logprobs = program.resolved(logprobs);
     if (given >= program.n_vocab) given = kNoToken;
     if (top_is_requested) top_capacity = lesser(top_capacity, program.n_probs);
   }
@@ -44,24 +44,31 @@ TD_FN Step step_of(const Program& program, SequenceState& sequence, const Noise&
   return {sequence, noise, program.n_vocab, program.pool, program.breakers, mask, spare};
 }
 
-// Describes the best survivors in `out`, with no other memory. Their keys, half the size of a
-// Candidate, are ranked in the buffer's first half. Each round then turns the later half of the
-// keys that are left into Candidates, which overwrite no key that is still needed.
+// Describes the best survivors in `out`. More than fit the list need no other memory either: their
+// keys, half the size of a Candidate, are ranked in the buffer's first half. Each round then turns
+// the later half of the keys that are left into Candidates, which overwrite no key that is still
+// needed.
 template <class Row>
 TD_FN i32 describe_best(Row& row, double total, Candidate* out, i32 capacity) {
   if (capacity == 0) return 0;
-  auto* keys = reinterpret_cast<Key*>(out);
-  const i32 count = row.rank_into(keys, capacity);
+  const bool is_listed = Row::kIsSorted || capacity <= kShortLimit;
+  BestTokens best{};
+  if (is_listed) {
+    best = row.best(capacity);
+  } else if constexpr (!Row::kIsSorted) {
+    auto* keys = reinterpret_cast<Key*>(out);
+    best = {keys, row.rank_into(keys, capacity)};
+  }
   const double log_total = log2_f64(total) * kLn2;
-  for (i32 end = count; end > 0;) {
-    const i32 begin = end > 1 ? (end + 1) / 2 : 0;
+  for (i32 end = best.size; end > 0;) {
+    const i32 begin = end > 1 && !is_listed ? (end + 1) / 2 : 0;
     row.team().each(end - begin, [=, scale = static_cast<const Scale&>(row)](i32 i) {
-      out[begin + i] = scale.describe(keys[begin + i], total, log_total);
+      out[begin + i] = scale.describe(best.keys[begin + i], total, log_total);
     });
     row.team().sync();
     end = begin;
   }
-  return count;
+  return best.size;
 }
 
 template <class Row>
@@ -152,23 +159,21 @@ i32 list_with_late_edits(WideRow<Passes>& row, Step& step, const Program& progra
   return plan.has_top_k ? lesser(count, plan.n_best) : count;
 }
 
-// With a plan, a team of one takes its route and records it. A GPU has tried the plan's route
-// before it comes here, and passes none.
+// With a plan, a team of one takes its route. A GPU has tried the plan's route before it comes
+// here, and passes none; `listed` counts the sorted candidates that its late edits left in the
+// list.
 template <class Passes>
 TD_FN Draw run_stages(WideRow<Passes>& row, Step& step, const Program& program, const Task& task,
-                      [[maybe_unused]] const StepPlan* plan) {
-  constexpr bool kIsAlone = std::remove_reference_t<decltype(row.team())>::size() == 1;
+                      const StepPlan* plan, i32 listed) {
   const i32 end = lesser(task.last_stage, program.size);
   i32 next = task.first_stage;
-  i32 listed = 0;
-  [[maybe_unused]] Route route = Route::candidates;
-  for (bool checked = false;
+  Route route = listed > 0 ? Route::late_edits : Route::candidates;
+  for (bool checked = listed > 0;
        !checked || (next < end && (listed == 0 || next < program.edits_end));) {
-    if constexpr (kIsAlone) {
+    if constexpr (kIsAlone<Passes>) {
       if (plan != nullptr && plan->route == Route::late_edits && next == plan->early_edits) {
         listed = list_with_late_edits(row, step, program, *plan);
         if (listed > 0) {
-          static_cast<Scale&>(row) = {logit_of(row.passes().list()[0]), {}};
           next = program.edits_end;
           route = Route::late_edits;
           break;
@@ -188,21 +193,27 @@ TD_FN Draw run_stages(WideRow<Passes>& row, Step& step, const Program& program, 
       listed = row.take_listed();
     }
   }
-  if constexpr (kIsAlone) {
-    const bool races = plan != nullptr && plan->weighing_scale > 0 && !task.wants_final_outputs();
-    step.sequence.last_route = listed > 0 ? route : races ? Route::race : Route::general;
+  if (route == Route::late_edits) static_cast<Scale&>(row) = {logit_of(row.passes().list()[0]), {}};
+  if constexpr (!kIsAlone<Passes>) {
+    // These need a waiting top-p cut to be found, and it may leave few tokens.
+    if (listed == 0 && (task.wants_final_outputs() || task.trial != nullptr)) {
+      row.settle();
+      listed = row.take_listed();
+    }
   }
+  const bool races = plan != nullptr && plan->weighing_scale > 0 && !task.wants_final_outputs();
+  if (row.team().rank() == 0)
+    step.sequence.last_route = listed > 0 ? route : races ? Route::race : Route::general;
   if (listed == 0) return finish(row, step, program, task);
-  return row.team().for_short_list([&](auto& few) {
-    ShortList list(few, row, row.passes().list(), listed);
-    for (i32 i = next; i < end; ++i) apply_cut(program.stages[i], list, step);
-    return finish(list, step, program, task);
-  });
+  ShortList list(row.team(), row, row.passes().list(), listed);
+  for (i32 i = next; i < end; ++i) apply_cut(program.stages[i], list, step);
+  return finish(list, step, program, task);
 }
 
 // Log-probabilities of the caller's row as it came. A NaN there was banned, and counts as absent.
 template <class Passes>
-TD_FN Draw with_raw_logprobs(Passes passes, const Task& task, Draw draw) {
+TD_OUTLINE Draw with_raw_logprobs(Passes passes, const Task& task, Draw draw) {
+  passes.team().sync();
   if (passes.source().has_edits || passes.source().mask != nullptr) passes.read_unmasked();
   WideRow<Passes> row(passes);
   if (row.check() == Status::nan) row.rewrite(kAnyLive, [](Token, float logit) { return logit; });
@@ -211,11 +222,10 @@ TD_FN Draw with_raw_logprobs(Passes passes, const Task& task, Draw draw) {
   return draw;
 }
 
-// Every thread of the team gets the result. Besides what Team asks for, the team needs
-// for_short_list(work), which calls `work` with a team of the right size for a short list.
+// Every thread of the team gets the result. run_stages explains the last two arguments.
 template <RowPasses Passes>
 TD_FN Draw run_step(const Passes& passes, Step& step, const Program& program, const Task& task,
-                    const StepPlan* plan = nullptr) {
+                    const StepPlan* plan = nullptr, i32 listed = 0) {
   WideRow<Passes> row(passes);
   if (program.learns) once(row.team(), [&] { step.sequence.drawn = kNoToken; });
   if (task.trial != nullptr) {
@@ -223,12 +233,11 @@ TD_FN Draw run_step(const Passes& passes, Step& step, const Program& program, co
   }
   if (task.processed != nullptr) {
     row.team().each(program.n_vocab, [out = task.processed](i32 i) { out[i] = -kInfinity; });
+    row.team().sync();
   }
-  const Draw draw = run_stages(row, step, program, task, plan);
+  const Draw draw = run_stages(row, step, program, task, plan, listed);
   if (draw.status != Status::ok || task.logprobs != LogProbs::raw) return draw;
-  return outlined(row, [&task, draw](WideRow<Passes>& used) {
-    return with_raw_logprobs(used.passes(), task, draw);
-  });
+  return with_raw_logprobs(row.passes(), task, draw);
 }
 
 }  // namespace tokendraw

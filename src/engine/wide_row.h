@@ -6,6 +6,7 @@
 #include "engine/edited_row.h"
 #include "engine/nucleus.h"
 #include "engine/race.h"
+#include "engine/sorted_logits.h"
 
 namespace tokendraw {
 
@@ -17,6 +18,9 @@ class WideRow : public EditedRow<Passes> {
   using Base::top_;
 
  public:
+  static constexpr bool kIsSorted = false;  // whether best() is free, and can give every survivor
+  static constexpr bool kSortsSlowly = !kIsAlone<Passes>;  // a block has only a sorting network
+
   using Base::Base;
   using Base::check;
   using Base::team;
@@ -48,9 +52,13 @@ class WideRow : public EditedRow<Passes> {
   TD_FN i32 count_from(Key floor, Test test) {
     return outlined(*this, [=](WideRow& row) {
       const Key from = greater(floor, row.settled_floor());
-      u64 count = 0;
-      visit_from(row.passes_, from, [&](Token id, u32) { count += test(id) ? 1 : 0; });
-      return static_cast<i32>(row.team().sum(count));
+      if constexpr (!kIsAlone<Passes> && std::is_same_v<Test, AnyToken>) {
+        return static_cast<i32>(row.passes_.sweep(from, CountReduction{}).count);
+      } else {
+        u64 count = 0;
+        visit_from(row.passes_, from, [&](Token id, u32) { count += test(id) ? 1 : 0; });
+        return static_cast<i32>(row.team().sum(count));
+      }
     });
   }
 
@@ -69,18 +77,15 @@ class WideRow : public EditedRow<Passes> {
     });
   }
 
-  // Writes sortable(logit) of each, descending, and returns how many they are.
+  // Writes sortable(logit) of each, descending, and returns how many it wrote. With kSortsSlowly
+  // it may leave out a logit's third and later copies.
   TD_FN i32 sort_into(u32* sorted) {
     return outlined(*this, [=](WideRow& row) {
-      const Key floor = row.settled_floor();
-      auto& team = row.team();
-      u32* counter = row.passes_.counter();
-      if (team.rank() == 0) *counter = 0;
-      visit_from(row.passes_, floor,
-                 [=, &team](Token, u32 bits) { sorted[team.fetch_add(counter, 1)] = bits; });
-      const auto count = static_cast<i32>(*counter);
-      team.sort(sorted, count);
-      return count;
+      if constexpr (kSortsSlowly) {
+        return sort_logits_with_few_copies(row.passes_, row.settled_floor(), sorted);
+      } else {
+        return sort_logits(row.passes_, row.settled_floor(), sorted);
+      }
     });
   }
 
@@ -103,6 +108,7 @@ class WideRow : public EditedRow<Passes> {
     if (min_keep > 1 || !(logit <= top_))
       cut = lesser(cut, key_within(passes_, top_, floor_, greater(min_keep, 1)));
     floor_ = greater(floor_, cut);
+    listed_ = kMaybeFew;
   }
 
   // Keeps the shortest prefix with a share p of the mass, and at least min_keep tokens.
@@ -128,6 +134,7 @@ class WideRow : public EditedRow<Passes> {
     rewrite(kAnyLive, [=](Token id, float logit) {
       return admits(last, ranking.value(logit), id) ? logit : -kInfinity;
     });
+    listed_ = kMaybeFew;
   }
 
   // ---- Changes that do not keep the ranking.
@@ -149,12 +156,20 @@ class WideRow : public EditedRow<Passes> {
 
   // ---- Results.
 
-  // After a cut that left at most kShortLimit, how many; they are sorted in list(). Else 0.
+  // After a cut that left at most kShortLimit, how many; they are sorted in list(). Else 0. One
+  // thread lists them only after top_k. For a larger team, a pass costs the same barriers however
+  // few groups it opens, so it lists them after any cut.
   TD_FN i32 take_listed() {
-    const i32 listed = listed_;
+    i32 listed = listed_;
     listed_ = 0;
+    if constexpr (!kIsAlone<Passes>) {
+      if (listed == kMaybeFew) listed = nucleus_.is_waiting() ? 0 : list_if_few();
+    }
     return listed;
   }
+
+  // Finds a top-p cut that is waiting.
+  TD_FN void settle() { settled_floor(); }
 
   TD_FN Key draw(const Noise& noise) {
     return outlined(*this, [=](WideRow& row) {
@@ -187,7 +202,7 @@ class WideRow : public EditedRow<Passes> {
       const Key floor = row.settled_floor();
       const auto store = [&](auto scaled) {
         row.passes_.store({row.passes_.source().maxima, floor}, out, [=](Token id, float logit) {
-          const float value = scaled(logit);
+          const float value = scaled(logit + 0.0F);  // -0 becomes 0, as it does in a key
           return admits(floor, logit, id) ? value : -kInfinity;
         });
       };
@@ -199,12 +214,27 @@ class WideRow : public EditedRow<Passes> {
   }
 
  private:
+  // For listed_: a cut has left an unknown number.
+  static constexpr i32 kMaybeFew = kIsAlone<Passes> ? 0 : -1;
+
+  TD_FN i32 list_if_few() {
+    return outlined(passes_, [floor = floor_](Passes& passes) {
+      // Each open group holds a survivor, so more of them would leave little hope.
+      if (passes.count_open(floor) > kShortLimit / 2) return 0;
+      const i32 size = gather(passes, floor, passes.list(), kShortLimit);
+      if (size > kShortLimit) return 0;
+      passes.team().sort(passes.list(), size);
+      return size;
+    });
+  }
+
   // The floor, with a waiting nucleus found and applied.
   TD_FN Key settled_floor() {
     if (nucleus_.is_waiting()) {
       outlined(*this, [](WideRow& row) {
         row.floor_ = row.nucleus_.cut(row.passes_, row.top_, row.floor_);
         row.nucleus_ = {};
+        row.listed_ = kMaybeFew;
       });
     }
     return floor_;

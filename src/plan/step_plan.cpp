@@ -56,6 +56,10 @@ void plan_late_edits(StepPlan& plan, const Program& program) {
         spare = greater(spare, plan.has_top_k ? stage.spare_candidates(plan.n_best) : 60);
     });
   }
+  for (bool bans = true; bans && plan.edits_before_bans() > 0; plan.late_bans += bans ? 1 : 0) {
+    bans = program.stages[plan.edits_before_bans() - 1].visit<CandidateBans>([](const auto&) {});
+    if (bans && spare == 0) spare = 8;
+  }
   plan.route = spare > 0 ? Route::late_edits : Route::candidates;
   plan.n_candidates = plan.n_best + spare;
 }
@@ -70,7 +74,8 @@ float weighing_scale_of(const StepPlan& plan) {
   const auto is_moderate = [](float scale) { return scale >= 0x1p-60F && scale <= 0x1p60F; };
   const float scale = (plan.top_p.is_on ? plan.top_p.temperature : plan.temperature).scale();
   const bool cuts_fit = !plan.has_top_k && !(plan.top_p.is_on && plan.early_min_p.is_on) &&
-                        !has_floor(plan.top_p) && !has_floor(plan.late_min_p);
+                        !has_floor(plan.early_min_p) && !has_floor(plan.top_p) &&
+                        !has_floor(plan.late_min_p);
   return cuts_fit && is_moderate(scale) && is_moderate(plan.temperature.scale()) ? scale : 0;
 }
 
@@ -87,12 +92,20 @@ StepPlan plan_step(const Program& program) {
   if (!plan.has_top_k && !plan.early_min_p.is_on) {
     plan.route = plan.weighing_scale > 0 ? Route::race : Route::general;
     plan.read_scale = plan.early_edits == 0 ? plan.weighing_scale : 0;
+    plan.opens_few = plan.route == Route::race && !plan.top_p.is_on;
     return plan;
   }
   // Once the start of the cuts has left only the best tokens, any stage may follow on their list.
-  if (!plan.has_top_k) plan.n_best = 1;
-  if (plan.n_best > kMostBest || (!plan.has_top_k && has_floor(plan.early_min_p))) return {};
+  if (!plan.has_top_k) plan.n_best = greater(plan.early_min_p.stage.min_keep, 1);
+  if (plan.n_best > kMostBest) return {};
   plan.is_usual &= plan.n_best <= kMostUsualBest;
+  plan.opens_few = true;
+  if (!plan.has_top_k && plan.n_best > 1) {
+    // Late edits would not tell which of the two, min_p or min_keep, sets the bound.
+    plan.route = Route::candidates;
+    plan.n_candidates = plan.n_best;
+    return plan;
+  }
   plan_late_edits(plan, program);
   return plan;
 }

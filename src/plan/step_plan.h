@@ -27,8 +27,12 @@ struct StepPlan {
   bool has_top_k = false;
   // Whether the late edits touch many tokens. If not, one thread does better to edit the row.
   bool lowers_many = false;
+  // Whether the passes after the read should open few groups, so that one block of a GPU will do.
+  bool opens_few = false;
   i32 early_edits = 0;  // how many stages edit the row itself; the later ones edit only candidates
-  i32 n_best = 0;  // how many of the best tokens suffice: top_k, or 1 where min_p sets the bound
+  i32 late_bans = 0;    // how many of those, from the last, a GPU also leaves for the candidates
+  // How many of the best tokens are needed: top_k or, where min_p sets the bound, its min_keep.
+  i32 n_best = 0;
   i32 n_candidates = 0;  // to list at first: n_best, and some to spare where late edits lower them
 
   // What turns logits into the exponents whose sum the race needs: at top_p's temperature, or else
@@ -40,9 +44,11 @@ struct StepPlan {
   Cut<MinP> late_min_p;
   Temperature temperature;  // of the draw
 
-  // The least logit that the cuts can keep, given one that n_best tokens reach.
-  [[nodiscard]] TD_FN float least_kept(float reached) const {
-    return has_top_k ? reached : least_logit(early_min_p, reached);
+  [[nodiscard]] TD_FN i32 edits_before_bans() const { return early_edits - late_bans; }
+
+  // The least logit that the cuts can keep, given one that n_best tokens reach, and the largest.
+  [[nodiscard]] TD_FN float least_kept(float reached, float top) const {
+    return has_top_k ? reached : lesser(least_logit(early_min_p, top), reached);
   }
 
   // NaN where only the best token is kept.

@@ -45,4 +45,8 @@ using AllStages =
               AdaptiveP, Skew, FadingPenalties, SequenceBiases, BeginSuppress, ForcedTokens,
               ForcedEnd>;
 
+// The stages' reductions over a whole row. A GPU shares these among the row's blocks.
+using StageReductions = StageList<CountReduction, MassReduction, EntropyReduction, PLess::Squares,
+                                  TopNSigma::Extent, TopNSigma::Spread>;
+
 }  // namespace tokendraw

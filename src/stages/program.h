@@ -13,6 +13,13 @@ TD_FN bool any_stage(StageList<Types...> /*list*/, Body body) {
   return (body(std::type_identity<Types>{}) || ...);
 }
 
+// A type's index in a list, or -1.
+template <class S, class List>
+inline constexpr i32 kPlaceIn = []<class... Types>(StageList<Types...>) {
+  i32 index = 0;
+  return ((std::is_same_v<S, Types> || (++index, false)) || ...) ? index : -1;
+}(List());
+
 // The sets of stage types that code can be compiled for.
 template <Traits::Flag kFlag>
 struct Flagged {
@@ -47,6 +54,9 @@ struct Only {
   static constexpr bool kHolds = std::is_same_v<S, One>;
 };
 
+// The stages that only ban, and that a GPU runs on its candidates.
+using CandidateBans = Only<NoRepeatNgram>;
+
 // Any one stage.
 class Instruction {
  public:
@@ -75,11 +85,7 @@ class Instruction {
 
  private:
   template <class S>
-  static constexpr i32 kIndex = []<class... Types>(StageList<Types...>) {
-    i32 index = 0;
-    static_cast<void>(((std::is_same_v<S, Types> || (++index, false)) || ...));
-    return index;
-  }(AllStages());
+  static constexpr i32 kIndex = kPlaceIn<S, AllStages>;
 
   alignas(8) std::byte fields_[32] = {};
   i32 type_ = 0;
@@ -98,6 +104,10 @@ struct Program {
   LogProbs logprobs = LogProbs::raw;
   bool learns = false;
   Instruction stages[kMostStages];
+
+  [[nodiscard]] TD_FN LogProbs resolved(LogProbs asked) const {
+    return asked == LogProbs::requested ? logprobs : asked;
+  }
 };
 
 }  // namespace tokendraw

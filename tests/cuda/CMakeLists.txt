@@ -2,7 +2,9 @@ add_library(tokendraw-device-suite OBJECT batch_test.cpp device_test.cpp drafts_
   long_history_test.cpp routes_test.cpp)
 target_link_libraries(tokendraw-device-suite PUBLIC tokendraw-gtest GTest::gmock)
 
-tokendraw_test(cuda-emulated emulated.cpp LINK tokendraw-device-suite tokendraw-backend-suite)
+tokendraw_test(cuda-emulated emulated.cpp counts_test.cpp
+  LINK tokendraw-device-suite tokendraw-backend-suite ${CMAKE_DL_LIBS})
+target_include_directories(test-cuda-emulated PRIVATE ${PROJECT_SOURCE_DIR})
 
 # Built, so that it stays compilable, but run only by scripts/check-gpu.sh.
 if(TOKENDRAW_CUDA)

@@ -61,11 +61,6 @@ struct VectorTeam : SoloTeam {
   void sort(T* keys, i32 n) const {
     if (n > 1) (*sorter)(keys, static_cast<std::size_t>(n), hwy::SortDescending());
   }
-
-  template <class Work>
-  auto for_short_list(Work work) {
-    return work(*this);
-  }
 };
 
 // As any team's, but it finds the terms in runs, which vectorise.

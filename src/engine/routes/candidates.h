@@ -19,19 +19,19 @@ struct Candidates {
 
 // A back end's list. All the threads of its team call each function together.
 template <class T>
-concept CandidateFinder = requires(T& finder, i32 count, float bound, float (*bound_from)(float)) {
-  // The longest list that the cuts can take.
-  { T::kMostKept } -> std::convertible_to<i32>;
-  // Lists the tokens from bound_from(b) up. At least `count` tokens reach b, or all do, and b is
-  // the top for a count of 1.
-  { finder.find(count, bound_from) } -> std::same_as<Candidates>;
-  // Lists them afresh, unedited, from a lower bound.
-  { finder.find_from(bound) } -> std::same_as<Candidates>;
-  // Applies the plan's late edits to the list, and returns its largest logit.
-  { finder.edit(count) } -> std::same_as<float>;
-  // Drops those below the bound, and returns how many stay.
-  { finder.keep_from(bound, count) } -> std::same_as<i32>;
-};
+concept CandidateFinder =
+    requires(T& finder, i32 count, float bound, float (*bound_from)(float, float)) {
+      // The longest list that the cuts can take.
+      { T::kMostKept } -> std::convertible_to<i32>;
+      // Lists the tokens from bound_from(b, top) up. At least `count` tokens reach b, or all do.
+      { finder.find(count, bound_from) } -> std::same_as<Candidates>;
+      // Lists them afresh, unedited, from a lower bound.
+      { finder.find_from(bound) } -> std::same_as<Candidates>;
+      // Applies the plan's late edits to the list, and returns its largest logit.
+      { finder.edit(count) } -> std::same_as<float>;
+      // Drops those below the bound, and returns how many stay.
+      { finder.keep_from(bound, count) } -> std::same_as<i32>;
+    };
 
 template <CandidateFinder Finder>
 TD_FN Candidates after_late_edits(Finder& finder, const StepPlan& plan, Candidates listed) {
@@ -40,7 +40,7 @@ TD_FN Candidates after_late_edits(Finder& finder, const StepPlan& plan, Candidat
   TD_NO_UNROLL
   for (; listed.count > 0; drop *= 3) {
     const float top = finder.edit(listed.count);
-    float bound = plan.has_top_k ? listed.bound : plan.least_kept(top);
+    float bound = plan.has_top_k ? listed.bound : plan.least_kept(top, top);
     if (bound >= listed.bound) {
       const i32 count = finder.keep_from(bound, listed.count);
       if (count > Finder::kMostKept) break;
@@ -56,8 +56,9 @@ TD_FN Candidates after_late_edits(Finder& finder, const StepPlan& plan, Candidat
 template <CandidateFinder Finder>
 TD_FN Candidates find_candidates(Finder& finder, const StepPlan& plan, Route route, i32 n_wanted) {
   const bool edits_late = route == Route::late_edits;
-  const Candidates listed = finder.find(
-      n_wanted, [&](float bound) { return edits_late ? bound : plan.least_kept(bound); });
+  const Candidates listed = finder.find(n_wanted, [&](float bound, float top) {
+    return edits_late ? bound : plan.least_kept(bound, top);
+  });
   return edits_late ? after_late_edits(finder, plan, listed) : listed;
 }
 

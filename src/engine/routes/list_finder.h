@@ -18,7 +18,7 @@ class ListFinder {
 
   template <class BoundFrom>
   Candidates find(i32 count, BoundFrom bound_from) {
-    return find_from(bound_from(count == 1 ? top_ : passes_.bound_for(count)));
+    return find_from(bound_from(count == 1 ? top_ : passes_.bound_for(count), top_));
   }
 
   Candidates find_from(float bound) {

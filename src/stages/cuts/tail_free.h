@@ -1,5 +1,6 @@
 #pragma once
 
+#include "numeric/scale.h"
 #include "stages/reductions.h"
 #include "stages/stage.h"
 
@@ -35,22 +36,80 @@ struct TailFree {
 
   template <class Row>
   TD_FN void apply(Row& row, Step& step) const {
-    const i32 size = row.sort_into(step.spare);
-    if (size <= 2) return;
+    const Bends bends{step.spare, row.top(), row.temperature().inverse() * kLog2E};
+    if constexpr (Row::kSortsSlowly) {
+      if (cuts_among_best(row, step, bends)) return;
+    }
+    const i32 n_bends = row.sort_into(step.spare) - 2;
+    if (n_bends <= 0) return;
+    const Mass all = sum_over(row.team(), n_bends, bends);
+    if (is_straight(row, step, all)) return;
+    i32 cut = first_reaching(row.team(), n_bends, exceeded(all), bends).index;
+    if (cut == n_bends) return;
+    if constexpr (Row::kSortsSlowly) {
+      // Copies may be missing. They do not bend, so the bend is at a logit's first or last copy.
+      const u32 middle = step.spare[cut + 1];
+      const bool is_first = step.spare[cut] > middle;
+      cut = row.count_from(Key{is_first ? middle + 1 : middle} << 32, AnyToken()) -
+            (is_first ? 1 : 2);
+    }
+    keep(row, cut);
+  }
+
+ private:
+  // The sizes of the second differences of the sorted weights.
+  struct Bends {
+    const u32* sorted;
+    float top;
+    double scale;
+
     // In double: the differences of f32 weights would be mostly rounding on a flat row.
-    const auto weight = [sorted = step.spare, top = row.top(),
-                         scale = row.temperature().inverse() * kLog2E](i32 i) {
+    [[nodiscard]] TD_FN double weight(i32 i) const {
       const float logit = from_sortable(sorted[i]);
       return exp2_f64(logit == top ? 0 : (double{logit} - top) * scale);
-    };
-    const auto bend = [=](i32 i) {
+    }
+
+    TD_FN Mass operator()(i32 i) const {
       return to_mass(fabs(weight(i) - 2 * weight(i + 1) + weight(i + 2)));
-    };
-    const Mass all_bends = sum_over(row.team(), size - 2, bend);
-    if (to_real(all_bends) <= 1e-6 * total_weight(row)) return;
-    const Mass exceeded = mass_to_reach(z * (1 + 2 * kSlack), all_bends);
-    const i32 cut = first_reaching(row.team(), size - 2, exceeded, bend).index;
-    if (cut < size - 2) row.keep_first(greater(cut, greater(min_keep, 1)));
+    }
+  };
+
+  [[nodiscard]] TD_FN Mass exceeded(Mass all) const {
+    return mass_to_reach(z * (1 + 2 * kSlack), all);
+  }
+
+  // No weight is above 1, so the first test often spares the pass.
+  template <class Row>
+  TD_FN static bool is_straight(Row& row, const Step& step, Mass all) {
+    return to_real(all) <= 1e-6 * step.n_vocab && to_real(all) <= 1e-6 * total_weight(row);
+  }
+
+  template <class Row>
+  TD_FN void keep(Row& row, i32 count) const {
+    row.keep_first(greater(count, greater(min_keep, 1)));
+  }
+
+  // Cuts without the sort, if the best tokens prove where. docs/exactness.md bounds the rest's
+  // bends.
+  template <class Row>
+  TD_FN bool cuts_among_best(Row& row, Step& step, const Bends& bends) const {
+    constexpr i32 kBest = 1024;
+    auto& team = row.team();
+    const BestTokens best = row.best(kBest);
+    const i32 n_bends = best.size - 2;
+    team.each(best.size,
+              [=, out = step.spare](i32 i) { out[i] = static_cast<u32>(best.keys[i] >> 32); });
+    team.sync();
+    if (n_bends <= 0) return true;
+    const Mass known = sum_over(team, n_bends, bends);
+    const Mass rest = best.size < kBest ? 0 : to_mass(2 * bends.weight(n_bends)) + step.n_vocab;
+    const Reached cut = first_reaching(team, n_bends, exceeded(known), bends);
+    const bool is_proved =
+        cut.index < n_bends && cut.before + bends(cut.index) >= exceeded(known + rest);
+    team.sync();
+    if (!is_proved || is_straight(row, step, known)) return false;
+    keep(row, cut.index);
+    return true;
   }
 };
 

@@ -54,7 +54,7 @@ struct Hardware {
     return scanned;
   }
 
-  // Atomic within the block.
+  // Atomic within the cluster.
   __device__ static u32 fetch_add(u32* at, u32 value) { return atomicAdd(at, value); }
   __device__ static u32 fetch_or(u32* at, u32 value) { return atomicOr(at, value); }
   __device__ static u32 fetch_max(u32* at, u32 value) { return atomicMax(at, value); }
@@ -108,6 +108,29 @@ struct Hardware {
                   Cluster::map_shared_rank(&shared().inbox, 0));
 #endif
   }
+
+  // Every thread of the cluster calls it, after await_inboxes. What each wrote before, in any
+  // block's shared memory or in global memory, all see after.
+  __device__ static void cluster_barrier() {
+#if __CUDA_ARCH__ >= 900
+    __syncwarp();
+    cooperative_groups::cluster_group::sync();
+#endif
+  }
+
+  // The same place in the shared memory of one of the cluster's blocks, which must still run. Any
+  // of them may use the address, for atomics too.
+  template <class T>
+  __device__ static T* in_block(T* own, [[maybe_unused]] i32 block) {
+#if __CUDA_ARCH__ >= 900
+    return cooperative_groups::cluster_group::map_shared_rank(own, block);
+#else
+    return own;
+#endif
+  }
+
+  // For the emulator's counts: a pass over the row opens so many groups.
+  __device__ static void note_pass(i32 /*n_groups*/) {}
 
   __device__ static void await_mail() {
 #if __CUDA_ARCH__ >= 900

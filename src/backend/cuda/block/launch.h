@@ -38,11 +38,23 @@ struct alignas(16) Slot {
 
 // What a row's sequence lets a step do, worked out while the row is being read.
 struct alignas(8) RowRoute {
-  Status status;
-  Route kind;
+  bool has_sequence;
+  Route kind;  // of those that give only the token
   std::uint8_t n_candidates;
-  bool has_edits;  // in the row, before the route
+  bool has_edits;  // before the route, in the row or as late bans
   bool accepts;
+  bool edits_late;  // whether a long list may be edited in place of the row
+  bool reports;     // whether raw log-probabilities follow the token
+  bool has_crew;    // see backend/cuda/passes/crew.h
+};
+
+struct Shape {
+  i32 n_blocks = 1;  // the blocks that read one row
+
+  bool clustered = false;  // whether they send to the first; if not, the last to arrive goes on
+  bool groups_in_shared = false;
+  u16 most_groups_alone = 0;  // a pass that opens more is worth two cluster barriers
+  u32 shared_bytes = 0;
 };
 
 // The start of a block's shared memory. The group arrays follow where they fit.
@@ -65,6 +77,12 @@ struct alignas(Arena::kAlignment) Shared {
     TD_FN void clear() { bound = top = n_open = n_found = n_scored = 0; }
   };
 
+  // What a leader tells a block of its crew.
+  struct alignas(8) Order {
+    std::byte pass[64];
+    i32 kind;
+  };
+
   Key list[kListCapacity];
   RouteState route_state;
   Slot slot;
@@ -77,10 +95,13 @@ struct alignas(Arena::kAlignment) Shared {
   Draw* draw_out;
   u64 partial[32];  // a warp each
   u64 inbox;        // a barrier that counts the bytes that other blocks send
-  Draw result;
+  Token drawn;      // by a planned route, where outputs are still to come
   u32 counter;
   u32 n_open;
   alignas(Quad) u16 open[kOpenCapacity];
+  Shape shape;
+  Order order;
+  alignas(8) std::byte handed_in[kMostBlocksPerRow][48];  // the crew's reductions
 };
 
 // Offsets in one row's scratch. It starts with the group arrays, the maxima first. The overlay is
@@ -110,14 +131,6 @@ struct RowLayout {
   }
 };
 
-struct Shape {
-  i32 n_blocks = 1;  // the blocks that read one row
-
-  bool clustered = false;  // whether they send to the first; if not, the last to arrive goes on
-  bool groups_in_shared = false;
-  u32 shared_bytes = sizeof(Shared);
-};
-
 struct Slots {
   Slot* table = nullptr;
   i32 count = 0;
@@ -140,10 +153,11 @@ struct StepLaunch {
   i32 first_row = 0;
   i32 share = 0;  // the groups that each block reads; a multiple of 4
   DType type = DType::f32;
-  bool token_only = false;  // every stage runs, and only a row's own options may ask for outputs
+  bool token_only = false;  // every stage runs, and only a row's options may ask about survivors
   bool proposes = false;
   bool may_weigh = false;  // a hint that some rows want their mass from the read
 
+  bool runs_all = false;          // of the stages
   bool masks_are_padded = false;  // `masks` then lies in the scratch, as the launch's rows do
   i64 mask_stride = 0;
   Shape shape;

@@ -22,7 +22,14 @@ TD_OUTLINE void sort_by_network(T* keys, i32 n) {
           keys[second] = a;
         }
       });
-      Team::sync();
+      // A warp's pairs lie among 64 neighbouring keys while they are no further apart than this.
+      constexpr i32 kWithinWarp = 32;
+      const bool is_last = distance == 1 && 2 * run >= n;
+      if ((distance > 1 ? distance : 2 * run) > kWithinWarp || is_last) {
+        Team::sync();
+      } else {
+        Team::Hardware::warp_barrier();
+      }
     }
   }
 }

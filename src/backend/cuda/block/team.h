@@ -140,20 +140,6 @@ struct BlockTeam : Threads<Hw, Hw::kThreads> {
     return {own.upto + Warp::sum(earlier ? warp_total : 0), Warp::sum(warp_total)};
   }
 
-  // One warp does the work on a short list, with no barriers.
-  template <class Work>
-  TD_FN static Draw for_short_list(Work work) {
-    Draw& result = Hw::shared().result;
-    Hw::barrier();
-    if (Hw::thread() < kWarpSize) {
-      Warp warp;
-      const Draw draw = work(warp);
-      if (Hw::thread() == 0) result = draw;
-    }
-    Hw::barrier();
-    return result;
-  }
-
  private:
   // Takes a value from each warp, and gives lane i of every warp the i-th of them, or 0.
   TD_FN static u64 by_warp(u64 value) {

@@ -28,7 +28,7 @@ std::size_t Device::verify_scratch_bytes(i32 n_vocab, i32 n_sequences) {
 
 Shape Device::shape_for(DType type, i32 n_rows) const {
   const Limits limits = runtime_->limits();
-  Shape shape;
+  Shape shape{.most_groups_alone = limits.most_groups_alone, .shared_bytes = sizeof(Shared)};
   const i32 most = lesser(ceil_div(n_vocab_ * static_cast<i32>(size_of(type)), limits.least_share),
                           kMostBlocksPerRow);
   for (i32 n_blocks = 2; n_blocks <= most; ++n_blocks) {
@@ -65,11 +65,11 @@ StepLaunch Device::launch_of(const BatchStep& given) const {
     launch.mask_stride = launch.layout.row_bytes / sizeof(u32);
   }
   launch.share = ceil_div(ceil_div(n_vocab_, kGroupSize), 4 * launch.shape.n_blocks) * 4;
+  launch.runs_all = step.first_stage == 0 && step.last_stage >= Program::kMostStages;
   const bool has_outputs =
-      step.logprobs != LogProbs::none || step.kept_size > 0 || step.processed != nullptr;
+      step.logprobs == LogProbs::final || step.kept_size > 0 || step.processed != nullptr;
   const bool scores = step.given != nullptr || step.entropies != nullptr;
-  launch.token_only = !scores && step.first_stage == 0 && step.last_stage >= Program::kMostStages &&
-                      (step.row_options != nullptr || !has_outputs);
+  launch.token_only = !scores && launch.runs_all && (step.row_options != nullptr || !has_outputs);
   launch.may_weigh = launch.token_only && launch.shape.groups_in_shared && n_weighing_ > 0;
   return launch;
 }

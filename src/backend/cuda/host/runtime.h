@@ -17,6 +17,7 @@ struct Limits {
   i32 least_share = 0;  // bytes below which a block's share is not worth a split
   u32 shared_bytes = 0;
   bool has_clusters = false;
+  u16 most_groups_alone = 512;  // as in Shape: eight octets for each thread of a block
 };
 
 using AnyLaunch =
@@ -24,7 +25,7 @@ using AnyLaunch =
 
 // Only a step shares a row among several blocks.
 inline Shape shape_of(const StepLaunch& launch) { return launch.shape; }
-Shape shape_of(const auto& /*launch*/) { return {}; }
+Shape shape_of(const auto& /*launch*/) { return {.shared_bytes = sizeof(Shared)}; }
 
 class Runtime {
  public:

@@ -6,7 +6,7 @@
 
 namespace tokendraw::cuda {
 
-// Writes the first warp's draw and the sequence's new state.
+// Writes the first warp's draw and the sequence's new state. The crew has been dismissed.
 template <class Hw>
 TD_FN void conclude_step(const Draw& draw, Route route) {
   Shared& shared = Hw::shared();
@@ -28,20 +28,84 @@ TD_FN void conclude_step(const Draw& draw, Route route) {
 }
 
 template <class Hw>
-TD_OUTLINE void whole_step() {
+TD_FN void dismiss_any_crew() {
+  const Shared& shared = Hw::shared();
+  if (shared.route.has_crew) Crew<Hw>::dismiss(shared.shape.n_blocks);
+}
+
+// All that the planned routes have left of a step.
+template <class Hw>
+TD_FN Draw rest_of_step() {
   Shared& shared = Hw::shared();
-  Draw draw{shared.route.status};
-  if (draw.status == Status::ok) {
-    BlockTeam<Hw> team;
-    SequenceState& state = shared.slot.state;
-    once(team, [&] { shared.task.resolve(shared.slot.program); });
-    state.make_room(team, shared.route.accepts ? 1 : 0);
-    draw = state.is_full(shared.route.accepts)
-               ? Draw{Status::history_full}
-               : run_step(Passes<Hw>(), shared.step, shared.slot.program, shared.task);
-    Hw::barrier();
+  if (!shared.route.has_sequence) return {Status::no_sequence};
+  BlockTeam<Hw> team;
+  SequenceState& state = shared.slot.state;
+  const auto passes = Passes<Hw>::with_crew();
+  once(team, [&] {
+    shared.task.resolve(shared.slot.program);
+    if (shared.drawn == kNoToken) state.last_route = Route::general;
+  });
+  if (shared.drawn != kNoToken)
+    return with_raw_logprobs(passes, shared.task, {Status::ok, shared.drawn});
+  state.make_room(team, shared.route.accepts ? 1 : 0);
+  if (state.is_full(shared.route.accepts)) return {Status::history_full};
+  const i32 listed = shared.route.edits_late ? list_long_with_late_edits<Hw>(passes) : 0;
+  return run_step(passes, shared.step, shared.slot.program, shared.task, nullptr, listed);
+}
+
+template <class Hw>
+TD_OUTLINE void finish_step() {
+  const Draw draw = rest_of_step<Hw>();
+  Hw::barrier();
+  dismiss_any_crew<Hw>();
+  conclude_step<Hw>(draw, Hw::thread() == 0 ? Hw::shared().slot.state.last_route : Route::general);
+}
+
+// What a block has left to do.
+enum class Left : std::uint8_t {
+  nothing,
+  serving,   // in a crew
+  routing,   // the routes that are out of line may serve
+  stepping,  // finish_step
+};
+
+// After a planned route has left its token with the first warp. A row on the candidates route has
+// a crew only for its outputs.
+template <class Hw, bool kMayHaveCrew = false>
+TD_FN Left conclude_route(Token token, Route route) {
+  Shared& shared = Hw::shared();
+  if (shared.route.reports) {
+    if (Hw::thread() == 0) {
+      shared.drawn = token;
+      shared.slot.state.last_route = route;
+    }
+    return Left::stepping;
   }
-  conclude_step<Hw>(draw, Route::general);
+  if constexpr (kMayHaveCrew) dismiss_any_crew<Hw>();
+  conclude_step<Hw>({Status::ok, token}, route);
+  return Left::nothing;
+}
+
+// The planned routes after edits, and the race where the read has not weighed the row.
+template <class Hw>
+TD_FN Left run_later_routes() {
+  const Shared& shared = Hw::shared();
+  const Route kind = shared.route.kind;
+  if (kind == Route::general) return Left::stepping;
+  Token token = shared.route.has_edits ? edit_and_draw_from_candidates<Hw>() : kNoToken;
+  // The race also takes over where min_p leaves too many candidates.
+  const bool races =
+      token == kNoToken && kind != Route::late_edits && shared.slot.plan.weighing_scale > 0;
+  if (races) token = FusedRace<Hw>::weigh_and_run();
+  return token != kNoToken ? conclude_route<Hw, true>(token, races ? Route::race : kind)
+                           : Left::stepping;
+}
+
+// The kernel's one call that needs many registers. As it comes last, none is kept across it.
+template <class Hw>
+TD_OUTLINE void finish_block(Left left, i32 n_blocks) {
+  if (left == Left::serving) return Crew<Hw>::serve(n_blocks);
+  if (left == Left::stepping || run_later_routes<Hw>() == Left::stepping) finish_step<Hw>();
 }
 
 // A zero that the compiler cannot see through.
@@ -54,38 +118,39 @@ TD_FN float opaque_zero() {
 }
 
 // A small batch spends much of its time fetching instructions, and more the further apart they lie.
-// So the planned routes are in line, with the most usual first, and the general one is out of line.
+// So the routes of rows without early edits are in line, with the most usual first.
 template <class Hw>
-TD_FN void run_block(const StepLaunch& launch) {
+TD_FN Left run_first_routes(const StepLaunch& launch) {
   const RowJob job = launch.job(launch.first_row + Hw::row());
-  if (job.row < 0) return;
+  if (job.row < 0) return Left::nothing;
+  const auto after_sending = [&] { return serves<Hw>(launch) ? Left::serving : Left::nothing; };
   Share share = start_share<Hw>(launch, job);
   const Shared& shared = Hw::shared();
   if (share.scale == 0) {
-    if (!read_row<Hw, false>(launch, share)) return;
+    if (!read_row<Hw, false>(launch, share)) return after_sending();
     const RowRoute route = shared.route;
     if (!route.has_edits && (route.kind == Route::candidates || route.kind == Route::late_edits)) {
       const Token token = draw_from_candidates<Hw, false>(route);
-      if (token != kNoToken) return conclude_step<Hw>({Status::ok, token}, shared.route.kind);
+      if (token != kNoToken) return conclude_route<Hw>(token, shared.route.kind);
     }
     // With a plain `else`, the compiler would put the other read first.
     share = {.scale = opaque_zero()};
   }
-  if (share.scale > 0 && !read_row<Hw, true>(launch, share)) return;
-  if (shared.route.has_edits && shared.route.kind != Route::general) {
-    const Token token = edit_and_draw_from_candidates<Hw>();
-    if (token != kNoToken) return conclude_step<Hw>({Status::ok, token}, shared.route.kind);
+  if (share.scale > 0) {
+    if (!read_row<Hw, true>(launch, share)) return after_sending();
+    if (shared.route.kind == Route::general) return Left::stepping;
+    const Token token = FusedRace<Hw>::run(launch.layout.masses_after(TokenList<Hw>::maxima()),
+                                           launch.shape.n_blocks * Hw::kThreads / kWarpSize);
+    if (token != kNoToken) return conclude_route<Hw, true>(token, Route::race);
+    return Left::stepping;
   }
-  // The race also takes over where min_p leaves too many candidates.
-  if ((shared.route.kind == Route::race || shared.route.kind == Route::candidates) &&
-      shared.slot.plan.weighing_scale > 0) {
-    const Token token =
-        FusedRace<Hw>::run(RawRow::of(shared.source), shared.route.has_edits,
-                           launch.layout.masses_after(TokenList<Hw>::maxima()),
-                           share.scale > 0 ? launch.shape.n_blocks * Hw::kThreads / kWarpSize : 0);
-    if (token != kNoToken) return conclude_step<Hw>({Status::ok, token}, Route::race);
-  }
-  whole_step<Hw>();
+  return Left::routing;
+}
+
+template <class Hw>
+TD_FN void run_block(const StepLaunch& launch) {
+  const Left left = run_first_routes<Hw>(launch);
+  if (left != Left::nothing) finish_block<Hw>(left, launch.shape.n_blocks);
 }
 
 template <class Hw>

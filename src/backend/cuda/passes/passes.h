@@ -1,9 +1,9 @@
-// A block's passes over a row; engine/concepts.h states their contracts. After the scan the row
-// is in L2, and a pass reads only the groups that it opens. The state is all in shared memory.
+// A row's passes on a GPU; engine/concepts.h states their contracts. One block calls them, and
+// hands its crew a share of the wide ones. The state is all in shared memory.
 #pragma once
 
-#include "backend/cuda/block/team.h"
 #include "backend/cuda/passes/bins.h"
+#include "backend/cuda/passes/crew.h"
 #include "backend/cuda/passes/scan.h"
 
 namespace tokendraw::cuda {
@@ -12,6 +12,11 @@ template <class Hw>
 class Passes {
  public:
   using Team = BlockTeam<Hw>;
+
+  // For a block on its own.
+  Passes() = default;
+  // For a step's leader, after the read.
+  TD_FN static Passes with_crew() { return Passes(Hw::shared().route.has_crew); }
 
   TD_FN Team& team() { return team_; }
   TD_FN static const Source& source() { return Hw::shared().source; }
@@ -23,6 +28,7 @@ class Passes {
       Hw::shared().source.mask = nullptr;
       Hw::shared().source.has_edits = false;
     });
+    Hw::note_pass(source().n_groups());
     scan_any<Hw>(RawRow::of(source()), 0, source().n_groups(), source().maxima);
   }
 
@@ -50,7 +56,7 @@ class Passes {
 
   TD_FN static void refresh() {
     float* maxima = source().maxima;
-    each_octet({maxima, kOnlyUnknown}, [=](i32 index, const Octet& octet) {
+    GroupShare<Hw>().each_octet({maxima, kOnlyUnknown}, [=](i32 index, const Octet& octet) {
       const float most = group_maximum<Hw>(octet);
       if (index >= 0 && (index & (kOctetsInGroup - 1)) == 0) maxima[index >> 3] = most;
     });
@@ -58,8 +64,8 @@ class Passes {
 
   // Spreads the groups over a few times k bins. At least k tokens reach the k-th largest bin's
   // maximum.
-  TD_FN static float bound_for(i32 k) {
-    if (k > kMostUsualBest) return bound_by_sorting(k);
+  TD_FN float bound_for(i32 k) {
+    if (k > kMostUsualBest) return bound_by_histograms(*this, k);
     if (Hw::thread() == 0) Hw::shared().route_state.bound = 0;
     const float own = Bins<Hw>::fill(largest_of(Bins<Hw>::first_group(), Hw::kThreads, -kLargest));
     Hw::barrier();
@@ -68,49 +74,52 @@ class Passes {
     return bound;
   }
 
+  TD_FN static i32 count_open(Key floor) {
+    Team team;
+    const Groups groups{source().maxima, floor};
+    return static_cast<i32>(sum_over(team, source().n_groups(), [=](i32 group) -> u64 {
+      return groups.opens(group, groups.values[group]) ? 1 : 0;
+    }));
+  }
+
   template <class Reduction>
-  TD_FN Reduction sweep(Key floor, Reduction reduction) {
-    const RawRow row = RawRow::of(source());
-    if (floor == kAnyLive && row.is_plain() && row.n_vocab % kOctet == 0 && !source().has_edits) {
-      sweep_plain(row, reduction);
-      return reduction;
+  TD_FN Reduction sweep(Key floor, Reduction empty) const {
+    if constexpr (Crew<Hw>::template kCanRun<Sweep<Reduction>>) {
+      return Crew<Hw>::lead(Sweep<Reduction>{floor, empty}, blocks_for(*this, floor));
+    } else {
+      return GroupShare<Hw>().sweep(floor, empty);
     }
-    each_octet({source().maxima, floor}, [&](i32 index, Octet octet) {
-      if (floor != kAnyLive) apply_floor(octet, index, floor);
-      TD_UNROLL
-      for (const float logit : octet.logits) reduction.add(logit);
-    });
-    reduction.join(team_);
-    return reduction;
+  }
+
+  // Runs a Gather, or a Histogram from empty buckets.
+  template <class Pass>
+  TD_FN void share(const Pass& pass) {
+    const i32 n_blocks = blocks_for(*this, pass.wanted.group_floor());
+    if constexpr (requires { pass.buckets; }) pass.clear(*this);
+    Crew<Hw>::lead(pass, n_blocks);
   }
 
   template <class Ranges, class Map, class Sink>
   TD_FN static void visit(const Groups& groups, const Ranges& ranges, Map map, Sink sink) {
-    each_octet(groups, [&](i32 index, const Octet& octet) {
-      const LogitRange range = ranges.in(greater(index, 0) >> 3);
-      u32 wanted = 0;
-      TD_UNROLL
-      for (i32 i = 0; i < kOctet; ++i) wanted |= range.holds(octet.logits[i]) ? 1U << i : 0;
-      for (; wanted != 0; wanted &= wanted - 1) {
-        const i32 i = lowest_bit(wanted);
-        sink(index * kOctet + i, map(index * kOctet + i, octet.at(i)));
-      }
-    });
+    GroupShare<Hw>().visit(groups, ranges, map, sink);
   }
 
   template <class Map>
   TD_FN static void store(const Groups& groups, float* out, Map map) {
-    each_octet(groups, [&, n_vocab = source().n_vocab](i32 index, const Octet& octet) {
-      if (index < 0) return;
-      TD_NO_UNROLL
-      for (i32 i = 0; i < lesser(n_vocab - index * kOctet, i32{kOctet}); ++i) {
-        out[index * kOctet + i] = map(index * kOctet + i, octet.at(i));
-      }
-    });
+    GroupShare<Hw>().each_octet(
+        groups, [&, n_vocab = source().n_vocab](i32 index, const Octet& octet) {
+          if (index < 0) return;
+          TD_NO_UNROLL
+          for (i32 i = 0; i < lesser(n_vocab - index * kOctet, i32{kOctet}); ++i) {
+            out[index * kOctet + i] = map(index * kOctet + i, octet.at(i));
+          }
+        });
   }
 
  private:
   static constexpr i32 kChunk = 4;  // the groups that a thread looks at together
+
+  TD_FN explicit Passes(bool has_crew) : has_crew_(has_crew) {}
 
   // The largest of `least` and every stride-th maximum.
   TD_FN static float largest_of(i32 first, i32 stride, float least) {
@@ -127,100 +136,37 @@ class Passes {
     return least;
   }
 
-  // The whole row, with no list of groups.
-  template <class Reduction>
-  TD_FN void sweep_plain(const RawRow& row, Reduction& reduction) {
-    const i32 last = row.n_vocab / kOctet - 1;
-    const auto load = [&](i32 octet) { return load_whole(row, row.type, lesser(octet, last)); };
-    RawOctet ahead[2] = {load(Hw::thread()), load(Hw::thread() + Hw::kThreads)};
-    TD_NO_UNROLL
-    for (i32 index = Hw::thread(); index <= last; index += Hw::kThreads) {
-      const Octet octet = widened(ahead[0], row.type);
-      ahead[0] = ahead[1];
-      ahead[1] = load(index + 2 * Hw::kThreads);
-      TD_UNROLL
-      for (const float logit : octet.logits) reduction.add(logit);
-    }
-    reduction.join(team_);
-  }
-
-  TD_OUTLINE static float bound_by_sorting(i32 k) {
-    const i32 n_bins = 1 << bit_width(static_cast<u64>(k) * 2 - 1);
-    auto* bins = reinterpret_cast<u32*>(list());
+  // How many blocks should run a pass from this floor. It syncs first.
+  TD_OUTLINE static i32 blocks_for(Passes passes, Key floor) {
     Hw::barrier();
-    Team::each(n_bins, [=](i32 bin) { bins[bin] = sortable(largest_of(bin, n_bins, -kLargest)); });
-    Team::sort(bins, n_bins);
-    return from_sortable(bins[k - 1]);
+    if (!passes.has_crew_) return 1;
+    const Shape& shape = Hw::shared().shape;
+    const i32 n_open = floor == kAnyLive ? source().n_groups() : count_open(floor);
+    return n_open > shape.most_groups_alone ? shape.n_blocks : 1;
   }
 
-  // Calls body(index, octet) for the octets of the open groups, with barriers before and after.
-  // Whole warps call it; a thread with no octet gets a negative index and logits of -inf.
-  template <class Body>
-  TD_FN static void each_octet(const Groups& groups, Body body) {
-    static_assert(kOpenCapacity % (kChunk * Hw::kThreads) == 0);
-    Shared& shared = Hw::shared();
-    const i32 n_groups = source().n_groups();
-    TD_NO_UNROLL
-    for (i32 base = 0; base < n_groups; base += kOpenCapacity) {
-      if (Hw::thread() == 0) shared.n_open = 0;
-      Hw::barrier();
-      const i32 end = lesser(n_groups, base + kOpenCapacity);
-      TD_NO_UNROLL
-      for (i32 first = base + Hw::thread(); first < end; first += kChunk * Hw::kThreads) {
-        u32 opens = 0;
-        TD_UNROLL
-        for (i32 j = 0; j < kChunk; ++j) {
-          const i32 group = first + j * Hw::kThreads;
-          opens |= groups.opens(group, group < end ? groups.values[group] : 0) & (group < end)
-                       ? 1U << j
-                       : 0;
-        }
-        if (opens == 0) continue;
-        u32 at = Hw::fetch_add(&shared.n_open, static_cast<u32>(count_bits(opens)));
-        for (; opens != 0; opens &= opens - 1) {
-          shared.open[at++] = static_cast<u16>(first + lowest_bit(opens) * Hw::kThreads);
-        }
-      }
-      Hw::barrier();
-      read_open(static_cast<i32>(shared.n_open) * kOctetsInGroup, body);
-      Hw::barrier();
-    }
-  }
-
-  // A thread keeps kAhead loads in flight while it works on an octet.
-  template <class Body>
-  TD_FN static void read_open(i32 n_octets, Body& body) {
-    constexpr i32 kAhead = 2;
-    const RawRow row = RawRow::of(source());
-    const bool has_edits = source().has_edits;
-    const auto index_of = [=](i32 turn) {
-      return turn < n_octets
-                 ? Hw::shared().open[turn >> 3] * kOctetsInGroup + (turn & (kOctetsInGroup - 1))
-                 : -1;
+  // A histogram of the maxima tells which groups hold the best k. Likely tokens lie together, so
+  // those groups may hold many times as many, and a histogram of their tokens then tells how far.
+  TD_OUTLINE static float bound_by_histograms(Passes passes, i32 k) {
+    using Counts = Histogram<ByRank, ByCount>;
+    const DistanceBuckets buckets{largest_maximum()};
+    const auto kth = [&] {
+      const auto target = static_cast<u64>(k);
+      return buckets.bound_of(bucket_reaching<DistanceBuckets>(passes.team_, list(), target).index);
     };
-    i32 index[kAhead];
-    RawOctet raw[kAhead];
-    TD_UNROLL
-    for (i32 j = 0; j < kAhead; ++j) {
-      index[j] = index_of(Hw::thread() + j * Hw::kThreads);
-      raw[j] = load_octet(row, row.type, index[j]);
-    }
-    TD_NO_UNROLL
-    for (i32 turn = Hw::thread(); (turn & -kWarpSize) < n_octets; turn += Hw::kThreads) {
-      const i32 current = index[0];
-      const Octet octet = decoded(source(), has_edits, row.type, current, raw[0]);
-      TD_UNROLL
-      for (i32 j = 1; j < kAhead; ++j) {
-        index[j - 1] = index[j];
-        raw[j - 1] = raw[j];
-      }
-      index[kAhead - 1] = index_of(turn + kAhead * Hw::kThreads);
-      raw[kAhead - 1] = load_octet(row, row.type, index[kAhead - 1]);
-      body(current, octet);
-    }
+    Counts::clear(passes);
+    Hw::barrier();
+    Team::each(source().n_groups(), [=, maxima = source().maxima](i32 group) {
+      if (maxima[group] > -kInfinity) Team::add(list() + buckets.of_value(maxima[group]), 1);
+    });
+    Hw::barrier();
+    const Key floor = floor_at(kth());
+    passes.share(Counts{{floor, {}, floor, ~Key{0}}, {}, buckets});
+    return kth();
   }
 
   Team team_;
+  bool has_crew_ = false;
 };
 
 }  // namespace tokendraw::cuda

@@ -25,19 +25,39 @@ TD_FN std::byte* group_arrays(const StepLaunch& launch) {
                                        : scratch_of<Hw>(launch);
 }
 
+// Each of a row's blocks decides this for itself, so it reads nothing that a step changes.
+TD_FN bool has_crew(const StepLaunch& launch, const RowOptions& options, const Slot& slot) {
+  const bool has_outputs =
+      (options.logprobs != LogProbs::none) | (options.kept > 0) | options.processed;
+  return launch.shape.clustered & !slot.is_empty() &
+         (!slot.plan.opens_few | has_outputs | !launch.token_only);
+}
+
 TD_FN RowRoute route_of(const StepLaunch& launch, i32 index, const Slot& slot) {
-  const SequenceState& state = slot.state;
-  const bool is_full = state.is_full(launch.step.accept);
-  bool follows_plan =
-      launch.token_only & launch.shape.groups_in_shared & slot.plan.is_usual & !is_full;
-  if (launch.step.row_options != nullptr) {
-    const RowOptions own = launch.step.row_options[index];
-    follows_plan &= (own.logprobs == LogProbs::none) & (own.kept <= 0) & !own.processed;
-  }
   const StepPlan& plan = slot.plan;
-  return {slot.is_empty() ? Status::no_sequence : Status::ok,
-          follows_plan ? plan.route : Route::general, static_cast<std::uint8_t>(plan.n_candidates),
-          plan.early_edits > 0, launch.step.accept};
+  const RowOptions options = options_of(launch.step, index);
+  const LogProbs logprobs = slot.program.resolved(options.logprobs);
+  const bool has_room = launch.shape.groups_in_shared;
+  const bool follows_plan =
+      launch.token_only & has_room & plan.is_usual & !slot.state.is_full(launch.step.accept) &
+      (logprobs != LogProbs::final) & (options.kept <= 0) & !options.processed;
+  return {.has_sequence = !slot.is_empty(),
+          .kind = follows_plan ? plan.route : Route::general,
+          .n_candidates = static_cast<std::uint8_t>(plan.n_candidates),
+          .has_edits = plan.early_edits > 0,
+          .accepts = launch.step.accept,
+          .edits_late = launch.runs_all && has_room && plan.route == Route::late_edits,
+          .reports = logprobs != LogProbs::none,
+          .has_crew = has_crew(launch, options, slot)};
+}
+
+// Whether a block that has handed its maxima over belongs to a crew.
+template <class Hw>
+TD_FN bool serves(const StepLaunch& launch) {
+  if (!launch.shape.clustered) return false;
+  const i32 index = launch.first_row + Hw::row();
+  const Slot* slot = launch.slots.at(launch.job(index).slot);
+  return slot != nullptr && has_crew(launch, options_of(launch.step, index), *slot);
 }
 
 // Fills in what the stages will need, a job to a warp. It does not sync.
@@ -67,16 +87,17 @@ TD_FN void prepare(const StepLaunch& launch, const RawRow& row, const RowJob& jo
         task_of(launch.step, index, job.output, launch.proposes ? &launch.proposal : job.trial);
     if (shared.task.rank != nullptr) *shared.task.rank = 0;
     shared.route_state.clear();
+    shared.shape = launch.shape;
   } else if (thread == Hw::kThreads - 1 - 2 * kWarpSize && stored != nullptr) {
     new (&shared.step) Step(step_of(stored->program, shared.slot.state,
                                     stored->state.noise(options_of(launch.step, index).attempt),
                                     row.mask, stored->spare));
   } else if (thread == Hw::kThreads - 1 - 3 * kWarpSize) {
     shared.stored = stored;
+    shared.drawn = kNoToken;
     shared.token_out = launch.step.tokens != nullptr ? launch.step.tokens + index : nullptr;
     shared.draw_out = launch.step.draws != nullptr ? launch.step.draws + index : nullptr;
-    shared.route = stored != nullptr ? route_of(launch, index, *stored)
-                                     : RowRoute{.status = Status::no_sequence};
+    shared.route = stored != nullptr ? route_of(launch, index, *stored) : RowRoute{};
   }
   if (thread < Shared::RouteState::kBuckets) shared.route_state.counts[thread] = 0;
   if (copies) reinterpret_cast<Quad*>(&shared.slot)[thread] = piece;
@@ -127,6 +148,7 @@ TD_FN bool read_row(const StepLaunch& launch, const Share& share) {
                                                      : group_arrays<Hw>(launch));
   };
   float* maxima = nullptr;
+  Hw::note_pass(share.end - share.begin);
   if constexpr (kWeighs) {
     maxima = get_ready();
     scan_and_weigh<Hw>(row, share.begin, share.end, share.scale, maxima,

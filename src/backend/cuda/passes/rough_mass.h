@@ -29,6 +29,26 @@ TD_FN float rough_weight(const Octet& octet, float top, float scale) {
   return sums[0] + sums[1];
 }
 
+// The sum over a block or a warp, in units that a whole row's weights cannot overflow.
+template <class Team>
+TD_FN float rough_sum(Team& team, float own) {
+  constexpr float kUnit = 0x1p36F;
+  return static_cast<float>(team.sum(static_cast<u64>(own * kUnit))) / kUnit;
+}
+
+struct RoughWeightReduction {
+  float top;
+  float scale;
+  float sum = 0;
+
+  TD_FN void add(float logit) { sum += rough_weight(logit, top, scale); }
+
+  template <class Team>
+  TD_FN void join(Team& team) {
+    sum = rough_sum(team, sum);
+  }
+};
+
 // Counts the mass from `top`, if that is higher than its own.
 TD_FN void raise_top(RoughMass& mass, float top, float scale) {
   const float higher = max_or_nan(mass.top, top);

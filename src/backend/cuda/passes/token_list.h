@@ -88,6 +88,7 @@ class TokenList {
     const auto index_of = [](i32 turn) {
       return Hw::shared().open[turn >> 3] * kOctetsInGroup + (turn & 7);
     };
+    Hw::note_pass(n_open());
     with_reader(row, has_edits, Hw::shared().source, [&](auto load, auto decode) {
       TD_NO_UNROLL
       for (i32 turn = Hw::thread(); turn < n_octets; turn += 2 * Hw::kThreads) {

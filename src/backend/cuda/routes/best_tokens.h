@@ -11,8 +11,8 @@ namespace tokendraw::cuda {
 template <class Hw>
 class BestTokenSearch {
  public:
-  // Finds the tokens from bound_from(b) up, where at least k tokens reach b or all do, and b is
-  // the top for a k of 1. Needs the maxima in shared memory, all known, and Shared::route_state
+  // Finds the tokens from bound_from(b, top) up, where at least k tokens reach b or all do.
+  // Needs the maxima in shared memory, all known, and Shared::route_state
   // zeroed.
   template <class BoundFrom>
   TD_FN static Candidates find(const RawRow& row, bool has_edits, i32 k, BoundFrom bound_from) {
@@ -27,7 +27,8 @@ class BestTokenSearch {
     most = Bins<Hw>::fill(most);
     if (Hw::barrier_any(is_nan(most))) return {};
 
-    const float bound = bound_from(Bins<Hw>::kth(most, k));
+    const float reached = Bins<Hw>::kth(most, k);
+    const float bound = bound_from(reached, from_sortable(Hw::shared().route_state.top));
     Pass::open_from(bound, n_groups, own);
     return collect(row, has_edits, bound, Hw::kThreads);
   }

@@ -1,7 +1,7 @@
 // The candidates route on a GPU, for a usual chain. engine/routes/candidates.h explains it.
 #pragma once
 
-#include "backend/cuda/routes/finder.h"
+#include "backend/cuda/routes/long_list.h"
 #include "backend/cuda/routes/race.h"
 
 namespace tokendraw::cuda {
@@ -63,7 +63,7 @@ TD_FN Token draw_from(const Candidates& found) {
     const float weight = Weigher(found.top, plan.temperature).weight(logit_of(key));
     return score_key(shared.step.noise.token(id_of(key)), weight, id_of(key));
   };
-  if (!plan.has_top_k && !plan.top_p.is_on) {
+  if (!plan.has_top_k && !plan.top_p.is_on && plan.n_best == 1) {
     const Key key = BestTokenSearch<Hw>::own_key(found);
     return token_of(BlockTeam<Hw>::max(key != 0 ? score_key_of(key) : 0));
   }
@@ -94,21 +94,19 @@ TD_FN Token draw_from(const Candidates& found) {
 template <class Hw, bool kHasEdits>
 TD_FN Token draw_from_candidates(const RowRoute route) {
   Shared& shared = Hw::shared();
-  BlockFinder<Hw> finder(RawRow::of(shared.source), kHasEdits, route.kind == Route::late_edits);
+  BlockFinder<Hw, kHasEdits> finder(RawRow::of(shared.source), kHasEdits && shared.source.has_edits,
+                                    route.kind == Route::late_edits);
   return draw_from<Hw>(find_candidates(finder, shared.slot.plan, route.kind, route.n_candidates));
 }
 
-// Applies the early edits to the row, and then tries the candidates route. It is out of line so
-// that the usual path, which has no edits, makes no call and spills no registers.
+// Applies the early edits to the row, and then tries the candidates route.
 template <class Hw>
-TD_OUTLINE Token edit_and_draw_from_candidates() {
+TD_FN Token edit_and_draw_from_candidates() {
   Shared& shared = Hw::shared();
-  const i32 count = shared.slot.plan.early_edits;
   prefetch_history<Hw>();
   WideRow<Passes<Hw>> row{Passes<Hw>()};
-  for (i32 i = 0; i < count; ++i) apply_edit(shared.slot.program.stages[i], row, shared.step);
-  Passes<Hw>::refresh();
-  once(row.team(), [&] { shared.task.first_stage = count; });
+  edit_early<Hw>(row);
+  if (shared.source.has_edits) Passes<Hw>::refresh();
   return shared.route.kind == Route::race ? kNoToken : draw_from_candidates<Hw, true>(shared.route);
 }
 

@@ -23,8 +23,9 @@ TD_FN void prefetch_count(Token token) {
   if (token != kNoToken && counts.size() > 0) Hw::prefetch_near(counts.home_of(token));
 }
 
-// A CandidateFinder.
-template <class Hw>
+// A CandidateFinder. Only with kBans does it apply the plan's late bans, so that the usual path
+// does not carry their code.
+template <class Hw, bool kBans = true>
 class BlockFinder {
  public:
   static constexpr i32 kMostKept = Hw::kThreads;
@@ -40,9 +41,9 @@ class BlockFinder {
 
   template <class BoundFrom>
   TD_FN Candidates find(i32 count, BoundFrom bound_from) const {
-    return BestTokenSearch<Hw>::find(row_, has_edits_, count, [&](float bound) {
+    return BestTokenSearch<Hw>::find(row_, has_edits_, count, [&](float bound, float top) {
       prefetch_count<Hw>(newest_);
-      return bound_from(bound);
+      return bound_from(bound, top);
     });
   }
 
@@ -74,14 +75,38 @@ class BlockFinder {
   }
 
  private:
-  // The threads' tokens, hashed into chains, and the longest repeat that each would extend.
-  struct Lengths {
+  // The threads' tokens, hashed into chains, each with a number that any thread can raise.
+  struct Marks {
     u32 first[Hw::kThreads];  // a thread's number plus 1, or 0
     u32 next[Hw::kThreads];
     Token tokens[Hw::kThreads];
-    u32 longest[Hw::kThreads];
+    u32 marks[Hw::kThreads];
+
+    TD_FN static Marks& get() {
+      static_assert(sizeof(Marks) <= sizeof(Key) * kListCapacity / 2);
+      return *reinterpret_cast<Marks*>(Hw::shared().list);
+    }
 
     TD_FN u32& chain_of(Token token) { return first[token & (Hw::kThreads - 1)]; }
+
+    // With this thread's token, or kNoToken. The marks start at 0.
+    TD_FN void start(Token token) {
+      const i32 thread = Hw::thread();
+      first[thread] = marks[thread] = 0;
+      tokens[thread] = token;
+      Hw::barrier();
+      if (token != kNoToken)
+        next[thread] = Hw::exchange(&chain_of(token), static_cast<u32>(thread) + 1);
+      Hw::barrier();
+    }
+
+    TD_FN void raise(Token token, u32 mark) {
+      for (u32 at = chain_of(token); at != 0; at = next[at - 1]) {
+        if (tokens[at - 1] == token) Hw::fetch_max(&marks[at - 1], mark);
+      }
+    }
+
+    [[nodiscard]] TD_FN u32 own() const { return marks[Hw::thread()]; }
   };
 
   TD_OUTLINE static Candidates find_again(RawRow row, bool has_edits, float bound) {
@@ -100,12 +125,36 @@ class BlockFinder {
     Shared& shared = Hw::shared();
     const Program& program = shared.slot.program;
     prefetch_count<Hw>(own.id);
+    if constexpr (kBans) {
+      if (shared.slot.plan.late_bans > 0 && is_banned(own.id)) own.logit = -kInfinity;
+    }
     TD_NO_UNROLL
     for (i32 i = shared.slot.plan.early_edits; i < program.edits_end; ++i) {
       program.stages[i].visit<CandidateEdits>(
           [&](const auto& stage) { own.logit = edit_of(stage, own.id).applied_to(own.logit); });
     }
     return own;
+  }
+
+  // The row that a ban sees: it marks the listed tokens, and passes over the others.
+  struct BannedRow {
+    BlockTeam<Hw> block;
+
+    TD_FN BlockTeam<Hw>& team() { return block; }
+    TD_FN static void edit(Token token, Edit /*ban*/) { Marks::get().raise(token, 1); }
+  };
+
+  TD_OUTLINE static bool is_banned(Token token) {
+    Shared& shared = Hw::shared();
+    const StepPlan& plan = shared.slot.plan;
+    Marks::get().start(token);
+    BannedRow row;
+    for (i32 i = plan.edits_before_bans(); i < plan.early_edits; ++i) {
+      shared.slot.program.stages[i].visit<CandidateBans>(
+          [&](const auto& stage) { stage.apply(row, shared.step); });
+    }
+    Hw::barrier();
+    return Marks::get().own() != 0;
   }
 
   template <class Stage>
@@ -120,30 +169,20 @@ class BlockFinder {
 
   // DRY's own table is in global memory. This one holds only the candidates, in shared memory.
   TD_FN static Edit edit_of(const Dry& stage, Token token) {
-    static_assert(sizeof(Lengths) <= sizeof(Key) * kListCapacity / 2);
     BlockTeam<Hw> team;
     Step& step = Hw::shared().step;
-    auto& lengths = *reinterpret_cast<Lengths*>(Hw::shared().list);
-    const i32 thread = Hw::thread();
-    lengths.first[thread] = lengths.longest[thread] = 0;
-    lengths.tokens[thread] = token;
-    Hw::barrier();
-    if (token != kNoToken)
-      lengths.next[thread] = Hw::exchange(&lengths.chain_of(token), static_cast<u32>(thread) + 1);
-    Hw::barrier();
+    Marks& longest = Marks::get();
+    longest.start(token);
 
     // Lengths count from 1 here, since a repeat of none can be penalised.
     const Token* text = step.sequence.history.tokens;
     stage.each_repeat(team, step, text, step.breakers, [&](Token next, i32 length) {
-      for (u32 at = lengths.chain_of(next); at != 0; at = lengths.next[at - 1]) {
-        if (lengths.tokens[at - 1] == next)
-          Hw::fetch_max(&lengths.longest[at - 1], static_cast<u32>(length) + 1);
-      }
+      longest.raise(next, static_cast<u32>(length) + 1);
     });
-    const auto reach = static_cast<i32>(team.max(lengths.longest[thread])) - 1;
+    const auto reach = static_cast<i32>(team.max(longest.own())) - 1;
     if (reach < 0) return {};
     const i32 limit = stage.breaker_limit(team, step, text, step.breakers, reach);
-    const i32 length = lesser(static_cast<i32>(lengths.longest[thread]) - 1, limit);
+    const i32 length = lesser(static_cast<i32>(longest.own()) - 1, limit);
     return stage.penalises(token, length, step.breakers) ? stage.edit_for(length) : Edit{};
   }
 

@@ -11,12 +11,21 @@ namespace tokendraw::cuda {
 template <class Hw>
 class FusedRace {
  public:
-  // kNoToken where it gives up. With no masses from the read, it weighs the row itself.
-  TD_FN static Token run(const RawRow& row, bool has_edits, const RoughMass* masses, i32 n_masses) {
-    const float scale = Hw::shared().slot.plan.weighing_scale;
-    const RoughMass all =
-        n_masses > 0 ? total_of<Hw>(masses, n_masses, scale) : weigh(row, has_edits);
-    return FusedRace(row, has_edits, all).winner();
+  // Both return kNoToken where they give up. This one takes the masses that the read left.
+  TD_FN static Token run(const RoughMass* masses, i32 n_masses) {
+    const Shared& shared = Hw::shared();
+    const RoughMass all = total_of<Hw>(masses, n_masses, shared.slot.plan.weighing_scale);
+    return FusedRace(RawRow::of(shared.source), false, all).winner();
+  }
+
+  TD_FN static Token weigh_and_run() {
+    const Source& source = Hw::shared().source;
+    const float top = Passes<Hw>::largest_maximum();
+    if (!(fabsf(top) < kInfinity)) return kNoToken;
+    FusedRace race(RawRow::of(source), source.has_edits, {top, 0});
+    race.all_.sum =
+        Hw::shared().slot.plan.top_p.is_on ? race.mass_from(kAnyLive) : race.guessed_mass();
+    return race.winner();
   }
 
  private:
@@ -125,14 +134,6 @@ class FusedRace {
     return is_outside_nucleus(p, before, all_.sum - before, margin) ? Proof::outside : Proof::none;
   }
 
-  TD_OUTLINE static RoughMass weigh(RawRow row, bool has_edits) {
-    const float top = Passes<Hw>::largest_maximum();
-    if (!(fabsf(top) < kInfinity)) return {};
-    const FusedRace race(row, has_edits, {top, 0});
-    return {top,
-            Hw::shared().slot.plan.top_p.is_on ? race.mass_from(kAnyLive) : race.guessed_mass()};
-  }
-
   // Good enough to choose a reach: twice what the groups' maxima weigh.
   [[nodiscard]] TD_FN float guessed_mass() const {
     const float scale = Hw::shared().slot.plan.weighing_scale;
@@ -142,8 +143,8 @@ class FusedRace {
   }
 
   TD_FN static float block_sum(float own) {
-    constexpr float kUnit = 0x1p36F;
-    return static_cast<float>(BlockTeam<Hw>::sum(static_cast<u64>(own * kUnit))) / kUnit;
+    BlockTeam<Hw> team;
+    return rough_sum(team, own);
   }
 
   // NaN where too many groups would have to be opened.
@@ -152,6 +153,11 @@ class FusedRace {
     Pass::restart();
     Pass::open_from(logit_of(floor), n_groups());
     if (Pass::n_open() > kOpenCapacity) return kUnknownMaximum;
+    const Shared& shared = Hw::shared();
+    if (shared.route.has_crew && Pass::n_open() > shared.shape.most_groups_alone) {
+      const Sweep<RoughWeightReduction> sweep{floor, {all_.top, scale}};
+      return Crew<Hw>::lead(sweep, shared.shape.n_blocks).sum;
+    }
     float sum = 0;
     Pass::each_octet(row_, has_edits_, [&](i32 index, Octet octet) {
       apply_floor(octet, index, floor);
