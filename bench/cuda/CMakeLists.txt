@@ -7,7 +7,8 @@ set(TOKENDRAW_BENCH_CUDA_ARCHITECTURES 90 CACHE STRING "The GPUs that the benchm
 set(CMAKE_CUDA_ARCHITECTURES ${TOKENDRAW_BENCH_CUDA_ARCHITECTURES})
 set(CMAKE_CUDA_STANDARD 17)
 
-add_executable(tokendraw-bench-cuda batch.cpp cases.cpp inputs.cpp kernels.cu main.cpp timer.cpp)
+add_executable(tokendraw-bench-cuda batch.cpp cases.cpp inputs.cpp kernels.cu main.cpp
+  multiples.cpp timer.cpp)
 target_link_libraries(tokendraw-bench-cuda
   PRIVATE tokendraw nlohmann_json::nlohmann_json CUDA::cudart_static CUDA::cupti)
 

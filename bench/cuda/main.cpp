@@ -7,6 +7,7 @@
 #include "batch.h"
 #include "cases.h"
 #include "kernels.h"
+#include "multiples.h"
 
 namespace tokendraw::bench {
 namespace {
@@ -14,7 +15,8 @@ namespace {
 constexpr const char* kUsage = R"(usage: tokendraw-bench-cuda [options] [FILTER...]
 
 Runs the cases that any filter matches. A filter is parts of a name, joined by commas, that must
-all be there: `/usual/real/,/b1/` matches /usual/real/bf16/v128256/b1/.
+all be there: `/usual/real/,/b1/` matches /usual/real/bf16/v128256/b1/. `/multiples/` matches every
+stage, output and kind of verification, each timed as a multiple of the usual chain.
 
   --logits FILE       real rows (.cache/logits/xlm-roberta.npy)
   --history FILE      real tokens (.cache/logits/history.json)
@@ -62,18 +64,12 @@ std::optional<Options> parse_options(std::span<char*> words) {
   return options;
 }
 
-std::vector<Case> chosen_cases(const std::vector<std::string_view>& filters) {
-  std::vector<Case> cases = all_cases();
-  if (filters.empty()) return cases;
-  std::erase_if(cases, [&](const Case& one) {
-    return std::ranges::none_of(filters, [name = one.name()](std::string_view filter) {
-      return std::ranges::all_of(std::views::split(filter, ','), [&](auto part) {
-        return name.find(std::string(part.begin(), part.end())) != std::string::npos;
-      });
-    });
-  });
-  if (cases.empty()) throw Error("no case matches; --list prints their names");
-  return cases;
+bool matches(const std::vector<std::string_view>& filters, const std::string& name) {
+  return filters.empty() || std::ranges::any_of(filters, [&](std::string_view filter) {
+           return std::ranges::all_of(std::views::split(filter, ','), [&](auto part) {
+             return name.find(std::string(part.begin(), part.end())) != std::string::npos;
+           });
+         });
 }
 
 const char* verdict(bool met) { return met ? "met" : "MISSED"; }
@@ -92,7 +88,8 @@ void print_heading(const Chain& chain) {
 // Prints the cells after the case's own time. Returns whether the tokens were right.
 bool compare(const Case& one, const Batch& batch, double time, const Options& options) {
   if (one.chain.history > 0) {
-    const auto plain = batch.tokendraw_us(usual_chain().settings, {}, options.device);
+    const RowRequest usual{Request(usual_chain().settings, one.n_vocab)};
+    const auto plain = batch.tokendraw_us({&usual, 1}, {}, options.device);
     if (!plain) return false;
     const double added = 100 * (time / *plain - 1);
     std::printf(" %.1f | %.0f%% %s |", *plain, added, verdict(added <= kMostAddedPercent));
@@ -111,9 +108,15 @@ bool compare(const Case& one, const Batch& batch, double time, const Options& op
 }
 
 int run(const Options& options) {
-  const std::vector<Case> cases = chosen_cases(options.filters);
+  const auto is_wanted = [&](const std::string& name) { return matches(options.filters, name); };
+  std::vector<Case> cases = all_cases();
+  std::erase_if(cases, [&](const Case& one) { return !is_wanted(one.name()); });
+  std::vector<std::string> names = names_of_multiples();
+  std::erase_if(names, std::not_fn(is_wanted));
+  for (const Case& one : cases) names.push_back(one.name());
+  if (names.empty()) throw Error("no case matches; --list prints their names");
   if (options.list) {
-    for (const Case& one : cases) std::puts(one.name().c_str());
+    for (const std::string& name : names) std::puts(name.c_str());
     return 0;
   }
   Inputs inputs(options.logits, options.history);
@@ -124,15 +127,16 @@ int run(const Options& options) {
               device.name, Timer::kRepetitions,
               timer.median_us([](int) {}, [&] { launch_empty(timer.stream()); }));
 
-  int status = 0;
+  int status = time_multiples(inputs, timer, options.device, is_wanted) ? 0 : 1;
   std::string_view heading;
   for (const Case& one : cases) {
     if (heading != one.chain.name) print_heading(one.chain);
     heading = one.chain.name;
     const Batch batch(inputs.rows(one.shape, one.n_vocab, one.type), one.n_rows, timer);
     std::printf("| %s | %.1f |", one.name().c_str(), batch.read_us());
+    const RowRequest request{Request(one.chain.settings, one.n_vocab)};
     const auto time = batch.tokendraw_us(
-        one.chain.settings, inputs.history(one.chain.history, one.n_vocab), options.device);
+        {&request, 1}, inputs.history(one.chain.history, one.n_vocab), options.device);
     if (time) std::printf(" %.1f |", *time);
     if (!time || !compare(one, batch, *time, options)) {
       std::printf(" WRONG TOKENS |");
