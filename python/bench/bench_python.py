@@ -62,6 +62,11 @@ def gpu() -> None:
     for name, settings in CHAINS.items():
         for n_rows in (1, 32):
             compare(f"{name}/batch-{n_rows}", Step(settings, n_rows, device="cuda").time(), 1)
+    heading("The host's time for an eager call (`gpu`)", "Case", "µs")
+    # The row is short, so that the GPU keeps up and no call waits for room in its queue.
+    batch = tokendraw.Batch([tokendraw.Sampler(64, temperature=0, capacity=1 << 22)])
+    logits = torch.randn(1, 64, device="cuda")
+    row("Batch.sample", at_most(race(lambda: batch.sample(logits))[0], 12))
 
 
 def wide() -> None:

@@ -11,6 +11,10 @@ namespace {
 using namespace nb::literals;
 using Scratch = Dense<std::uint8_t>;
 
+void* at(std::uintptr_t address) {
+  return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
 template <class Arguments>
 Arguments completed(Arguments arguments, const Scratch& scratch, std::uintptr_t stream) {
   arguments.scratch = scratch.data();
@@ -54,6 +58,20 @@ auto sample_rows(Batch& batch, const Input& logits, const Input& masks) {
     batch.step(step);
   }
   return nb::ndarray<nb::numpy, Token>(step.tokens, {count}, owner);
+}
+
+// The same on a device. The addresses are those of a token a row and of enough scratch.
+void sample_on_device(Batch& batch, const Input& logits, const Input& masks, std::uintptr_t tokens,
+                      std::uintptr_t scratch, std::uintptr_t stream) {
+  const Memory memory = batch.backend() == Backend::cuda ? Memory::cuda : Memory::host;
+  BatchStep step = step_of(batch.n_vocab(), memory, logits, masks);
+  if (step.n_rows > batch.n_slots()) throw Error("logits: there are more rows than slots");
+  step.tokens = static_cast<Token*>(at(tokens));
+  step.scratch = at(scratch);
+  step.scratch_bytes = batch.scratch_bytes(step.n_rows);
+  step.stream = stream_of(stream);
+  const ReleasedGil released;
+  batch.step(step);
 }
 
 }  // namespace
@@ -108,6 +126,9 @@ void bind_batch(nb::module_& module) {
           "tokens"_a.noconvert(), "slots"_a.noconvert().none(), "stream"_a, released)
       .def("sample_one", sample_one, "logits"_a.noconvert(), "mask"_a.noconvert().none())
       .def("sample_rows", sample_rows, "logits"_a.noconvert(), "masks"_a.noconvert().none())
+      .def("sample_on_device", sample_on_device, "logits"_a.noconvert(),
+           "masks"_a.noconvert().none(), "tokens"_a, "scratch"_a, "stream"_a)
+      .def("step_scratch_bytes", &Batch::scratch_bytes)
       .def("scratch_bytes",
            [](const Batch& self, const Step& step) {
              return self.scratch_bytes(step.arguments.n_rows) +

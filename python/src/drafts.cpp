@@ -47,7 +47,14 @@ void bind_drafts(nb::module_& module) {
   nb::class_<Drafts>(module, "Drafts")
       .def("__init__", make_drafts, "rows"_a, "mode"_a, "tokens"_a.noconvert(),
            "lengths"_a.noconvert(), "parents"_a.noconvert().none(), "sets"_a.noconvert().none(),
-           "verdicts"_a.noconvert());
+           "verdicts"_a.noconvert())
+      .def(
+          "set_first_rows",
+          [](Drafts& self, const Ints& first_rows) {
+            self.arrays.emplace_back(first_rows);
+            self.arguments.first_rows = first_rows.data();
+          },
+          "first_rows"_a.noconvert());
 }
 
 }  // namespace tokendraw::python

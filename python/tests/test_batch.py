@@ -183,3 +183,40 @@ def test_verification_ranks_each_new_token(backend, verification):
     own = logits.gather(2, verdicts.tokens.clamp(min=0)[..., None].long())
     is_new = verdicts.tokens >= 0
     assert verdicts.ranks[is_new].tolist() == (logits >= own).sum(2)[is_new].tolist()
+
+
+def test_torch_compile_traces_steps_and_keeps_each_in_its_place(backend):
+    def steps(batch, logits, masks):
+        batch.sample(logits)  # its tokens are not used, and it still has to run
+        first, second = batch.sample(2 * logits), batch.sample(2 * logits)
+        return first, second, batch.sample(logits[:2], masks, slots=[3, 0])
+
+    torch.compiler.reset()
+    compiled = torch.compile(steps, fullgraph=True, backend="aot_eager")
+    for _ in range(2):  # a second batch must not reach the first one's sequences
+        batch, eager = Batch(samplers(), backend=backend), Batch(samplers())
+        for seed in range(2):
+            logits = logits_for(backend, seed).requires_grad_()
+            masks = logits[:2] < 0
+            expected = steps(eager, logits.detach().cpu(), masks.cpu())
+            for ours, theirs in zip(compiled(batch, logits, masks), expected, strict=True):
+                assert (ours.dtype, ours.tolist()) == (torch.int32, theirs.tolist())
+        assert [member.history for member in batch] == [member.history for member in eager]
+
+
+def test_later_steps_take_every_kind_of_row_and_mask(backend):
+    """Once the sequences are on a device, a shorter way serves the usual tensors."""
+    batch, on_host = Batch(samplers(), backend=backend), Batch(samplers())
+    logits = logits_for(backend)
+    words = torch.full((4, 32), 0x55555555, dtype=torch.int32, device=logits.device)
+    for rows, masks in [
+        (logits, None),
+        (logits, words),
+        (logits, words.cpu().numpy()),
+        (logits, logits < 0),
+        (logits[0], None),
+        (logits[:0], None),
+        (logits.double(), None),
+        (logits.T.contiguous().T, None),
+    ]:
+        assert batch.sample(rows, masks).tolist() == on_host.sample(rows.cpu(), masks).tolist()

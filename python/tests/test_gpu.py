@@ -60,6 +60,30 @@ def test_a_graph_replays_steps():
         assert tokens.tolist() == sample_each(singles, logits)
 
 
+def test_a_graph_replays_more_steps_than_a_history_has_room_for():
+    def made():
+        return [Sampler(N_VOCAB, top_k=40, repeat_penalty=1.2, seed=row) for row in range(4)]
+
+    batch, on_host, logits = Batch(made()), Batch(made()), logits_for("cuda")
+    graph = torch.cuda.CUDAGraph()
+    batch.draw(logits)
+    with torch.cuda.graph(graph):
+        tokens = batch.sample(logits)
+    rows = logits.cpu()
+    for _ in range(10_000):
+        graph.replay()
+        assert tokens.tolist() == on_host.sample(rows).tolist()
+
+
+def test_a_compiled_step_runs_in_a_graph():
+    singles = samplers(capacity=100)
+    batch = Batch(singles)
+    step = torch.compile(lambda x: batch.sample(2 * x), fullgraph=True, mode="reduce-overhead")
+    for seed in range(6):
+        logits = logits_for("cuda", seed)
+        assert step(logits).tolist() == sample_each(singles, 2 * logits)
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_the_last_position_of_a_wide_output_is_read_in_place(dtype):
     n_vocab, n_rows = 151_665, 64

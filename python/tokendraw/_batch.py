@@ -1,4 +1,5 @@
 import operator
+import sys
 from collections.abc import Iterable
 
 from tokendraw import _core, _speculation
@@ -29,7 +30,7 @@ class Batch:
         members = list(samplers)
         if not members:
             raise _core.Error("samplers: there are none; Batch.empty makes empty slots")
-        self._slots = Slots(members[0].n_vocab, len(members), threads, backend)
+        self._slots = Slots(members[0].n_vocab, len(members), threads, backend).registered()
         for slot, sampler in enumerate(members):
             self[slot] = sampler
 
@@ -40,16 +41,19 @@ class Batch:
         n_vocab = within("n_vocab", n_vocab, 1, _core.MAX_VOCABULARY)
         n_slots = within("n_slots", n_slots, 1, _MOST_SLOTS)
         batch = cls.__new__(cls)
-        batch._slots = Slots(n_vocab, n_slots, threads, backend)
+        batch._slots = Slots(n_vocab, n_slots, threads, backend).registered()
         return batch
 
     def sample(
         self, logits: Array, masks: Array | None = None, *, slots: Tokens | None = None
     ) -> Array:
         """Draws and accepts a token for each row. A row that fails gets -1, and accepts nothing."""
-        if slots is None and (tokens := self._slots.sample_in_place(logits, masks)) is not None:
-            return tokens
-        return self._slots.step(logits, masks, slots, accept=True)
+        torch = sys.modules.get("torch")
+        if torch is not None and isinstance(logits, torch.Tensor) and torch.compiler.is_compiling():
+            from tokendraw._torch import sample
+
+            return sample(self._slots.handle, logits, masks, slots)
+        return self._slots.sample(logits, masks, slots)
 
     def draw(
         self,
@@ -155,7 +159,7 @@ class Batch:
 
     def __setstate__(self, state: _State) -> None:
         n_vocab, threads, backend, saved = state
-        self._slots = Slots(n_vocab, len(saved), threads, backend)
+        self._slots = Slots(n_vocab, len(saved), threads, backend).registered()
         for slot, sampler in enumerate(saved):
             if sampler is not None:
                 self[slot] = Sampler.restore(sampler)

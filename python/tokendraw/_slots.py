@@ -1,8 +1,10 @@
 """Runs the library's batch where the logits are, on the caller's stream and with its arrays."""
 
 import contextlib
+import itertools
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -11,6 +13,10 @@ from tokendraw._arrays import Array, HeadRows, Tokens, as_logits, as_mask, expor
 from tokendraw._details import Details, Layout
 from tokendraw._place import Backend, Place, check_backend
 from tokendraw._results import Draws
+
+# A PyTorch operator takes only tensors and numbers, so it finds a batch here.
+BY_HANDLE: "weakref.WeakValueDictionary[int, Slots]" = weakref.WeakValueDictionary()
+_handles = itertools.count()
 
 
 class Slots:
@@ -26,6 +32,13 @@ class Slots:
         self.batch = _core.Batch(n_vocab, n_slots, 0 if threads == 1 else threads)
         self.on_host = True
         self.gpu: Any = None  # the torch.device that holds the sequences
+        self.handle = -1
+
+    def registered(self) -> "Slots":
+        """Gives it a `handle`."""
+        self.handle = next(_handles)
+        BY_HANDLE[self.handle] = self
+        return self
 
     @contextlib.contextmanager
     def using(self) -> Iterator[int]:
@@ -52,6 +65,42 @@ class Slots:
             place = Place(self.gpu)
             ids = place.ints("tokens", tokens)
             self.batch.accept(export(ids), export(self.chosen(place, slots, len(ids))), stream)
+
+    def sample(self, logits: Array, masks: Array | None, slots: Tokens | None) -> Array:
+        if slots is None:
+            quick = self.sample_in_place if self.on_host else self.sample_on_device
+            if (tokens := quick(logits, masks)) is not None:
+                return tokens
+        return self.step(logits, masks, slots, accept=True)
+
+    def sample_on_device(self, logits: Array, masks: Array | None) -> Array | None:
+        """The usual call on a device, kept short. Returns None where `step` is needed."""
+        torch = sys.modules.get("torch")
+        if torch is None or not isinstance(logits, torch.Tensor):
+            return None
+        device = logits.device
+        if masks is not None and getattr(masks, "device", None) != device:
+            return None
+        try:
+            with self.lock:
+                gpu = self.gpu
+                if self.on_host or not (logits.is_cpu if gpu is None else device == gpu):
+                    return None
+                n_rows = logits.shape[0] if logits.ndim == 2 else 1
+                tokens = logits.new_empty(n_rows, dtype=torch.int32)
+                # Scratch that is kept between calls could be freed under a graph that captured it.
+                n_bytes = self.batch.step_scratch_bytes(n_rows)
+                scratch = logits.new_empty(n_bytes, dtype=torch.uint8)
+                self.batch.sample_on_device(
+                    torch.to_dlpack(logits),
+                    masks if masks is None else export(masks),
+                    tokens.data_ptr(),
+                    scratch.data_ptr(),
+                    _current_stream(gpu),
+                )
+        except (TypeError, _core.Error):
+            return None
+        return tokens
 
     def sample_in_place(self, logits: Array, masks: Array | None) -> Array | None:
         """The usual call on the host, kept short. Returns None where `step` is needed."""
@@ -142,4 +191,5 @@ class Slots:
 
 
 def _current_stream(gpu: Any) -> int:
-    return 0 if gpu is None else int(sys.modules["torch"].cuda.current_stream(gpu).cuda_stream)
+    """By the call that PyTorch's own compiler emits: the public one makes an object each time."""
+    return 0 if gpu is None else int(sys.modules["torch"]._C._cuda_getCurrentRawStream(gpu.index))
