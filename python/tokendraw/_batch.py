@@ -48,12 +48,12 @@ class Batch:
         self, logits: Array, masks: Array | None = None, *, slots: Tokens | None = None
     ) -> Array:
         """Draws and accepts a token for each row. A row that fails gets -1, and accepts nothing."""
-        torch = sys.modules.get("torch")
-        if torch is not None and isinstance(logits, torch.Tensor) and torch.compiler.is_compiling():
+        pool = self._slots
+        if "torch._dynamo" in sys.modules and _is_traced(logits):
             from tokendraw._torch import sample
 
-            return sample(self._slots.handle, logits, masks, slots)
-        return self._slots.sample(logits, masks, slots)
+            return sample(pool.handle, logits, masks, slots)
+        return pool.sample(logits, masks, slots)
 
     def draw(
         self,
@@ -175,3 +175,8 @@ class Batch:
         if not 0 <= slot < len(self):
             raise IndexError(f"slot: {slot} is outside 0 to {len(self) - 1}")
         return operator.index(slot)
+
+
+def _is_traced(logits: Array) -> bool:
+    torch = sys.modules["torch"]
+    return bool(torch.compiler.is_compiling()) and isinstance(logits, torch.Tensor)
