@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from vllm import outputs as public_outputs
+from vllm.outputs import RequestError
 from vllm.v1.core.sched.scheduler import Scheduler
 from vllm.v1.outputs import LogprobsLists, SamplingMaskLists
 
@@ -109,5 +109,5 @@ def _end_failed_requests(original: Any, scheduler: Any, scheduled: Any, output: 
             if isinstance(errors, set):
                 errors.add(name)
             else:
-                errors[name] = public_outputs.RequestError("sampling_error", f"tokendraw: {reason}")
+                errors[name] = RequestError("sampling_error", f"tokendraw: {reason}")
     return original(scheduler, scheduled, output)

@@ -4,6 +4,8 @@ vLLM first applies what was handed to it, on a copy of the logits, and draws for
 are wholly its own. It then reports on the tokens and rows that are returned here.
 """
 
+import functools
+import inspect
 from typing import Any
 
 import numpy as np
@@ -61,7 +63,7 @@ class SharedSteps:
             shaped = self._slots(slots, lengths, Drawer.watermark)
             draws = batch.draw(given, slots=shaped, processed=True)
             rows = _merged(shaped, draws.processed, rows)
-            drawn, _ = sampler._sample_random(rows, row_slots, slots, positions, None, None, False)
+            drawn, _ = self._draw_watermarked(rows, row_slots, slots, positions)
             drawn = drawn.where(draws.tokens >= 0, -1)
             batch.accept(drawn, slots=shaped)
             tokens = _merged(shaped, drawn, tokens)
@@ -96,6 +98,13 @@ class SharedSteps:
         assert results.n_accepted is not None
         tokens = self._noted(_merged(ours, results.tokens, tokens))
         return rows, tokens, _merged(ours, results.n_accepted + 1, n_sampled)
+
+    @functools.cached_property
+    def _draw_watermarked(self) -> Any:
+        """vLLM's draw with no cuts of its own. Its releases differ in the flags that say so."""
+        draw = self._sampler._sample_random
+        flags = {"has_topp_only_rows", "use_fused_sampler"} & {*inspect.signature(draw).parameters}
+        return functools.partial(draw, top_k=None, top_p=None, **dict.fromkeys(flags, False))
 
     def _wants_rows(self, slots: Any) -> bool:
         sampler = self._sampler

@@ -116,7 +116,8 @@ def _sample(original: Any, runner: Any, hidden_states: Any, batch: Any, grammar:
         or not (has_grammar or plugin.screened)
         or not (lineup := plugin.direct.lineup(batch)).is_direct
         or (lineup.report and lineup.report.kind)
-        or (batch.num_draft_tokens and (has_grammar or lineup.report))
+        or (has_grammar and batch.num_draft_tokens_per_req is not None)
+        or (batch.num_draft_tokens and lineup.report)
     ):
         return original(runner, hidden_states, batch, grammar)
     hidden = hidden_states[batch.logits_indices]

@@ -12,6 +12,7 @@ from vllm.v1.watermarking.gumbel import GumbelWatermarkDetector
 import tokendraw
 from vllm_server import Server
 
+IS_OLDEST = vllm.__version__.startswith("0.32")
 N_VOCAB = 49152
 PROMPT = "The capital of France is"
 LOOP = "one two three one two three one two three one two"
@@ -66,7 +67,7 @@ def assert_a_failure_is_seen_and_the_others_go_on(server):
     stream = server.client.completions.create(
         model=server.model, prompt=PROMPT, max_tokens=12, stream=True, extra_body=SEEDED
     )
-    with pytest.raises(openai.InternalServerError):
+    with pytest.raises(openai.InternalServerError, match=None if IS_OLDEST else "is banned"):
         server.complete(PROMPT, ignore_eos=True, echo=True, logprobs=1, **NO_TOKEN)
     with pytest.raises(openai.APIError):
         server.complete(PROMPT, stream=True, **NO_TOKEN)
@@ -271,9 +272,8 @@ class TestTwoRanksWithTheProcessor(TestTwoRanks):
             assert sum(map(math.exp, top.values())) == pytest.approx(1, abs=1e-4)
 
 
-HAS_V1 = vllm.__version__.startswith("0.32")
 V1 = {"VLLM_USE_V2_MODEL_RUNNER": "0"}
-with_v1 = pytest.mark.skipif(not HAS_V1, reason="this release has no V1 model runner")
+with_v1 = pytest.mark.skipif(not IS_OLDEST, reason="this release has no V1 model runner")
 
 
 @pytest.mark.parametrize(
