@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 
 from tokendraw import _core
-from tokendraw._arrays import Array, HeadRows, as_logits, export
+from tokendraw._arrays import Array, as_logits, export
 from tokendraw._batch import Batch
 from tokendraw._details import _KINDS, LogProbs
 from tokendraw._place import Place
@@ -47,7 +47,8 @@ class Report(NamedTuple):
         words = place.empty((count * self._row_words,))
         draws, top, kept, ranks = map(export, self._parts(words))
         step.want_details(0, _KINDS[self.kind], None, draws, top, kept, None)
-        step.want_ranks(ranks)
+        if self.kind:
+            step.want_ranks(ranks)
         return words
 
 
@@ -76,12 +77,6 @@ def run(
 ) -> Results:
     """Draws and accepts a token for each sequence, after the drafts that pass. `slots` is int32."""
     pool = batch._slots
-    if drafts is not None and drafts.first_rows is not None:
-        positions = torch.arange(drafts.tokens.shape[1] + 1, device=slots.device)
-        rows = (drafts.first_rows[:, None] + positions).clamp(max=len(logits) - 1)
-        rows, drafts = rows.flatten(), drafts._replace(first_rows=None)
-        is_head = isinstance(logits, HeadRows)
-        logits = HeadRows(logits.head, logits.hidden[rows]) if is_head else logits[rows]
     place = Place.of(logits, pool.backend)
     step = pool.rows(place, as_logits(logits), masks)
     step.set_options(export(place.bring(slots)), True, None)
@@ -93,7 +88,9 @@ def run(
         pool.run(place, step)
         return Results(place.give(tokens), place.give(words))
     verdicts = place.empty((count, 4))
-    proposed, lengths, _ = (export(place.bring(array)) for array in drafts)
+    proposed, lengths, first_rows = (export(place.bring(array)) for array in drafts)
     work = _core.Drafts(step, "shared_noise", proposed, lengths, None, None, export(verdicts))
+    if first_rows is not None:
+        work.set_first_rows(first_rows)
     pool.run(place, work)
     return Results(place.give(tokens), place.give(words), place.give(verdicts)[:, 2])

@@ -206,11 +206,12 @@ def test_logprobs_of_chosen_tokens(config):
 
 
 @pytest.mark.parametrize("cuts", [{"top_k": 6}, {"top_p": 0.97}, {}])
-def test_sampling_masks_are_the_kept_sets(config, backend, cuts):
+@pytest.mark.parametrize("top", [None, 1])
+def test_sampling_masks_are_the_kept_sets(config, backend, cuts, top):
     options = {"logprobs_mode": "processed_logprobs", "return_sampling_mask": True}
     runner = Runner(config, N_VOCAB, n_drafts=2, **options)
     runner.add("a", params(REQUESTS["xtc"], **cuts), PROMPT)
-    runner.add("in its prompt", params(top_k=9, logprobs=1), PROMPT)
+    runner.add("in its prompt", params(top_k=9, logprobs=top), PROMPT)
     sampler, text = sampler_for(REQUESTS["xtc"], **cuts), alone(REQUESTS["xtc"], 20, **cuts)
     for length in (0, 2, 1):
         draft = text[len(runner.tokens["a"]) :][:length]

@@ -3,6 +3,8 @@
 import json
 import math
 import re
+import subprocess
+import sys
 
 import openai
 import pytest
@@ -10,7 +12,7 @@ import vllm
 from vllm.v1.watermarking.gumbel import GumbelWatermarkDetector
 
 import tokendraw
-from vllm_server import Server
+from vllm_server import Server, environment_for
 
 IS_OLDEST = vllm.__version__.startswith("0.32")
 N_VOCAB = 49152
@@ -23,17 +25,18 @@ GREEDY = [
     (PROMPT, {"logprobs": 3}),
     (LONG, {"logprobs": 1, "echo": True}),
     (LOOP, {"logprobs": 2, "repetition_penalty": 1.8, "frequency_penalty": 1}),
-    (PROMPT, {"bad_words": ["Paris"], "logit_bias": {"2": 100}, "min_tokens": 4}),
+    (PROMPT, {"bad_words": ["Paris"]}),
     (PROMPT, {"structured_outputs": {"regex": " [0-9]{2} [a-c]{3}"}}),
     (PROMPT, {"structured_outputs": {"choice": [" Rome", " Paris, too"]}, "logprobs": 2}),
     (LOOP, {"structured_outputs": {"regex": " three one two three [0-9]+"}}),
+    (PROMPT, {"logit_bias": {"2": 100}, "min_tokens": 4}),
 ]
 NO_TOKEN = {"allowed_token_ids": [5], "vllm_xargs": {"tokendraw": '{"logit_bias": [[5, false]]}'}}
 PROCESSOR = ("--logits-processors", "tokendraw.vllm:LogitsProcessor")
 
 
-def greedy_answers(server):
-    return [server.complete(prompt, temperature=0, **body)[0] for prompt, body in GREEDY]
+def greedy_answers(server, count=None):
+    return [server.complete(prompt, temperature=0, **body)[0] for prompt, body in GREEDY[:count]]
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +47,7 @@ def stock_answers(tmp_path_factory):
 
 
 def assert_greedy_equals_stock(server, stock_answers):
-    for ours, stock in zip(greedy_answers(server), stock_answers, strict=True):
+    for ours, stock in zip(greedy_answers(server, len(stock_answers)), stock_answers, strict=True):
         assert (ours.token_ids, ours.finish_reason) == (stock.token_ids, stock.finish_reason)
         if stock.logprobs:
             tops = zip(ours.logprobs.top_logprobs, stock.logprobs.top_logprobs, strict=True)
@@ -168,7 +171,8 @@ class TestSpeculation:
     MORE = TestTheSwitch.MORE
 
     def test_greedy_text_and_logprobs_equal_stocks(self, server, stock_answers):
-        assert_greedy_equals_stock(server, stock_answers)
+        # The oldest release itself refuses a logit_bias under speculation.
+        assert_greedy_equals_stock(server, stock_answers[:-1] if IS_OLDEST else stock_answers)
 
     def test_drafts_leave_a_seeded_text_alone(self, server):
         before = server.metric("spec_decode_num_accepted_tokens_total")
@@ -270,6 +274,27 @@ class TestTwoRanksWithTheProcessor(TestTwoRanks):
         for top in choice.logprobs.top_logprobs:
             assert len(top) == 3
             assert sum(map(math.exp, top.values())) == pytest.approx(1, abs=1e-4)
+
+
+OFFLINE = """
+import vllm
+llm = vllm.LLM(
+    "distilbert/distilgpt2", dtype="float32", enforce_eager=True, max_model_len=64, max_num_seqs=4,
+    gpu_memory_utilization=0.15, logprobs_mode="processed_logprobs", return_sampling_mask=True,
+    kernel_config={"enable_jit_warmup": False}, worker_extension_cls="vllm_witness.Extension",
+)
+banned = {"allowed_token_ids": [5], "logit_bias": {5: False}}
+params = [vllm.SamplingParams(max_tokens=3, extra_args=each) for each in ({"top_k": 2}, banned)]
+good, bad = (answer.outputs[0] for answer in llm.generate(["Once"] * 2, params))
+print("Answers:", [len(kept) for kept in good.sampling_mask.token_ids], bad.finish_reason)
+"""
+
+
+def test_the_offline_interface(tmp_path):
+    environment = environment_for(tmp_path) | TestTheSwitch.MORE
+    command = [sys.executable, "-c", OFFLINE]
+    run = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=900)
+    assert "Answers: [2, 2, 2] error" in run.stdout, run.stdout[-3000:] + run.stderr[-3000:]
 
 
 V1 = {"VLLM_USE_V2_MODEL_RUNNER": "0"}

@@ -51,22 +51,23 @@ def declare_entry_points(folder):
     )
 
 
+def environment_for(folder):
+    declare_entry_points(folder)
+    path = os.pathsep.join([os.environ["PYTHONPATH"], str(folder), str(HERE)])
+    return os.environ | ENVIRONMENT | {"PYTHONPATH": path, "WITNESS_FOLDER": str(folder)}
+
+
 class Server:
     def __init__(self, folder, *arguments, model=MODEL, **environment):
-        declare_entry_points(folder)
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
         options = [word for pair in OPTIONS.items() if pair[0] not in arguments for word in pair]
         command = [sys.executable, "-m", "vllm.entrypoints.cli.main", "serve", model]
-        path = os.pathsep.join([os.environ["PYTHONPATH"], str(folder), str(HERE)])
         self.folder, self.model = folder, model
         with (folder / "log").open("w") as log:
             self.process = subprocess.Popen(
                 [*command, "--port", str(port), "--enforce-eager", *options, *arguments],
-                env=os.environ
-                | ENVIRONMENT
-                | {"PYTHONPATH": path, "WITNESS_FOLDER": str(folder)}
-                | environment,
+                env=environment_for(folder) | environment,
                 stdout=log,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
