@@ -22,5 +22,6 @@ sanitize() {
 sanitize memcheck 'Cuda/*' '-Cuda/*'
 sanitize synccheck 'Cuda/*' '-Cuda/*'
 # It is thirty times slower than the others, so it gets the tests that mix every stage and route.
-sanitize racecheck 'Routes.Draws*' 'Routes.Finds*' 'DeviceSampler.Sequences*' 'DeviceDrafts.Ragged*'
+sanitize racecheck 'Routes.Draws*' 'Routes.Finds*' 'Routes.Wide*' 'Routes.Tail*' \
+  'DeviceSampler.Sequences*' 'DeviceDrafts.Ragged*'
 $build/bin/tokendraw-bench-cuda --logits "$deps/xlm-roberta.npy" --history "$deps/history.json" "$@"

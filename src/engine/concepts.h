@@ -59,8 +59,10 @@ concept RowPasses = requires(T& passes, i32 count, Key floor, Groups groups, flo
   passes.read_unmasked();
 };
 
-// Whether one thread works on the row. A larger team's passes also have share(pass), which runs a
-// Gather or a Histogram on all the threads that it can find, and count_open(floor).
+// Whether one thread works on the row. A larger team's passes also have:
+//   share(pass)          runs a Gather or a Histogram on all the threads that it can find;
+//   rewrite(floor, map)  edits every token of the open groups, and leaves their maxima known;
+//   count_open(floor)    counts the open groups.
 template <class Passes>
 inline constexpr bool kIsAlone =
     std::remove_reference_t<decltype(std::declval<Passes&>().team())>::size() == 1;

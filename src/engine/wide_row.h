@@ -10,6 +10,18 @@
 
 namespace tokendraw {
 
+// A rewrite's change for the tokens that the floor admits, and -inf for the others.
+template <class Change>
+struct SurvivorsChange {
+  Key floor;
+  Change change;
+
+  TD_FN float operator()(Token id, float logit) const {
+    const float changed = change(id, logit);
+    return admits(floor, logit, id) ? changed : -kInfinity;
+  }
+};
+
 template <RowPasses Passes>
 class WideRow : public EditedRow<Passes> {
   using Base = EditedRow<Passes>;
@@ -248,18 +260,18 @@ class WideRow : public EditedRow<Passes> {
     // Where only the best tokens change, the floor still serves for the rest.
     const bool whole = from <= floor;
     const Groups groups{source.maxima, greater(from, floor)};
-    passes_.store(groups, source.overlay, [=](Token id, float logit) {
-      const float changed = change(id, logit);
-      return admits(floor, logit, id) ? changed : -kInfinity;
-    });
+    const SurvivorsChange<Change> changed{floor, change};
+    if constexpr (kIsAlone<Passes>) passes_.store(groups, source.overlay, changed);
+    team().sync();
     team().each(source.n_groups(), [&](i32 group) {
-      if (groups.opens(group, source.maxima[group])) {
+      if (!groups.opens(group, source.maxima[group])) {
+        if (whole) source.maxima[group] = -kInfinity;
+      } else if constexpr (kIsAlone<Passes>) {
         passes_.mark_edited(group, ~u64{0});
         source.maxima[group] = kUnknownMaximum;
-      } else if (whole) {
-        source.maxima[group] = -kInfinity;
       }
     });
+    if constexpr (!kIsAlone<Passes>) passes_.rewrite(groups.floor, changed);
     if (whole) floor_ = kAnyLive;
     check();
   }

@@ -45,8 +45,9 @@ using AllStages =
               AdaptiveP, Skew, FadingPenalties, SequenceBiases, BeginSuppress, ForcedTokens,
               ForcedEnd>;
 
-// The stages' reductions over a whole row. A GPU shares these among the row's blocks.
+// The stages' reductions and rewrites of a whole row. A GPU shares these among the row's blocks.
 using StageReductions = StageList<CountReduction, MassReduction, EntropyReduction, PLess::Squares,
                                   TopNSigma::Extent, TopNSigma::Spread>;
+using StageRewrites = StageList<AdaptiveP::Curve, Smoothing::Curve>;
 
 }  // namespace tokendraw

@@ -120,11 +120,13 @@ TEST(Routes, WidePassesGiveTheCpusResults) {
                                    R"("eta_cutoff": 0.001)",
                                    R"("p_less": true)",
                                    R"("mirostat": 2)",
+                                   R"("adaptive_target": 0.3)",
+                                   R"("smoothing_factor": 0.3, "xtc_probability": 1)",
                                    R"("dynatemp_range": 0.5, "top_p": 0.9)"};
   constexpr int kWidest = 24'001;
   Sampler device(kWidest, {.backend = kBackend});
   Sampler cpu(kWidest);
-  for (int seed = 0; seed < scaled(1300 * kEffort) && !HasFailure(); ++seed) {
+  for (int seed = 0; seed < scaled(1500 * kEffort) && !HasFailure(); ++seed) {
     Random random(seed);
     const int n_vocab = random.pick({2000, 9984, kWidest});
     const Row row = random_row(random, n_vocab, 300);

@@ -43,19 +43,29 @@ struct AdaptiveP {
     return AdaptiveP{target, decay};
   }
 
-  template <class Row>
-  TD_FN void apply(Row& row, Step& step) const {
-    constexpr double kWidth = 0.3;
-    constexpr double kSharpness = 10;
-    const Feedback seen = step.sequence.feedback;
-    const double aim = clamped(2.0 * target - double{seen.value} / seen.weight, 0.0, 1.0);
-    const double per_total = 1 / total_weight(row);
-    row.replace([=, weigher = row.weigher(), before = step.spare](Token id, float logit) {
+  // A token's new logit. It also notes the old probability, for `learn`.
+  struct Curve {
+    Weigher weigher;
+    double per_total;
+    double aim;
+    u32* before;
+
+    TD_FN float operator()(Token id, float logit) const {
+      constexpr double kWidth = 0.3;
+      constexpr double kSharpness = 10;
       const double probability = weigher.weight(logit) * per_total;
       before[id] = bits_as<u32>(static_cast<float>(probability));
       const double distance = fabs(probability - aim) * (1 / kWidth);
       return static_cast<float>(-kSharpness * distance * distance / (1 + distance));
-    });
+    }
+  };
+
+  template <class Row>
+  TD_FN void apply(Row& row, Step& step) const {
+    const Feedback seen = step.sequence.feedback;
+    const double aim = clamped(2.0 * target - double{seen.value} / seen.weight, 0.0, 1.0);
+    const double per_total = 1 / total_weight(row);
+    row.replace(Curve{row.weigher(), per_total, aim, step.spare});
   }
 
   template <class Row>

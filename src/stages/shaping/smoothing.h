@@ -35,14 +35,23 @@ struct Smoothing {
     return Smoothing{(curve - 3) / 2 * factor, (curve - 1) / 2 * factor};
   }
 
+  // A token's new logit.
+  struct Curve {
+    double square;
+    double cube;
+    double inverse_temperature;
+    float top;
+
+    TD_FN float operator()(Token /*id*/, float logit) const {
+      const double gap = greater((double{logit} - top) * inverse_temperature, -1e60);
+      return saturate(gap * gap * (square + cube * gap));
+    }
+  };
+
   template <class Row>
   TD_FN void apply(Row& row, Step& /*step*/) const {
     if (row.top() == kInfinity) return;
-    row.replace(
-        [self = *this, top = row.top(), inverse = row.temperature().inverse()](Token, float logit) {
-          const double gap = greater((double{logit} - top) * inverse, -1e60);
-          return saturate(gap * gap * (self.square + self.cube * gap));
-        });
+    row.replace(Curve{square, cube, row.temperature().inverse(), row.top()});
   }
 };
 

@@ -10,7 +10,7 @@
 //
 // A barrier releases and acquires across the cluster, so it also publishes the leader's edits, in
 // shared and in global memory. Only a cluster has a crew, since only its blocks are sure to run at
-// the same time. No block's memory is touched after it may have ended: the crew reads the leader's
+// the same time. No block's memory is touched after it may have ended: the crew uses the leader's
 // only between those barriers, and ends only at an order to, which is the leader's last.
 #pragma once
 
@@ -25,13 +25,26 @@ struct Sweep {
   Reduction empty;
 };
 
-// The passes that a crew can be ordered to run. Any other reduction runs on the leader alone.
-template <class... Reductions>
-StageList<Sweep<Reductions>..., Sweep<Nucleus::RoughSplit>, Sweep<RoughWeightReduction>,
-          Gather<ByRank>, Gather<ByDistance>, Histogram<ByRank, ByCount>, Histogram<ByRank, ByMass>,
-          Histogram<ByDistance, ByCount>, Histogram<ByDistance, ByMass>>
-    crew_passes(StageList<Reductions...>);
-using CrewPasses = decltype(crew_passes(StageReductions()));
+// A pass that edits every token of the open groups.
+template <class Map>
+struct Rewrite {
+  Key floor;
+  Map map;
+
+  template <class Hw>
+  TD_FN void run(const GroupShare<Hw>& share) const {
+    share.rewrite(floor, map);
+  }
+};
+
+// The passes that a crew can be ordered to run. Any other runs on the leader alone.
+template <class... Reductions, class... Changes>
+StageList<Sweep<Reductions>..., Rewrite<SurvivorsChange<Changes>>..., Sweep<Nucleus::RoughSplit>,
+          Sweep<RoughWeightReduction>, Gather<ByRank>, Gather<ByDistance>,
+          Histogram<ByRank, ByCount>, Histogram<ByRank, ByMass>, Histogram<ByDistance, ByCount>,
+          Histogram<ByDistance, ByMass>>
+    crew_passes(StageList<Reductions...>, StageList<Changes...>);
+using CrewPasses = decltype(crew_passes(StageReductions(), StageRewrites()));
 
 template <class Hw>
 class Crew {
@@ -135,8 +148,8 @@ class Crew {
     return share.sweep(pass.floor, pass.empty);
   }
 
-  template <class Ranking>
-  TD_FN static void hand_in(const Gather<Ranking>& /*pass*/, Written /*result*/) {}
+  template <class Pass>
+  TD_FN static void hand_in(const Pass& /*pass*/, Written /*result*/) {}
 
   template <class Ranking, class Amount>
   TD_FN static void hand_in(const Histogram<Ranking, Amount>& /*pass*/, Written /*result*/) {

@@ -55,6 +55,25 @@ class GroupShare {
     });
   }
 
+  template <class Map>
+  TD_FN void rewrite(Key floor, Map map) const {
+    each_octet({source().maxima, floor}, [map, row = source()](i32 index, const Octet& octet) {
+      float most = -kInfinity;
+      TD_NO_UNROLL
+      for (i32 i = 0; i < (index >= 0 ? i32{kOctet} : 0); ++i) {
+        const float logit = map(index * kOctet + i, octet.at(i));
+        row.overlay[index * kOctet + i] = logit;
+        most = max_or_nan(most, logit);
+      }
+      most = group_maximum<Hw>(most);
+      // The group's other threads have read its `edited` bits.
+      Hw::warp_barrier();
+      if (index < 0 || index % kOctetsInGroup != 0) return;
+      row.maxima[index >> 3] = most;
+      row.edited[index >> 3] = ~u64{0};
+    });
+  }
+
   // Calls body(index, octet) for the octets of the open groups, with barriers before and after.
   // Whole warps call it; a thread with no octet gets a negative index and logits of -inf.
   template <class Body>

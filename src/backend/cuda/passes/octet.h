@@ -206,8 +206,7 @@ TD_FN float maximum_of(const float (&v)[kOctet]) {
 
 // Over the eight threads that hold a group. The whole warp calls it.
 template <class Hw>
-TD_FN float group_maximum(const Octet& octet) {
-  float most = maximum_of(octet.logits);
+TD_FN float group_maximum(float most) {
   TD_UNROLL
   for (i32 lanes = 1; lanes < kOctetsInGroup; lanes *= 2)
     most = max_or_nan(most, shuffled<Hw>(most, lanes));

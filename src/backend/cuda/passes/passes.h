@@ -57,7 +57,7 @@ class Passes {
   TD_FN static void refresh() {
     float* maxima = source().maxima;
     GroupShare<Hw>().each_octet({maxima, kOnlyUnknown}, [=](i32 index, const Octet& octet) {
-      const float most = group_maximum<Hw>(octet);
+      const float most = group_maximum<Hw>(maximum_of(octet.logits));
       if (index >= 0 && (index & (kOctetsInGroup - 1)) == 0) maxima[index >> 3] = most;
     });
   }
@@ -97,6 +97,15 @@ class Passes {
     const i32 n_blocks = blocks_for(*this, pass.wanted.group_floor());
     if constexpr (requires { pass.buckets; }) pass.clear(*this);
     Crew<Hw>::lead(pass, n_blocks);
+  }
+
+  template <class Map>
+  TD_FN void rewrite(Key floor, Map map) const {
+    if constexpr (Crew<Hw>::template kCanRun<Rewrite<Map>>) {
+      Crew<Hw>::lead(Rewrite<Map>{floor, map}, blocks_for(*this, floor));
+    } else {
+      GroupShare<Hw>().rewrite(floor, map);
+    }
   }
 
   template <class Ranges, class Map, class Sink>

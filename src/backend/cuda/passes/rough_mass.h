@@ -109,7 +109,7 @@ TD_FN void scan_and_weigh(const RawRow& row, i32 begin, i32 end, float scale, fl
       for (i32 j = 0; j < kInFlight; ++j) {
         const i32 index = first + j * Hw::kThreads;
         const Octet octet = decode(index, raw[j]);
-        const float most = group_maximum<Hw>(octet);
+        const float most = group_maximum<Hw>(maximum_of(octet.logits));
         if (index > last) continue;
         if (lane % kOctetsInGroup == 0) maxima[index >> 3] = most;
         raise_top(mass, most, scale);
