@@ -150,7 +150,9 @@ def test_a_token_outside_its_set_gets_minus_infinity_and_no_nan(form, backend):
     assert torch.autograd.grad(scores.entropy.sum(), logits)[0].isfinite().all()
 
 
-@pytest.mark.parametrize("request_", [*REQUESTS, {"typical_p": 0.3}, {"top_p": 0.6, "skew": 1}], ids=str)
+@pytest.mark.parametrize(
+    "request_", [*REQUESTS, {"typical_p": 0.3}, {"top_p": 0.6, "skew": 1}], ids=str
+)
 def test_just_the_survivors_have_a_probability(request_):
     """Most of the row's groups have no survivor."""
     row = np.random.default_rng(0).normal(0, 4, 400).astype(np.float32)

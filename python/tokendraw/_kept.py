@@ -107,6 +107,12 @@ class KeptSets:
         logprobs.flat[owners[is_chosen]] = self.logprobs[is_chosen]
         return logprobs
 
+    def emptied(self, where: Array) -> "KeptSets":
+        """With an empty set wherever an array of bools of the same shape is true."""
+        stays = np.repeat(~on_host(where).reshape(-1), self.sizes.reshape(-1))
+        logprobs = None if self.logprobs is None else self.logprobs[stays]
+        return KeptSets(np.where(on_host(where), 0, self.sizes), self.ids[stays], logprobs)
+
     def __len__(self) -> int:
         return len(self.sizes)
 

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import transformers
 
 from tokendraw import _core
+from tokendraw._kept import KeptSets
 from tokendraw._settings import canonical
 from tokendraw._transformers_pipelines import filled_in, set_fields
 from tokendraw._transformers_seeds import SeedSeries, fingerprint
@@ -72,6 +73,8 @@ class Call:
             if is_ours(name) and name not in self._parameters
         }
         self.kwargs = {name: value for name, value in kwargs.items() if name not in keywords}
+        # The kept sets of each step, where the call asks for them.
+        self.kept: list[KeptSets] | None = [] if self.kwargs.pop("output_kept", False) else None
         self._config = config_in(args, kwargs)
         given = self._given(kwargs)
         self.chosen = set(map(canonical, given)) - {"do_sample"}
@@ -99,9 +102,18 @@ class Call:
         self.settings |= outer.settings
         self.chosen |= outer.chosen
         self.off |= outer.off
+        if outer.kept is not None:
+            self.kept = outer.kept
         self.has_settings |= outer.has_settings
         if "seed" in outer.settings:
             self._seeds = outer._seeds
+
+    def add_kept_to(self, output: Any) -> None:
+        if self.kept is None:
+            return
+        if not self.kept or not isinstance(output, transformers.utils.ModelOutput):
+            raise _core.Error("output_kept: this model's `generate` has no place for the kept sets")
+        output["kept"] = KeptSets.stack(self.kept)
 
     def take_seed(self, configured: Any, first_input: Any, has_encoder: bool) -> int | None:
         """The seed of one generation. `configured` is that of the model's generation config.
@@ -188,11 +200,11 @@ def _with_do_sample(model: Any, arguments: Arguments, do_sample: bool) -> Argume
 
 
 def _asks_for_sampling(fields: Mapping[str, Any]) -> bool:
-    """Whether there is a seed, a temperature, or a setting that turns on a stage of sampling."""
+    """Whether there is a seed, a temperature, a watermark, or a stage of sampling turned on."""
     for name, value in fields.items():
         if value is None:
             continue
-        if canonical(name) in ("seed", "temperature"):
+        if canonical(name) in ("seed", "temperature", "watermark_key"):
             return True
         # A value that tokendraw refuses can only be transformers', which will judge it.
         with contextlib.suppress(_core.Error, TypeError):

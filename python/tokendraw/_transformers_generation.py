@@ -65,6 +65,11 @@ class Generation:
         self._outcomes: Outcomes | None = None
         self._seed: int | None = 0
 
+        if getattr(config, "watermark_key", None) is not None:
+            raise _core.Error(
+                "watermark_key: transformers prints and saves a generation config, so give the key "
+                "to `install` or to `generate`"
+            )
         configured = checked(
             self._n_vocab, call.tokenizer, without(ours(vars(config)), call.chosen)
         )
@@ -87,6 +92,7 @@ class Generation:
             self._stock_config = relaxed(config, settings.keys() | call.off)
 
         self.processors = build(**{**arguments, "generation_config": self._stock_config})
+        self._check_the_draw_is_ours(settings)
         if self._loop_draws() and not self._has_settings:
             return
         stock = StockList.read(
@@ -145,6 +151,21 @@ class Generation:
                 stacklevel=2,
             )
 
+    def _check_the_draw_is_ours(self, settings: Settings) -> None:
+        """Kept sets and a watermark come only from tokendraw's own draw."""
+        draws = self.config.do_sample and not self._loop_draws()
+        others = "greedy decoding, beam search or a custom decoding loop"
+        if "watermark_key" in settings and not draws:
+            warnings.warn(f"watermark_key: it leaves no mark in {others}", stacklevel=2)
+        if self._call.kept is None:
+            return
+        if not draws:
+            raise _core.Error(f"output_kept: there are no kept sets in {others}")
+        if not self.config.return_dict_in_generate:
+            raise _core.Error("output_kept: it needs return_dict_in_generate=True")
+        if self._call.kept:
+            raise _core.Error("output_kept: this model generates several times in one call")
+
     def _loop_draws(self) -> bool:
         """Whether the loop does more with the rows than to choose one token from each."""
         config = self.config
@@ -175,7 +196,7 @@ class Generation:
         if stock.tail:
             settings, others = split_learning(settings)
             processors += [*self._process(others), *stock.tail]
-        self._outcomes = Outcomes()
+        self._outcomes = Outcomes(self._call.kept)
         self.config.do_sample = False
         keeps_scores = bool(self.config.output_scores and self.config.return_dict_in_generate)
         last = self._stages(settings, self._seed)

@@ -140,6 +140,7 @@ def _generate(
         )
     if outer and delegated:
         outer.served = True
+    call.add_kept_to(output)
     return output
 
 
@@ -202,6 +203,8 @@ def _continuous_batching(
         return hook.original(*args, **kwargs)
     config = config_in(args, kwargs) or hook.model.generation_config
     names = {*installation.settings, *ours(kwargs), *ours(set_fields(config))}
+    if scope is not None and scope.call is not None and scope.call.kept is not None:
+        names.add("output_kept")
     if scope is not None and scope.call is not None:
         names |= scope.call.settings.keys()
     if names:

@@ -38,6 +38,10 @@ class LogitsProcessor(transformers.LogitsProcessor):  # type: ignore[misc]
         self._settings = with_end_tokens(
             checked(_core.MAX_VOCABULARY, tokenizer, request, settings), []
         )
+        if "watermark_key" in self._settings:
+            raise _core.Error(
+                "watermark_key: a processor leaves the draw to transformers; use install"
+            )
         self._seeds = SeedSeries.of(self._settings.pop("seed", None))
         on = stages(_core.MAX_VOCABULARY, tokenizer, self._settings)
         self._learns = bool(on & LEARNING_STAGES)

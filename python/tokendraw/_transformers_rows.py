@@ -74,7 +74,9 @@ class Rows:
             or set(map(tuple, stems.tolist())) <= set(map(tuple, starts.tolist()))
         )
 
-    def draw(self, input_ids: torch.Tensor, scores: torch.Tensor, processed: bool) -> Draws:
+    def draw(
+        self, input_ids: torch.Tensor, scores: torch.Tensor, processed: bool, kept: bool = False
+    ) -> Draws:
         """A row that fails is left to the caller, since its draw may be one that nobody uses.
 
         Its processed row is what transformers' own processors would leave: minus infinity where
@@ -90,7 +92,7 @@ class Rows:
         elif not torch.equal(input_ids, self._seen):
             self._follow(input_ids)
         self._seen = input_ids.clone()
-        draws = self._batch.draw(scores, processed=processed)
+        draws = self._batch.draw(scores, processed=processed, kept=kept)
         if processed and draws.statuses.any():
             return draws._replace(processed=self._process_failed(scores, draws.statuses))
         return draws

@@ -111,8 +111,8 @@ def split_penalties(settings: Settings, has_penalties: bool) -> tuple[Settings, 
 
 
 def split_learning(settings: Settings) -> tuple[Settings, Settings]:
-    """The settings of the stages that learn from the draw, and the others."""
-    learning, others = _split(settings, ("mirostat", "adaptive_"))
+    """The settings that belong with the draw, as they learn from it or mark it, and the others."""
+    learning, others = _split(settings, ("mirostat", "adaptive_", "watermark_"))
     if "samplers" in settings and "adaptive_target" in learning:
         # The list decides whether adaptive-p runs at all.
         learning["samplers"] = settings["samplers"]

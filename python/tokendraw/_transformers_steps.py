@@ -13,6 +13,7 @@ import torch
 import transformers
 
 from tokendraw import _core
+from tokendraw._kept import KeptSets
 from tokendraw._results import Draws, Status
 from tokendraw._transformers_rows import GenerationRowError, Rows, only
 
@@ -21,12 +22,15 @@ class Outcome(NamedTuple):
     statuses: torch.Tensor
     returned: torch.Tensor | None = None  # what the loop was given
     scores: torch.Tensor | None = None  # what it must hold in the end
+    kept: KeptSets | None = None
 
 
 class Outcomes:
     """The steps of one generation that the loop has not yet kept or discarded."""
 
-    def __init__(self) -> None:
+    def __init__(self, kept: list[KeptSets] | None = None) -> None:
+        """`kept` receives the kept sets of each step that becomes part of the text."""
+        self.kept = kept
         self.watched = False
         self.speculates = False
         self._pending: dict[int, Outcome] = {}
@@ -38,6 +42,8 @@ class Outcomes:
             self._pending[length] = outcome
         elif outcome.scores is not None:
             raise _core.Error("output_scores: this model's loop cannot report tokendraw's scores")
+        elif outcome.kept is not None:
+            raise _core.Error("output_kept: this model's loop cannot report the kept sets")
         else:
             self._check(outcome.statuses)
 
@@ -50,6 +56,9 @@ class Outcomes:
             self._check(outcome.statuses)
             if outcome.returned is not None and outcome.scores is not None:
                 (scores[position - length] if scores else outcome.returned).copy_(outcome.scores)
+            if self.kept is not None and outcome.kept is not None:
+                ended = self._finished
+                self.kept.append(outcome.kept if ended is None else outcome.kept.emptied(ended))
 
     def finish(self, done: torch.Tensor) -> None:
         # Speculation also asks whether a mere draft would finish, and it has only one row.
@@ -85,10 +94,12 @@ class Stages:
         self._make_rows = make_rows
         self._rows: Rows | None = None
 
-    def run(self, input_ids: torch.Tensor, scores: torch.Tensor, processed: bool) -> Draws:
+    def run(
+        self, input_ids: torch.Tensor, scores: torch.Tensor, processed: bool, kept: bool = False
+    ) -> Draws:
         if self._rows is None:
             self._rows = self._make_rows(input_ids, scores.shape[-1])
-        return self._rows.draw(input_ids, scores, processed)
+        return self._rows.draw(input_ids, scores, processed, kept)
 
 
 @dataclasses.dataclass(eq=False)
@@ -117,13 +128,15 @@ class Draw:
     refuses_infinity: bool
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
-        draws = self.stages.run(input_ids, scores, processed=self.keeps_scores)
+        keeps_sets = self.outcomes.kept is not None
+        draws = self.stages.run(input_ids, scores, processed=self.keeps_scores, kept=keeps_sets)
+        kept = KeptSets.from_draws(draws) if keeps_sets else None
         returned = only(draws.tokens, scores)
         statuses = draws.statuses
         if self.refuses_infinity:
             drawn = scores.gather(1, draws.tokens.long().clamp(min=0)[:, None])[:, 0]
             statuses = statuses.masked_fill(drawn.isposinf(), int(Status.nan))
-        self.outcomes.add(input_ids.shape[1], Outcome(statuses, returned, draws.processed))
+        self.outcomes.add(input_ids.shape[1], Outcome(statuses, returned, draws.processed, kept))
         return returned
 
 
