@@ -32,11 +32,17 @@ def test_a_key_marks_the_text_and_is_never_shown(tmp_path):
         replies.append(
             client.post("/v1/chat/completions", json=chat | {"watermark_key": CLIENTS_KEY})
         )
+        in_graph, unmarkable = (
+            client.post("/completion", json=body | fields)
+            for fields in ({"backend_sampling": True}, {"samplers": ["top_k", "infill"]})
+        )
         replies += [client.get("/props"), client.get("/slots")]
     by_default, by_client = (reply.json()["tokens"] for reply in replies[:2])
     assert p_value(by_default, SERVERS_KEY) < 1e-6 < p_value(by_default, CLIENTS_KEY)
     assert p_value(by_client, CLIENTS_KEY) < 1e-6 < p_value(by_client, SERVERS_KEY)
-    assert replies[2].status_code == 400
+    assert p_value(in_graph.json()["tokens"], SERVERS_KEY) < 1e-6
+    assert replies[2].status_code == unmarkable.status_code == 400
+    assert "cannot mark" in unmarkable.text
     shown = log.read_text(errors="replace") + "".join(f"{r.headers}{r.text}" for r in replies)
     assert "Yesterday" in log.read_text(errors="replace")
     assert str(SERVERS_KEY) not in shown
