@@ -214,11 +214,12 @@ class WideRow : public EditedRow<Passes> {
       const Key floor = row.settled_floor();
       const auto store = [&](auto scaled) {
         row.passes_.store({row.passes_.source().maxima, floor}, out, [=](Token id, float logit) {
-          const float value = scaled(logit + 0.0F);  // -0 becomes 0, as it does in a key
+          const float value = scaled(logit);
           return admits(floor, logit, id) ? value : -kInfinity;
         });
       };
-      if (row.temperature_.inverse() == 1) return store([](float logit) { return logit; });
+      // Either way -0 becomes 0, as it does in a short list's keys.
+      if (row.temperature_.inverse() == 1) return store([](float logit) { return logit + 0.0F; });
       store([scale = static_cast<const Scale&>(row)](float logit) {
         return scale.at_temperature(logit);
       });

@@ -26,9 +26,10 @@ class Scale {
   TD_FN void apply_temperature(const Temperature& factor) { temperature_ = temperature_ * factor; }
 
   // The logit with the temperature applied. Where the top would overflow, it counts from the top.
+  // Subtracting -0 turns a logit of -0 into 0, as a key does.
   [[nodiscard]] TD_FN float at_temperature(float logit) const {
     const double top = top_ < kInfinity ? top_ : 0;
-    const double origin = fabs(top * temperature_.inverse()) > kLargest ? top : 0;
+    const double origin = fabs(top * temperature_.inverse()) > kLargest ? top : -0.0;
     const float scaled = saturate((logit - origin) * temperature_.inverse());
     return fabsf(logit) < kInfinity ? scaled : logit;
   }
