@@ -44,6 +44,7 @@ def test_the_nearest_source_wins():
 def test_what_only_vllm_can_do_is_refused(name):
     with pytest.raises(Error, match=name):
         settings({name: 1})
+    assert name == "seed" or settings({name: 0}) == {}
 
 
 @pytest.mark.parametrize("name", ["temp", "top_k", "repetition_penalty", "seed"])

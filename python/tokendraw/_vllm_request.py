@@ -63,7 +63,7 @@ def settings_of(params: Any, defaults: Settings) -> Settings:
             raise _core.Error(f"{name}: {_ONLY_VLLMS[setting]}")
         if setting == "watermark_key" and setting in names_in(defaults):
             raise _core.Error("watermark_key: this server has its own")
-    return merged(defaults, given)
+    return merged(defaults, {n: v for n, v in given.items() if canonical(n) not in _ONLY_VLLMS})
 
 
 def meant_for_us(fields: Mapping[str, Any]) -> Settings:

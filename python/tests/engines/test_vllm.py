@@ -285,6 +285,23 @@ def test_vllms_edits_and_ours_both_apply(config, make):
     assert runner.step(model, ["a"])["a"].tokens == [third]
 
 
+def test_vllms_thinking_budget_holds(config, monkeypatch):
+    markers = SimpleNamespace(
+        reasoning_start_token_ids=[3],
+        reasoning_end_token_ids=[8],
+        natural_reasoning_end_token_ids=[8],
+    )
+    monkeypatch.setattr(config, "reasoning_config", markers)
+    places = []
+    for make, settings in ((Runner.stock, None), (Runner, REQUESTS["xtc"])):
+        runner = make(config, N_VOCAB)
+        runner.add("a", params(settings, thinking_token_budget=5, logit_bias={8: -100}), PROMPT)
+        for _ in range(5):
+            runner.step(model, ["a"])
+        places.append(runner.tokens["a"].index(8))
+    assert places[0] == places[1]
+
+
 def test_a_trace_is_replayed(config):
     runner = Runner(config, N_VOCAB, enable_trace_replay=True)
     runner.add("a", params(trace_decode_token_ids=[8, 9]), PROMPT)
