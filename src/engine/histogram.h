@@ -6,19 +6,18 @@
 
 namespace tokendraw {
 
-// Equal runs of keys, down from `high`. Each round of them narrows a range of keys 4,096 times.
+// Equal runs of keys, down from the highest. Each round of them narrows a range of keys 4,096 times.
 struct KeyBuckets {
   static constexpr i32 kBits = 12;
   static constexpr i32 kCount = 1 << kBits;
 
-  Key high;
   i32 shift;
 
   TD_FN static KeyBuckets over(Key low, Key high) {
-    return {high, greater(bit_width(high - low) - kBits, 0)};
+    return {greater(bit_width(high - low) - kBits, 0)};
   }
 
-  [[nodiscard]] TD_FN u64 of(Key key) const { return (high - key) >> shift; }
+  [[nodiscard]] TD_FN u64 of(Key key, Key high) const { return (high - key) >> shift; }
 };
 
 // Buckets by a value's distance below an origin, 128 to each doubling from 2^-7 to 2^9. That suits
@@ -28,7 +27,7 @@ struct DistanceBuckets {
 
   float origin;
 
-  [[nodiscard]] TD_FN u64 of(Key key) const { return static_cast<u64>(of_value(logit_of(key))); }
+  [[nodiscard]] TD_FN u64 of(Key key, Key /*high*/) const { return static_cast<u64>(of_value(logit_of(key))); }
 
   // It never falls as the value does.
   [[nodiscard]] TD_FN i32 of_value(float value) const {
@@ -84,7 +83,7 @@ struct Histogram {
         [self = *this](Token id, float logit) {
           const KeyRange<Ranking>& range = self.wanted;
           const Key key = range.ranking.key(logit, id);
-          const u64 entry = self.buckets.of(key) << kAmountBits | self.amount(logit);
+          const u64 entry = self.buckets.of(key, range.high) << kAmountBits | self.amount(logit);
           const bool is_within = range.high - key <= range.high - range.low;
           return admits(range.floor, logit, id) & is_within ? entry : 0;
         },
