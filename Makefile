@@ -92,6 +92,9 @@ models: $(RUN_STAMP)
 .cache/logits/history.json: | $(RUN_STAMP)
 	$(PYTHON) scripts/save_logits.py .cache/logits
 
+.cache/heads/xlm-roberta/states.npy: | python
+	$(IMPORTS) $(PYTHON) scripts/save_heads.py .cache/heads
+
 install: build
 	$(CMAKE) --install $(BUILD) --prefix "$(PREFIX)"
 
@@ -154,7 +157,7 @@ test-llama-9222: models llama-9222
 test-install: env
 	CCACHE_DIR="$(CACHE)/ccache" CCACHE_BASEDIR="$(CURDIR)" tests/install/run.sh $(BUILD)-install
 
-bench: configure models .cache/logits/history.json
+bench: configure models .cache/logits/history.json .cache/heads/xlm-roberta/states.npy
 	$(CMAKE) --build $(BUILD) --target tokendraw-bench
 	$(BUILD)/bin/tokendraw-bench $(ARGS)
 	$(if $(filter-out --write docs,$(ARGS)),,$(MAKE) bench-python)

@@ -7,6 +7,8 @@ set_property(SOURCE wide_serving.cpp PROPERTY COMPILE_DEFINITIONS
   TOKENDRAW_COMMAND="$<TARGET_FILE:tokendraw-cli>")
 add_dependencies(tokendraw-bench tokendraw-cli)
 
+target_sources(tokendraw-bench PRIVATE ../integrations/llama/head/q8_0.cpp)
+
 # The llama.cpp suite opens the drop-in, and starts servers with and without it.
 cmake_path(GET LLAMA_INCLUDE_DIR PARENT_PATH llama_prefix)
 set(server_bench ${TOKENDRAW_INTERPRETER} ${PROJECT_SOURCE_DIR}/scripts/bench_server.py

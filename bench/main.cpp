@@ -28,6 +28,7 @@ int main(int argc, char** argv) {
     run_worst_inputs(report);
     run_wide(report);
     run_llama_cpp(report);
+    run_head(report);
     run_verification(report);
     run_acceptance(report);
     run_unchanged_text(report);

@@ -14,6 +14,7 @@ void run_dry(Report& report);
 void run_logprobs(Report& report);
 void run_start_up(Report& report);
 void run_llama_cpp(Report& report);
+void run_head(Report& report);
 void run_verification(Report& report);
 void run_acceptance(Report& report);
 void run_unchanged_text(Report& report);

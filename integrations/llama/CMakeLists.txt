@@ -31,7 +31,8 @@ endif()
 # What the adapter and the drop-in share. It links no libllama, because the drop-in must not.
 add_library(tokendraw-llama-core OBJECT
   adapter/host.cpp adapter/chain_member.cpp adapter/pack.cpp
-  adapter/vocabulary.cpp graph/cuts.cpp graph/edits.cpp graph/graph.cpp graph/plan.cpp)
+  adapter/vocabulary.cpp graph/cuts.cpp graph/edits.cpp graph/graph.cpp graph/plan.cpp
+  head/output_nodes.cpp head/q8_0.cpp head/reader.cpp)
 target_link_libraries(tokendraw-llama-core PUBLIC llama_cpp_headers tokendraw PRIVATE hwy::hwy)
 
 set_source_files_properties(adapter/pack.cpp PROPERTIES COMPILE_OPTIONS -fno-strict-aliasing)
@@ -51,7 +52,7 @@ foreach(name llama ggml ggml-base)
   target_link_libraries(llama_cpp INTERFACE ${${name}_LIBRARY})
 endforeach()
 
-add_library(tokendraw-llama SHARED adapter/adapter.cpp adapter/draft.cpp)
+add_library(tokendraw-llama SHARED adapter/adapter.cpp adapter/draft.cpp adapter/head.cpp)
 add_library(tokendraw::llama ALIAS tokendraw-llama)
 target_link_libraries(tokendraw-llama PUBLIC llama_cpp tokendraw PRIVATE tokendraw-llama-core)
 set_target_properties(tokendraw-llama-core tokendraw-llama PROPERTIES CXX_VISIBILITY_PRESET hidden)

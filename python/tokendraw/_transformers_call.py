@@ -11,6 +11,7 @@ import transformers
 from tokendraw import _core
 from tokendraw._kept import KeptSets
 from tokendraw._settings import canonical
+from tokendraw._transformers_head import ModelHead
 from tokendraw._transformers_pipelines import filled_in, set_fields
 from tokendraw._transformers_seeds import SeedSeries, fingerprint
 from tokendraw._transformers_settings import (
@@ -31,8 +32,9 @@ Arguments: TypeAlias = tuple[tuple[Any, ...], dict[str, Any]]
 class Installation:
     """What `install` was given."""
 
-    def __init__(self, tokenizer: Tokenizer | None, settings: Settings) -> None:
+    def __init__(self, tokenizer: Tokenizer | None, settings: Settings, head: ModelHead | None) -> None:
         self.tokenizer = tokenizer
+        self.head = head
         self.settings = settings
         self.seeds = SeedSeries.of(settings.get("seed"))
 

@@ -19,6 +19,7 @@ import transformers
 
 from tokendraw import _core
 from tokendraw._transformers_call import Call
+from tokendraw._transformers_head import current_run
 from tokendraw._transformers_rows import Rows
 from tokendraw._transformers_seeds import seeded_generator
 from tokendraw._transformers_settings import (
@@ -64,6 +65,9 @@ class Generation:
         self._n_vocab = vocabulary_size(model)
         self._outcomes: Outcomes | None = None
         self._seed: int | None = 0
+        self._run = current_run(model)
+        if self._run:
+            self._run.draws_alone = False
 
         if getattr(config, "watermark_key", None) is not None:
             raise _core.Error(
@@ -178,6 +182,13 @@ class Generation:
             or type(self._model)._sample is not transformers.GenerationMixin._sample
         )
 
+    def _only_draws(self) -> bool:
+        """Whether the loop's only use for the logits is the token that our draw picks."""
+        config = self.config
+        # A greedy search reports scores that no cut has touched.
+        wants_rows = config.output_logits or (config.output_scores and not config.do_sample)
+        return not self._loop_draws() and not (wants_rows and config.return_dict_in_generate)
+
     def _arrange(self, stock: StockList, settings: Settings) -> list[Any]:
         on = stages(self._n_vocab, self._tokenizer, settings)
         self._call.served |= not on
@@ -189,7 +200,11 @@ class Generation:
             processors.append(Process(self._stages(penalties, seed=0), cuts=False))
         processors += stock.middle
 
-        if not self.config.do_sample:
+        if self._run and not (processors or stock.tail) and self._only_draws():
+            self._run.draws_alone = True
+            if not self.config.do_sample:
+                settings = settings | {"temperature": 0}
+        elif not self.config.do_sample:
             return [*processors, *self._process(settings), *stock.tail, *self._check_best()]
         if self._loop_draws():
             return [*processors, *self._process(self._for_loop(settings, on)), *stock.tail]
@@ -200,7 +215,7 @@ class Generation:
         self.config.do_sample = False
         keeps_scores = bool(self.config.output_scores and self.config.return_dict_in_generate)
         last = self._stages(settings, self._seed)
-        return [*processors, Draw(last, self._outcomes, keeps_scores, not self._has_settings)]
+        return [*processors, Draw(last, self._outcomes, keeps_scores, not self._has_settings, self._run)]
 
     def _process(self, settings: Settings) -> list[Process]:
         if not stages(self._n_vocab, self._tokenizer, settings):

@@ -74,6 +74,8 @@ def attach(model: Any, installation: Installation) -> None:
     ):
         raise TypeError(f"model: {type(model).__name__} does not generate with transformers")
     detach(model)
+    if installation.head:
+        installation.head.attach()
     for each in _generators(model):
         held = vars(each)
         names = [name for name in _HANDLERS if name in held or hasattr(type(each), name)]
@@ -85,6 +87,9 @@ def detach(model: Any) -> None:
     for each in _generators(model):
         held = vars(each)
         for hook in held.pop("_tokendraw_hooks", ()):
+            head = hook.installation and hook.installation.head
+            if head and head.model is each and hook.name == "generate":
+                head.detach()
             hook.installation = None
             # A method that was set since then stays, and may go on calling the idle hook.
             if held.get(hook.name) is hook:
@@ -108,6 +113,10 @@ def _entered(call: Call | None, heals_tokens: bool = False) -> Iterator[None]:
         _scope.reset(token)
 
 
+def _with_head(installation: Installation) -> contextlib.AbstractContextManager[None]:
+    return installation.head.running() if installation.head else contextlib.nullcontext()
+
+
 def _generate(
     hook: _Hook, installation: Installation, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
@@ -117,7 +126,7 @@ def _generate(
         return hook.original(*args, **kwargs)
     if scope and getattr(kwargs.get("generation_config"), "is_assistant", False):
         # An assistant gets its processors from the model that it drafts for.
-        with _entered(None):
+        with _entered(None), _with_head(installation):
             return hook.original(*args, **kwargs)
     # A call on the same model once its loop has started comes from a callback, and is a new one.
     # A custom `generate`, however, may call the model's own several times.
@@ -131,7 +140,7 @@ def _generate(
     delegated = outer is not None and hook.model in _generators(outer.model)
     if outer and delegated:
         call.inherit(outer)
-    with _entered(call), call.cleanup:
+    with _entered(call), _with_head(installation), call.cleanup:
         output = hook.original(*call.args, **call.kwargs)
     if call.has_settings and not call.served:
         raise _core.Error(

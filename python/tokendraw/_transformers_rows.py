@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from tokendraw import _core
+from tokendraw._arrays import Array, HeadRows
 from tokendraw._batch import Batch
 from tokendraw._results import Draws, RowError, Status
 from tokendraw._sampler import Sampler
@@ -75,7 +76,7 @@ class Rows:
         )
 
     def draw(
-        self, input_ids: torch.Tensor, scores: torch.Tensor, processed: bool, kept: bool = False
+        self, input_ids: torch.Tensor, scores: Array, processed: bool, kept: bool = False
     ) -> Draws:
         """A row that fails is left to the caller, since its draw may be one that nobody uses.
 
@@ -94,7 +95,8 @@ class Rows:
         self._seen = input_ids.clone()
         draws = self._batch.draw(scores, processed=processed, kept=kept)
         if processed and draws.statuses.any():
-            return draws._replace(processed=self._process_failed(scores, draws.statuses))
+            dense = scores.head.logits(scores.hidden) if isinstance(scores, HeadRows) else scores
+            return draws._replace(processed=self._process_failed(dense, draws.statuses))
         return draws
 
     def _process_failed(self, scores: torch.Tensor, statuses: torch.Tensor) -> torch.Tensor:

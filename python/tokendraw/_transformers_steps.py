@@ -13,8 +13,10 @@ import torch
 import transformers
 
 from tokendraw import _core
+from tokendraw._arrays import Array
 from tokendraw._kept import KeptSets
 from tokendraw._results import Draws, Status
+from tokendraw._transformers_head import Run
 from tokendraw._transformers_rows import GenerationRowError, Rows, only
 
 
@@ -95,7 +97,7 @@ class Stages:
         self._rows: Rows | None = None
 
     def run(
-        self, input_ids: torch.Tensor, scores: torch.Tensor, processed: bool, kept: bool = False
+        self, input_ids: torch.Tensor, scores: Array, processed: bool, kept: bool = False
     ) -> Draws:
         if self._rows is None:
             self._rows = self._make_rows(input_ids, scores.shape[-1])
@@ -126,14 +128,16 @@ class Draw:
     outcomes: Outcomes
     keeps_scores: bool
     refuses_infinity: bool
+    head_run: Run | None
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         keeps_sets = self.outcomes.kept is not None
-        draws = self.stages.run(input_ids, scores, processed=self.keeps_scores, kept=keeps_sets)
+        rows = self.head_run.rows(scores) if self.head_run else scores
+        draws = self.stages.run(input_ids, rows, processed=self.keeps_scores, kept=keeps_sets)
         kept = KeptSets.from_draws(draws) if keeps_sets else None
         returned = only(draws.tokens, scores)
         statuses = draws.statuses
-        if self.refuses_infinity:
+        if self.refuses_infinity and rows is scores:
             drawn = scores.gather(1, draws.tokens.long().clamp(min=0)[:, None])[:, 0]
             statuses = statuses.masked_fill(drawn.isposinf(), int(Status.nan))
         self.outcomes.add(input_ids.shape[1], Outcome(statuses, returned, draws.processed, kept))

@@ -1,10 +1,12 @@
 """Makes a transformers model draw with tokendraw. docs/transformers.md is the manual."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from tokendraw import _transformers_hooks as hooks
 from tokendraw._settings import Request
 from tokendraw._transformers_call import Installation
+from tokendraw._transformers_head import ModelHead
 from tokendraw._transformers_processor import LogitsProcessor
 from tokendraw._transformers_settings import checked, vocabulary_size
 
@@ -12,7 +14,7 @@ __all__ = ["LogitsProcessor", "install", "uninstall"]
 
 
 def install(
-    model: Any, tokenizer: Any = None, request: Request | None = None, **settings: Any
+    model: Any, tokenizer: Any = None, request: Request | None = None, *, head: bool | Mapping[str, Any] = False, **settings: Any
 ) -> None:
     """From now on `model.generate` draws with tokendraw, and takes its settings as keywords.
 
@@ -20,10 +22,15 @@ def install(
     given here repeats the sequence of calls that follows, and each call has noise of its own. The
     tokenizer serves settings that are text, such as DRY's breakers. A second `install` replaces
     the first.
+
+    With `head`, `generate` draws from the hidden state, and the output layer does not run. It is
+    True, or some of `tokendraw.Head`'s options: `risk`, `draft`, `cache` and `progress`.
     """
     model = _unwrapped(model)
     installed = checked(vocabulary_size(model), tokenizer, request, settings)
-    hooks.attach(model, Installation(tokenizer, installed))
+    options = head if isinstance(head, Mapping) else {}
+    model_head = ModelHead(model, tokenizer, options) if head is not False else None
+    hooks.attach(model, Installation(tokenizer, installed, model_head))
 
 
 def uninstall(model: Any) -> None:

@@ -4,8 +4,8 @@ endif()
 
 # The packaged llama.cpp runs 8-bit weights several times faster than f16.
 set(model ${CMAKE_CURRENT_BINARY_DIR}/distilgpt2-q8_0.gguf)
-add_test(NAME llama-model
-  COMMAND llama-quantize ${TOKENDRAW_CACHE_DIR}/models/distilbert--distilgpt2.gguf ${model} Q8_0)
+set(f16_model ${TOKENDRAW_CACHE_DIR}/models/distilbert--distilgpt2.gguf)
+add_test(NAME llama-model COMMAND llama-quantize ${f16_model} ${model} Q8_0)
 set_tests_properties(llama-model PROPERTIES FIXTURES_SETUP llama-model)
 
 tokendraw_test(llama-adapter adapter_test.cpp audit_test.cpp context_test.cpp draft_test.cpp
@@ -35,7 +35,8 @@ if(TARGET tokendraw-dropin)
     set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED llama-model)
     add_dependencies(llama-tests test-${name})
   endforeach()
-  set(programs commands exec front_settings front_transport front_watermark server)
+  set(programs commands exec front_settings front_transport front_watermark server
+    server_head)
 else()
   set(programs commands)
 endif()
@@ -46,6 +47,7 @@ function(tokendraw_llama_pytest test name prefix)
     COMMAND pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
   set_property(TEST ${test} PROPERTY ENVIRONMENT
     TOKENDRAW=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/tokendraw TOKENDRAW_MODEL=${model}
+    TOKENDRAW_F16_MODEL=${f16_model} TOKENDRAW_CACHE=${TOKENDRAW_CACHE_DIR}
     LLAMA_PREFIX=${prefix} PYTHONPATH=${PROJECT_SOURCE_DIR}/scripts)
   set_tests_properties(${test} PROPERTIES FIXTURES_REQUIRED llama-model)
 endfunction()

@@ -15,6 +15,7 @@
 #include "dropin/launch.h"
 #include "io/file.h"
 #include "io/text.h"
+#include "options/engine_options.h"
 #include "tokendraw/schema.h"
 
 namespace tokendraw::tools {
@@ -93,12 +94,16 @@ void hand_on_defaults(const std::string& path, const std::optional<std::string>&
 struct Defaults {
   std::optional<std::string> path;
   std::optional<std::string> dialect;
+  bool uses_head = false;
+  std::optional<double> risk;
 };
 
 int run(std::vector<std::string> words, const Defaults& defaults) {
   if (!words.empty() && words.front() == "--") words.erase(words.begin());
   if (words.empty()) throw Error("exec: name a program, as in: tokendraw exec -- llama-server ...");
   if (defaults.path) hand_on_defaults(*defaults.path, defaults.dialect);
+  if (defaults.uses_head || defaults.risk)
+    setenv(dropin::kHeadVariable, format("%a", defaults.risk.value_or(0)).c_str(), 1);
   preload_dropin();
   std::vector<char*> arguments;
   arguments.reserve(words.size() + 1);
@@ -111,13 +116,16 @@ int run(std::vector<std::string> words, const Defaults& defaults) {
 }  // namespace
 
 Run define_exec(CLI::App& command) {
-  command.usage("tokendraw exec [--request FILE [--dialect NAME]] -- PROGRAM [ARGUMENTS]");
+  command.usage("tokendraw exec [--request FILE [--dialect NAME]] [--head] -- PROGRAM [ARGUMENTS]");
   const auto defaults = std::make_shared<Defaults>();
   CLI::Option* file = command.add_option(
       "--request", defaults->path, "Settings or a preset that llama-server's requests start from");
   command.add_option("--dialect", defaults->dialect, "Reads the file as a preset in this dialect")
       ->type_name("NAME")
       ->needs(file->type_name("FILE"));
+  command.add_flag("--head", defaults->uses_head,
+                   "Draws from the hidden state, and computes few logits");
+  add_risk_option(command, defaults->risk);
   command.prefix_command();
   return [&command, defaults] { return run(command.remaining(), *defaults); };
 }

@@ -9,6 +9,7 @@
 #include "io/stop_filter.h"
 #include "io/text.h"
 #include "llama/draft_options.h"
+#include "llama/head_options.h"
 #include "llama/recording.h"
 #include "llama/start.h"
 #include "model/hub.h"
@@ -27,6 +28,7 @@ struct GenerateOptions {
   PromptOptions prompt;
   RequestOptions request;
   DraftOptions draft;
+  HeadChoice head;
   SamplerOptions engine;
   std::int32_t length = -1;
   std::int32_t threads = default_model_threads();
@@ -63,7 +65,9 @@ Status decode(Decoder& decoder, Printer&& printer, Recording& recording) {
   while (decoder.room() > 0 && held_signal() == 0) {
     const auto [status, tokens, rows] = decoder.next();
     for (std::size_t i = 0; i < rows.size() / n_vocab; ++i) {
-      recording.add(rows.subspan(i * n_vocab, n_vocab), i < tokens.size() ? tokens[i] : kNoToken);
+      const std::span row = rows.subspan(i * n_vocab, n_vocab);
+      recording.add(recording.saves_logits() ? decoder.target().computed(row) : row,
+                    i < tokens.size() ? tokens[i] : kNoToken);
       if (i == tokens.size()) return status;
       if (printer.print(tokens[i])) continue;
       decoder.sequence().roll_back(static_cast<std::int32_t>(tokens.size() - 1 - i));
@@ -96,8 +100,10 @@ void report(const Decoder& decoder, Decoder::Seconds elapsed, const std::string&
   const auto tokens = static_cast<double>(std::ssize(sequence.history()) - sequence.prompt_size());
   std::cerr << format("%.0f tokens", tokens);
   if (tokens > 0) {
-    std::cerr << format(", %.1f tokens per second; sampling %.1f µs per token",
-                        tokens / elapsed.count(), decoder.totals().sampling.count() * 1e6 / tokens);
+    std::cerr << format(
+        ", %.1f tokens per second; %s %.1f µs per token", tokens / elapsed.count(),
+        decoder.target().head() != nullptr ? "output layer and sampling" : "sampling",
+        decoder.totals().sampling.count() * 1e6 / tokens);
   }
   std::cerr << " on " << (simd.empty() ? simd_targets().front() : simd) << "; seed "
             << sequence.seed() << '\n';
@@ -132,11 +138,17 @@ int generate(CLI::App& command, const GenerateOptions& options) {
 
   const llama_context_params params =
       context_params(static_cast<std::int32_t>(tokens.size()) + length, options.threads);
-  Context context(*model, params);
+  HeadOptions head_options{.threads = options.threads, .simd = options.engine.simd};
+  const std::optional<Head> head = options.head.head_for(*model, request, head_options);
+  Context context(*model, params, head ? &*head : nullptr);
+  std::optional<Head> draft_head;
   std::optional<Context> draft_context;
   if (draft_model) {
+    head_options.draft = true;
+    draft_head = options.head.head_for(*draft_model, request, head_options);
     draft_context.emplace(*draft_model,
-                          llama::draft_context_params(params, llama::DraftKind::separate_model));
+                          llama::draft_context_params(params, llama::DraftKind::separate_model),
+                          draft_head ? &*draft_head : nullptr);
   }
   const Drafting drafting = options.draft.drafting(draft_context ? &*draft_context : nullptr);
   Decoder decoder(context, request, tokens, length, drafting, options.engine);
@@ -173,6 +185,7 @@ Run define_generate(CLI::App& command) {
   command.add_option("-t,--threads", options->threads, "Threads that run the model")
       ->check(CLI::Range(1, kMostThreads));
   options->draft.add_to(command);
+  options->head.add_to(command);
   add_simd_option(command, options->engine);
   options->save.add_to(command);
   options->request.add_file_to(command);

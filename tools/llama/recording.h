@@ -25,6 +25,7 @@ class Recording {
  public:
   Recording(SaveOptions paths, const Sequence& start);
 
+  [[nodiscard]] bool saves_logits() const { return paths_.logits.has_value(); }
   // The token is kNoToken for a row that failed.
   void add(std::span<const float> row, Token token);
   // Writes the history. The logits are written as they come.

@@ -28,7 +28,8 @@ Decoder::Decoder(Context& target, const Request& request, std::span<const Token>
       sampler_(request, {.draft_length = drafting.length,
                          .verification = drafting.verification,
                          .context = static_cast<std::int32_t>(prompt.size()) + length,
-                         .sampler = engine}) {
+                         .sampler = engine,
+                         .head = target.head()}) {
   sequence().accept_prompt(prompt);
   if (length == 0) return;
   // The first round reads the last token.
@@ -59,10 +60,11 @@ void Decoder::look_up(std::int32_t length) {
 void Decoder::ask_model(std::int32_t length) {
   for (std::int32_t i = 0; i < length; ++i) {
     const std::span<const float> logits = drafting_.model->last_rows(sequence().history(), 1);
-    BatchRow row{&sequence(), logits};
+    BatchRow row{&sequence(), drafting_.model->rows_of(logits)};
     timed([&] {
       if (drafting_.greedy) {
-        sequence().accept(static_cast<Token>(std::ranges::max_element(logits) - logits.begin()));
+        const std::span<const float> all = drafting_.model->computed(logits);
+        sequence().accept(static_cast<Token>(std::ranges::max_element(all) - all.begin()));
       } else if (drafting_.verification == Verification::block) {
         row.options.kept = sampler_.sets().subspan(i * kSetSize, kSetSize);
         sampler_.propose({&row, 1}, i);
@@ -83,7 +85,10 @@ Decoder::Round Decoder::next() {
   const auto length = static_cast<std::int32_t>(draft_.size());
   const std::span<const float> rows = target_->last_rows(text, length + 1);
 
-  Draft draft{.sequence = &sequence(), .tokens = draft_, .logits = rows};
+  Draft draft{.sequence = &sequence(),
+              .tokens = draft_,
+              .logits = target_->rows_of(rows),
+              .row_stride = sequence().request().n_vocab()};
   if (drafting_.verification == Verification::block && drafting_.model != nullptr &&
       !drafting_.greedy) {
     draft.sets = sampler_.sets().first(length * kSetSize);

@@ -24,7 +24,7 @@ class Decoder {
   struct Round {
     Status status = Status::ok;
     std::span<const Token> tokens;  // the new ones, until the sequence changes
-    std::span<const float> rows;    // the target's logits for each, and then for a row that failed
+    std::span<const float> rows;    // the target's for each, and then for a row that failed
   };
 
   struct Totals {
@@ -39,6 +39,7 @@ class Decoder {
           std::int32_t length, const Drafting& drafting, const SamplerOptions& engine = {});
 
   [[nodiscard]] Sequence& sequence() const { return sampler_.sequence(0); }
+  [[nodiscard]] Context& target() const { return *target_; }
   [[nodiscard]] std::int32_t room() const;
   [[nodiscard]] const Totals& totals() const { return totals_; }
 

@@ -8,6 +8,7 @@
 #include "io/file.h"
 #include "model/chat.h"
 #include "tokendraw/llama.hpp"
+#include "tokendraw/llama_head.hpp"
 
 namespace tokendraw::tools {
 namespace {
@@ -96,11 +97,25 @@ llama_context_params context_params(std::int32_t capacity, std::int32_t threads)
   return params;
 }
 
-Context::Context(const Model& model, const llama_context_params& params)
-    : n_vocab_(model.vocabulary().size()) {
+Context::Context(const Model& model, llama_context_params params, const Head* head)
+    : n_vocab_(model.vocabulary().size()), head_(head) {
+  if (head != nullptr) llama::skip_output_layer(params);
   if (llama_model_has_encoder(model.get())) throw Error("only decoder-only models can generate");
   context_.reset(llama_init_from_model(model.get(), params));
   if (!context_) fail("llama.cpp cannot make a context for this model");
+}
+
+Logits Context::rows_of(std::span<const float> logits) const {
+  return head_ != nullptr ? llama::rows_of(*head_, logits) : logits;
+}
+
+std::span<const float> Context::computed(std::span<const float> row) {
+  const Logits hidden = rows_of(row);
+  if (hidden.head == nullptr) return row;
+  computed_.resize(n_vocab_);
+  head_->logits({hidden.data, static_cast<std::size_t>(head_->layer().width), hidden.type},
+                computed_);
+  return computed_;
 }
 
 std::span<const float> Context::last_rows(std::span<const Token> text, std::int32_t n_rows) {

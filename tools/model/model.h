@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "model/model_info.h"
+#include "tokendraw/head.h"
 
 namespace tokendraw::tools {
 
@@ -49,7 +50,8 @@ llama_context_params context_params(std::int32_t capacity, std::int32_t threads)
 // One text that a model is reading. Its logits last until the next call.
 class Context {
  public:
-  Context(const Model& model, const llama_context_params& params);
+  // With a head, which is the model's, the logits below are only for `rows_of`.
+  Context(const Model& model, llama_context_params params, const Head* head = nullptr);
   Context(const Model& model, std::int32_t capacity, std::int32_t threads)
       : Context(model, context_params(capacity, threads)) {}
 
@@ -60,12 +62,20 @@ class Context {
   // of its last `n_rows` tokens.
   std::span<const float> last_rows(std::span<const Token> text, std::int32_t n_rows);
 
+  [[nodiscard]] const Head* head() const { return head_; }
+  // The rows to draw from, n_vocab elements apart.
+  [[nodiscard]] Logits rows_of(std::span<const float> logits) const;
+  // One of those rows as all its logits, until the next call.
+  std::span<const float> computed(std::span<const float> row);
+
  private:
   std::span<const float> decode(std::span<const Token> tokens, std::int32_t n_rows);
 
   llama_context_ptr context_;
   std::size_t n_vocab_;
+  const Head* head_;
   std::vector<Token> text_;
+  std::vector<float> computed_;
 };
 
 }  // namespace tokendraw::tools

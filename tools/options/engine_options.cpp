@@ -24,6 +24,16 @@ void add_engine_options(CLI::App& command, SamplerOptions& options, bool* ggml) 
       ->check(CLI::Range(1, kMostThreads));
 }
 
+void add_risk_option(CLI::App& command, std::optional<double>& risk) {
+  const auto choose = [&risk](double value) {
+    if (!(value >= 0 && value < 1)) throw Error("--head-risk: it must be at least 0, and below 1");
+    risk = value;
+  };
+  command.add_option_function<double>(
+      "--head-risk", choose,
+      "Turns the head on, and lets a step differ with this chance, such as 1e-9");
+}
+
 CLI::Option* add_verification_option(CLI::App& command, Verification& verification) {
   const auto choose = [&verification](const std::string& name) {
     verification = name == "block" ? Verification::block : Verification::shared_noise;

@@ -15,6 +15,9 @@ void add_simd_option(CLI::App& command, SamplerOptions& options);
 // --simd, --backend and --threads. With `ggml`, that is a back end too, and choosing it sets this.
 void add_engine_options(CLI::App& command, SamplerOptions& options, bool* ggml = nullptr);
 
+// --head-risk
+void add_risk_option(CLI::App& command, std::optional<double>& risk);
+
 // --verify
 CLI::Option* add_verification_option(CLI::App& command, Verification& verification);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "adapter/chain_member.h"
 #include "adapter/pack.h"
@@ -43,6 +44,14 @@ std::int32_t id_limit_of(const llama_token_data_array& array) {
   return limit;
 }
 
+void HiddenRow::write_into(llama_token_data_array& array) const {
+  std::vector<float> logits(array.size);
+  row.head->logits(row, logits);
+  for (llama_token_data& entry : std::span(array.data, array.size)) {
+    if (entry.logit != -INFINITY) entry.logit = logits[entry.id];
+  }
+}
+
 Host& Host::of_this_thread() {
   thread_local Host host;
   return host;
@@ -59,14 +68,20 @@ Sampler& Host::sampler(std::int32_t n_vocab, const SamplerOptions& options) {
 }
 
 Status Host::apply(Track& track, llama_token_data_array& array, bool selects,
-                   const SamplerOptions& options) {
+                   const SamplerOptions& options, std::optional<HiddenRow> hidden) {
   if (array.size == 0) return Status::no_candidate;
   // Whatever is thrown below, llama.cpp finds a valid selection.
   if (selects) array.selected = 0;
   const Job job{sampler(track.request().n_vocab(), options), track.sequence(),
-                stages_marked(array.data[0].p), track.begin_attempt()};
+                stages_marked(array.data[0].p), track.begin_attempt(), hidden};
+  const auto compute_logits = [&] {
+    if (hidden) std::exchange(hidden, std::nullopt)->write_into(array);
+  };
+  // The request may have been made for another model's larger vocabulary.
+  if (std::cmp_less(array.size, track.request().n_vocab())) compute_logits();
   Draw draw = draw_into(job, array);
   const Status status = draw.status;
+  if (status != Status::ok) compute_logits();
   if (status == Status::nan) {
     log(GGML_LOG_LEVEL_ERROR, "a logit is NaN; its token is left out");
     for (llama_token_data& entry : std::span(array.data, array.size)) {
@@ -94,13 +109,14 @@ Draw Host::draw_into(const Job& job, llama_token_data_array& array) {
   for (;;) {
     const bool expects_many = many_survived_ && array.size > kMostRanked;
     DrawOptions options{.attempt = job.attempt, .kept = ranked_};
+    if (job.hidden) options.mask = job.hidden->mask;
     if (expects_many) {
       processed_.resize(n_vocab);
       options.processed = processed_;
       options.kept = options.kept.first(1);
     }
-    const Draw draw =
-        split::draw_without(job.done, job.sampler, job.sequence, row_of(array), options);
+    const Draw draw = split::draw_without(job.done, job.sampler, job.sequence,
+                                          job.hidden ? job.hidden->row : row_of(array), options);
     if (draw.status != Status::ok) return draw;
     many_survived_ = std::cmp_greater(draw.n_kept, kMostRanked);
     if (many_survived_ != expects_many) continue;

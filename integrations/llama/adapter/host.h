@@ -3,12 +3,13 @@
 
 #include <llama.h>
 
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "adapter/track.h"
 #include "graph/marker.h"
-#include "tokendraw/sampler.h"
+#include "tokendraw/head.h"
 
 namespace tokendraw::llama {
 
@@ -16,6 +17,15 @@ namespace tokendraw::llama {
 Logits row_of(const llama_token_data_array& array);
 // One more than the largest id. For a whole vocabulary in order, it looks at the last entry alone.
 std::int32_t id_limit_of(const llama_token_data_array& array);
+
+// What an array of the whole vocabulary stands for, while its logits have not been computed.
+struct HiddenRow {
+  Logits row;                           // a head's
+  std::span<const std::uint32_t> mask;  // of the entries that are not banned; empty: none is
+
+  // Computes the logits of those entries.
+  void write_into(llama_token_data_array& array) const;
+};
 
 // One thread's scratch. Servers make and clone samplers all the time, so those own none.
 class Host {
@@ -27,7 +37,7 @@ class Host {
   // Runs the request on the array, which may be in any order. Leaves the survivors in it with their
   // probabilities, and selects one if asked. A failed row leaves one entry, and a line in the log.
   Status apply(Track& track, llama_token_data_array& array, bool selects,
-               const SamplerOptions& options = {});
+               const SamplerOptions& options = {}, std::optional<HiddenRow> hidden = {});
 
  private:
   struct Job {
@@ -35,6 +45,7 @@ class Host {
     Sequence& sequence;
     split::StageSet done;
     std::uint32_t attempt;
+    const std::optional<HiddenRow>& hidden;
   };
 
   Draw draw_into(const Job& job, llama_token_data_array& array);

@@ -2,7 +2,11 @@
 // so does every member that we do not serve.
 #include "dropin/chains.h"
 
+#include <algorithm>
+
+#include "dropin/heads.h"
 #include "dropin/libllama.h"
+#include "dropin/placeholder.h"
 
 namespace tokendraw::dropin {
 
@@ -52,6 +56,11 @@ std::uint32_t regroup(const llama_sampler* chain, std::uint32_t n_xtc = 0) {
   return n_xtc;
 }
 
+bool is_all_ours(const llama_sampler* chain) {
+  const std::vector<llama_sampler*> members = members_of(chain);
+  return !members.empty() && std::ranges::all_of(members, member_of);
+}
+
 class Nesting {
  public:
   Nesting() { ++depth_; }
@@ -89,13 +98,19 @@ TOKENDRAW_STAND_IN llama_sampler* llama_sampler_clone(const llama_sampler* smpl)
 TOKENDRAW_STAND_IN void llama_sampler_apply(llama_sampler* smpl, llama_token_data_array* cur_p) {
   const auto apply = TOKENDRAW_ORIGINAL(llama_sampler_apply);
   const Nesting nesting;
-  Member* member = member_of(smpl);
-  if (member == nullptr || !nesting.is_outermost()) return apply(smpl, cur_p);
-  const Segment segment = member->segment();
-  const Member::Place place = member->place();
-  member->leave();
-  apply(smpl, cur_p);
-  member->join(segment, place);
+  if (!nesting.is_outermost()) return apply(smpl, cur_p);
+  const bool draws_from_head = wants_heads() && is_all_ours(smpl);
+  before_applying(smpl, draws_from_head, *cur_p);
+  if (Member* member = member_of(smpl)) {
+    const Segment segment = member->segment();
+    const Member::Place place = member->place();
+    member->leave();
+    apply(smpl, cur_p);
+    member->join(segment, place);
+  } else {
+    apply(smpl, cur_p);
+  }
+  if (draws_from_head) replace_placeholders(*cur_p);
 }
 
 TOKENDRAW_STAND_IN std::uint32_t llama_sampler_get_seed(const llama_sampler* smpl) {

@@ -14,6 +14,9 @@ inline constexpr const char* kRequestVariable = "TOKENDRAW_EXEC_REQUEST";
 // holds its dialect, and the few of its settings that the server applies itself.
 inline constexpr const char* kPresetVariable = "TOKENDRAW_EXEC_PRESET";
 
+// Set by `--head`, to the risk that each step may take. It is inherited too.
+inline constexpr const char* kHeadVariable = "TOKENDRAW_EXEC_HEAD";
+
 // For checking the names and forms of settings where there is no model. Any text is one token.
 inline Vocabulary placeholder_vocabulary() {
   return {{"?"}, [](std::string_view /*text*/) { return std::vector<Token>{0}; }};

@@ -91,6 +91,12 @@ __attribute__((constructor)) void start_up() {
   const bool is_first = is_first_program();
   if (is_serving()) {
     if (is_first) std::fputs("tokendraw: serving llama.cpp's samplers\n", stderr);
+    if (std::getenv(kHeadVariable) != nullptr && dlsym(RTLD_NEXT, kCommonSamplerGet) == nullptr) {
+      std::fprintf(
+          stderr,
+          "tokendraw: --head: %s does not link libllama-common, so llama.cpp computes the logits\n",
+          program_invocation_name);
+    }
   } else if (is_first) {
     std::fprintf(stderr,
                  "tokendraw: %s does not link libllama.so, so tokendraw leaves it alone. Of the "

@@ -7,6 +7,9 @@
 
 namespace tokendraw::dropin {
 
+// A function of libllama-common, which holds the sampling loop of llama.cpp's own tools.
+inline constexpr const char* kCommonSamplerGet = "_Z18common_sampler_getPK14common_sampler";
+
 // A process is served if it has libllama when it starts. The first call ends it if that library's
 // interface is unknown. In any other process, every stand-in only passes its call on.
 bool is_serving();

@@ -9,6 +9,7 @@
 
 #include "adapter/host.h"
 #include "dropin/models.h"
+#include "dropin/placeholder.h"
 
 namespace tokendraw::dropin {
 namespace {
@@ -26,8 +27,11 @@ std::uint64_t new_history_id() {
 }
 
 // Different prompts all but never give the same best logit to the bit. Unlike the rest of the row,
-// it is still there after a graph has narrowed the row.
+// it is still there after a graph has narrowed the row. A hidden state's first element serves as
+// well.
 std::uint32_t key_of(const llama_token_data_array& row) {
+  if (const auto hidden = hidden_row_of(row))
+    return std::bit_cast<std::uint32_t>(*static_cast<const float*>(hidden->row.data));
   float best = -INFINITY;
   for (const llama_token_data& entry : std::span(row.data, row.size)) {
     best = std::max(best, entry.logit);
@@ -106,7 +110,7 @@ void Member::apply(llama_token_data_array& candidates) {
   state_.id_limit = std::max(state_.id_limit, llama::id_limit_of(candidates));
   llama::Track& track = current_track();
   if (segment_.seed()) track.sequence().set_seed(seed(), stream_for(candidates));
-  host.apply(track, candidates, segment_.selects());
+  host.apply(track, candidates, segment_.selects(), {}, hidden_row_of(candidates));
   // llama.cpp's mirostat learns as it draws, and its adaptive-p when the drawn token is accepted.
   if (track.request().settings().mirostat != 0) split::learn_now(track.sequence());
 }

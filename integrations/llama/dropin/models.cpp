@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 
+#include "dropin/heads.h"
 #include "dropin/libllama.h"
 #include "tokendraw/llama.hpp"
 
@@ -28,6 +29,7 @@ Vocabularies& vocabularies() {
 
 std::int32_t largest_vocabulary() { return largest; }
 
+void note_logits_read() { has_read_logits = true; }
 bool reads_logits() { return has_read_logits; }
 
 Vocabulary shared_vocabulary(const llama_vocab* vocab) {
@@ -46,19 +48,10 @@ TOKENDRAW_STAND_IN const llama_vocab* llama_model_get_vocab(const llama_model* m
   return vocab;
 }
 
-TOKENDRAW_STAND_IN float* llama_get_logits_ith(llama_context* ctx, std::int32_t i) {
-  has_read_logits = true;
-  return TOKENDRAW_ORIGINAL(llama_get_logits_ith)(ctx, i);
-}
-
-TOKENDRAW_STAND_IN float* llama_get_sampled_logits_ith(llama_context* ctx, std::int32_t i) {
-  has_read_logits = true;
-  return TOKENDRAW_ORIGINAL(llama_get_sampled_logits_ith)(ctx, i);
-}
-
 // The next model may get the same address.
 TOKENDRAW_STAND_IN void llama_model_free(llama_model* model) {
   if (model != nullptr && is_serving()) {
+    remove_head(model);
     const std::scoped_lock lock(vocabularies().mutex);
     vocabularies().known.erase(TOKENDRAW_ORIGINAL(llama_model_get_vocab)(model));
   }

@@ -12,6 +12,7 @@ std::int32_t largest_vocabulary();
 
 // Whether the program has read a row of logits from a context, so that its rows follow a prompt.
 bool reads_logits();
+void note_logits_read();
 
 // Made once a model, so that requests share their resolved DRY breakers.
 Vocabulary shared_vocabulary(const llama_vocab* vocab);

@@ -7,6 +7,7 @@
 #include "dropin/front/chain.h"
 #include "dropin/front/program.h"
 #include "dropin/front/ticket.h"
+#include "dropin/heads.h"
 #include "dropin/libllama.h"
 #include "dropin/models.h"
 
@@ -27,7 +28,6 @@ struct CommonSampler;
 
 #define TOKENDRAW_COMMON_SAMPLER_INIT \
   "_Z19common_sampler_initPK11llama_modelR22common_params_sampling"
-constexpr const char* kCommonSamplerGet = "_Z18common_sampler_getPK14common_sampler";
 constexpr const char* kCommonSamplerFree = "_Z19common_sampler_freeP14common_sampler";
 
 std::atomic<bool> is_redeeming = false;
@@ -90,13 +90,14 @@ TOKENDRAW_STAND_IN CommonSampler* init_sampler(
 // The server answers what this throws with status 400 and the message.
 CommonSampler* init_sampler(const llama_model* model, SamplingParams& params) {
   const auto init = TOKENDRAW_ORIGINAL_NAMED(init_sampler, TOKENDRAW_COMMON_SAMPLER_INIT);
+  dropin::add_head(model);
   if (!is_llama_server()) return init(model, params);
   const std::shared_ptr<Ticket> ticket = is_redeeming ? Ticket::find(params.top_k) : nullptr;
   if (ticket) params.top_k = ticket->top_k.value_or(default_top_k);
   const auto free = [](CommonSampler* made) { call_common<void>(kCommonSamplerFree, made); };
   std::unique_ptr<CommonSampler, decltype(free)> sampler(init(model, params), free);
   if (sampler == nullptr) return nullptr;
-  auto* chain = call_common<llama_sampler*>(kCommonSamplerGet, sampler.get());
+  auto* chain = call_common<llama_sampler*>(dropin::kCommonSamplerGet, sampler.get());
 
   // A library that binds its own calls hides those at load time from us. The first that we see is
   // then a request's, and must not be taken for the defaults.

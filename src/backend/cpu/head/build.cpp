@@ -18,6 +18,17 @@ constexpr double kLongestRow = 0x1p20;
 constexpr double kLongestState = 0x1p40;
 // The states that are kept out of the calibration, to judge the screens by.
 constexpr std::size_t kMostTrials = 32;
+// The chain that screens are judged by.
+constexpr i32 kUsualTopK = 40;
+constexpr float kUsualMinP = 3;  // as a distance from the best logit
+constexpr double kUsualTemperature = 0.8;
+
+// In falling order.
+std::vector<float> best_of(std::span<const float> logits, i32 count) {
+  std::vector<float> best(lesser<std::size_t>(count, logits.size()));
+  std::ranges::partial_sort_copy(logits, best, std::greater());
+  return best;
+}
 
 double norm_of(std::span<const float> vector) {
   return std::sqrt(std::transform_reduce(vector.begin(), vector.end(), 0.0, std::plus(),
@@ -70,7 +81,7 @@ class ScreenBuilder {
   // Of the weights' bytes. Scattered rows take longer to read than their bytes would suggest.
   [[nodiscard]] float share_read(const ScreenShape& shape, double share_exact) const {
     const double bytes = 1.0 * shape.n_groups() * shape.group_bytes() + 2.0 * shape.n_coordinates() * width_;
-    return static_cast<float>(bytes / (n_vocab_ * row_bytes()) + 1.3 * share_exact);
+    return static_cast<float>(bytes / (n_vocab_ * row_bytes()) + 2.5 * share_exact);
   }
 
   // Returns the states to calibrate on.
@@ -162,8 +173,6 @@ class ScreenBuilder {
   // For each trial and sampled token: how far the token lies below those that a usual chain looks
   // at, in units of |x| |z|.
   std::vector<double> depths_of_sample(const Transform& transform, std::span<const float> rows) {
-    constexpr i32 kUsualTopK = 40;
-    constexpr float kUsualMinP = 3;  // as a distance from the best logit
     std::vector<float> padded(padded_width(width_));
     std::vector<float> coordinates(width_);
     const auto coded_norm = [&](const Matrix& matrix) {
@@ -182,8 +191,7 @@ class ScreenBuilder {
     for (std::size_t t = 0; t < trials_.size(); ++t) {
       for (i32 k = 0; k < width_; ++k) padded[k] = trials_[t].state[k] - material_.centre[k];
       const double norm = finish_.scale * coded_norm({bytes(transform.forward), i64{2} * width_, width_, width_, DType::bf16});
-      std::vector<float> best(lesser(kUsualTopK, n_vocab_));
-      std::ranges::partial_sort_copy(trial_logits_[t], best, std::greater());
+      const std::vector<float> best = best_of(trial_logits_[t], kUsualTopK);
       // Most steps need only the tokens that min_p keeps.
       const float floor = t % 4 == 0 ? best.back() : greater(best.back(), best.front() - kUsualMinP);
       for (std::size_t i = 0; i < sample_.size(); ++i)
@@ -215,20 +223,20 @@ class ScreenBuilder {
     return stored;
   }
 
-  // The probability that the drafter's row and the dense one share, at a usual temperature. No
+  // The probability that the drafter's row and the dense one share, under the usual chain. No
   // target can lose more than the rest of its accepted tokens.
   double overlap_of(const Screen& screen, HeadRow& row, std::span<const float> dense) const {
     const ScreenedRow asked = row.ask(material_.kernel, screen, /*is_draft=*/true);
     if (!row.query.is_usable) return 1;
     material_.kernel.bound(screen, finish_, {&asked, 1}, 0, screen.n_groups());
     const std::span mixed(row.logits, n_vocab_);
-    std::vector<float> best(lesser(Search::kDraftProbes, n_vocab_));
-    std::ranges::partial_sort_copy(mixed, best, std::greater());
+    const std::vector<float> best = best_of(mixed, Search::kDraftProbes);
     for (Token id = 0; id < n_vocab_; ++id) mixed[id] = mixed[id] >= best.back() ? dense[id] : mixed[id];
     const auto probabilities = [](std::span<const float> logits) {
-      const Weigher weigher(std::ranges::max(logits), Temperature(0.8));
+      const std::vector<float> kept = best_of(logits, kUsualTopK);
+      const Weigher weigher(kept.front(), Temperature(kUsualTemperature));
       std::vector<float> weights(logits.size());
-      std::ranges::transform(logits, weights.begin(), [&](float logit) { return weigher.weight(logit); });
+      std::ranges::transform(logits, weights.begin(), [&](float logit) { return logit >= kept.back() ? weigher.weight(logit) : 0; });
       const auto total = static_cast<float>(std::reduce(weights.begin(), weights.end(), 0.0));
       for (float& weight : weights) weight /= total;
       return weights;

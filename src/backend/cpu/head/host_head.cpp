@@ -32,12 +32,11 @@ void HostHead::place(Arena& arena) {
 
 void HostHead::set_threads(i32 threads) {
   const std::scoped_lock lock(mutex_);
-  if (workers_ && threads == options_.threads) return;
+  if (threads_ && threads == threads_->count()) return;
   const i64 n_decoded =
       weights_.decode != nullptr ? kRowsInBlock * padded_width(weights_.width) : 0;
   decoded_.resize(greater<std::size_t>(threads * n_decoded, decoded_.size()));
-  workers_ = std::make_unique<Workers>(threads);
-  options_.threads = threads;
+  threads_ = std::make_unique<StepThreads>(threads);
 }
 
 void HostHead::build_when_ready() {
@@ -74,8 +73,8 @@ void HostHead::expect(std::span<const Logits> states) {
 template <class Work>
 void HostHead::share_out(i32 n, i32 least, Work work) {
   // Several pieces a thread, since the others join late.
-  const i32 n_pieces = options_.threads == 1 ? 1 : clamped(n / least, 1, 16 * options_.threads);
-  workers_->run(n_pieces, [&](int worker, std::size_t piece) {
+  const i32 n_pieces = threads_->count() == 1 ? 1 : clamped(n / least, 1, 8 * threads_->count());
+  threads_->run(n_pieces, [&](int worker, std::size_t piece) {
     const StandardFloats standard;
     const auto edge = [=](std::size_t i) {
       return static_cast<i32>(n * static_cast<i64>(i) / n_pieces);
@@ -86,7 +85,7 @@ void HostHead::share_out(i32 n, i32 least, Work work) {
 
 void HostHead::multiply(std::span<const float* const> states, float* const* outputs,
                         const Token* ids, i32 count) {
-  share_out(count, 256, [&](int worker, i32 begin, i32 end) {
+  share_out(count, 32, [&](int worker, i32 begin, i32 end) {
     const i64 offset = decoded_.empty() ? 0 : worker * kRowsInBlock * padded_width(weights_.width);
     float* buffer = decoded_.data() + offset;
     kernel_.multiply({weights_, states, outputs, ids, begin, end, buffer, &finish_});

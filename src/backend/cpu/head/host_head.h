@@ -7,8 +7,8 @@
 
 #include "backend/cpu/head/row.h"
 #include "backend/cpu/head/stored_screen.h"
+#include "backend/cpu/head/threads.h"
 #include "backend/cpu/kernel.h"
-#include "backend/cpu/workers.h"
 
 namespace tokendraw::cpu {
 
@@ -67,7 +67,7 @@ class HostHead {
   std::optional<ScreenFile> file_;
 
   std::mutex mutex_;
-  std::unique_ptr<Workers> workers_;
+  std::unique_ptr<StepThreads> threads_;
   Buffer memory_;
   std::array<Row, Head::kRowsAtOnce> rows_;
   std::size_t n_rows_ = 0;
