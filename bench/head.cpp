@@ -82,7 +82,7 @@ struct Kind {
 std::size_t spacing_for(const SavedHead& saved) { return saved.layer().n_vocab > 100000 ? 7 : 3; }
 
 void time_screen(Report& report, const SavedHead& saved, const Kind& kind,
-                 std::vector<std::string> cells, const HeadOptions& options) {
+                 const HeadOptions& options) {
   Drawer ours(saved.head(options), kDefaultChain, options.simd);
   const Rows& states = saved.states();
   if (!options.draft && ours.share_the_same(states, 16) < 1)
@@ -90,10 +90,8 @@ void time_screen(Report& report, const SavedHead& saved, const Kind& kind,
   const auto us = time_cold({[&](std::size_t i) { saved.multiply(states[i], options.threads); },
                              [&](std::size_t i) { ours.draw(states[i], i); }},
                             states.count(), spacing_for(saved));
-  cells.insert(cells.end(),
-               {std::to_string(ours.head.info().bits), ours.percent_exact(), number(us[0]),
-                number(us[1]), report.at_least(us[0] / us[1], kind.goal)});
-  report.row(cells);
+  report.row({std::to_string(ours.head.info().bits), ours.percent_exact(), number(us[0]),
+              number(us[1]), report.at_least(us[0] / us[1], kind.goal)});
 }
 
 void run_screens(Report& report) {
@@ -102,24 +100,23 @@ void run_screens(Report& report) {
                         {"f16/draft", GGML_TYPE_F16, {.draft = true}, 8},
                         {"q8_0/certain", GGML_TYPE_Q8_0, {}, 1.5},
                         {"q8_0/risk", GGML_TYPE_Q8_0, {.risk = 1e-9}, 2.5}};
-  report.table("head", "Head and draw together, beside ggml's product alone (µs, cold)",
-               {"Head", "Screen", "Target", "Threads", "Bits", "% exact", "ggml", "tokendraw",
-                "Times faster"});
+  report.table(
+      "head",
+      "Head and draw together, beside ggml's product alone, by target and threads (µs, cold)",
+      {"Bits", "% exact", "ggml", "tokendraw", "Times faster"});
   for (const std::string& model : kModels) {
     for (const Kind& kind : kinds) {
       std::optional<SavedHead> saved;
       for (const std::string_view simd : simd_targets()) {
         for (const int threads : {1, 2}) {
-          const std::vector<std::string> cells{model, kind.name, std::string(simd),
-                                               std::to_string(threads)};
-          if (simd == "portable" ||
-              !report.wants(model + "/" + kind.name + "/" + cells[2] + "/" + cells[3]))
-            continue;
+          const std::string name = tools::format("%s/%s/%s/%d", model.c_str(), kind.name.c_str(),
+                                                 std::string(simd).c_str(), threads);
+          if (simd == "portable" || !report.wants(name)) continue;
           if (!saved) saved.emplace(model, kind.type);
           HeadOptions options = kind.options;
           options.threads = threads;
           options.simd = simd;
-          time_screen(report, *saved, kind, cells, options);
+          time_screen(report, *saved, kind, options);
         }
       }
     }
@@ -151,7 +148,7 @@ void run_requests(Report& report) {
   report.table("head-requests",
                "Other requests on a certain screen, beside the same head with none (µs, cold, f16, "
                "one thread)",
-               {"Head", "Request", "% exact", "No screen", "Screen", "Share of the time"});
+               {"% exact", "No screen", "Screen", "Share of the time"});
   for (const std::string& model : kModels) {
     std::optional<SavedHead> saved;
     for (const Case& given : cases) {
@@ -166,7 +163,7 @@ void run_requests(Report& report) {
       const auto us = time_cold({[&](std::size_t i) { dense.draw(states[i], i); },
                                  [&](std::size_t i) { ours.draw(states[i], i); }},
                                 states.count(), spacing_for(*saved));
-      report.row({model, given.name, ours.percent_exact(), number(us[0]), number(us[1]),
+      report.row({ours.percent_exact(), number(us[0]), number(us[1]),
                   report.at_most(us[1] / us[0], given.most)});
     }
   }
@@ -174,8 +171,8 @@ void run_requests(Report& report) {
 
 void run_misses(Report& report) {
   report.table("head-misses", "Percent of steps on real text that miss",
-               {"Head", "Risk 0.9: a bound fails", "Risk 0.9: another token",
-                "Drafter: another token", "Drafter: times the 2% allowed"});
+               {"Risk 0.9: a bound fails", "Risk 0.9: another token", "Drafter: another token",
+                "Drafter: times the 2% allowed"});
   for (const std::string& model : kModels) {
     if (!report.wants(model)) continue;
     const SavedHead saved(model, GGML_TYPE_F16);
@@ -191,7 +188,7 @@ void run_misses(Report& report) {
       n_failed += std::ranges::equal(bounds, logits, std::greater_equal()) ? 0 : 1;
     }
     const double drafts_missed = 1 - drafter.share_the_same(states, 1, 20);
-    report.row({model, number(100 * n_failed / static_cast<double>(states.count())),
+    report.row({number(100 * n_failed / static_cast<double>(states.count())),
                 number(100 * (1 - risky.share_the_same(states, 1, 20))),
                 number(100 * drafts_missed), report.at_most(drafts_missed / 0.02, 1)});
   }
@@ -200,8 +197,8 @@ void run_misses(Report& report) {
 void run_build(Report& report) {
   constexpr std::int32_t kVocabulary = 151936;
   constexpr std::int32_t kWidth = 1024;
-  report.table("head-build", "Building a screen on all cores", {"Head", "Seconds"});
-  if (!report.wants("152k")) return;
+  report.table("head-build", "Building a screen on all cores", {"Seconds"});
+  if (!report.wants("151936x1024")) return;
   const Rows weights = noise_like(Rows(kVocabulary, kWidth)).narrowed(DType::bf16);
   const Rows states = noise_like(Rows(1500, kWidth));
   const auto start = Clock::now();
@@ -209,8 +206,7 @@ void run_build(Report& report) {
                     return std::vector(states.data<float>(), states.data<float>(states.count()));
                   }});
   if (head.info().bits == 0) throw Error("no screen was built");
-  report.row({"151,936 x 1,024, random",
-              report.at_most(std::chrono::duration<double>(Clock::now() - start).count(), 20)});
+  report.row({report.at_most(std::chrono::duration<double>(Clock::now() - start).count(), 20)});
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "backend/cuda/head/kernels.h"
 #include "backend/cuda/kernels/kernels.h"
 #include "emulator/emulated_block.h"
 #include "numeric/standard_floats.h"
@@ -28,6 +29,7 @@ class EmulatedRuntime final : public Runtime {
         .has_clusters = choice.c % 2 == 0,
         .most_groups_alone = static_cast<u16>(choice.d % 2 == 0 ? 0 : 32)};
     limits.rows_at_once[1 + choice.a % 4] = 4;
+    limits.blocks_at_once = static_cast<i32>(1 + choice.d % 5);
     return limits;
   }
 

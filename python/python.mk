@@ -9,7 +9,7 @@ NEWEST_TRANSFORMERS_PINS := transformers==5.27.1 huggingface_hub==2.9.0 hf-xet==
 NEWEST_TRANSFORMERS := .cache/transformers-$(firstword $(shell echo $(NEWEST_TRANSFORMERS_PINS) | cksum))
 
 .PHONY: generate python python-bundle test-wheel test-vllm test-llama-cpp-python test-transformers-newest
-.PHONY: test-vllm-server test-trl bench-python bench-vllm bench-score bench-watermark
+.PHONY: test-vllm-server test-trl bench-head bench-python bench-vllm bench-score bench-watermark
 
 python: configure
 	$(CMAKE) --build $(BUILD) --target tokendraw_python
@@ -90,6 +90,9 @@ bench-watermark: python .cache/logits/history.json
 
 bench-python: python .cache/logits/history.json
 	$(IMPORTS) $(PYTHON) python/bench/bench_python.py $(ARGS)
+
+bench-head: build python models .cache/heads/xlm-roberta/states.npy
+	$(IMPORTS):scripts $(PYTHON) python/bench/bench_head.py $(ARGS)
 
 bench-vllm: python .cache/logits/history.json .cache/vllm/ready
 	$(IMPORTS):python/tests/engines .cache/vllm/bin/python python/bench/bench_vllm.py $(ARGS)

@@ -116,6 +116,11 @@ class TOKENDRAW_API Head {
   std::unique_ptr<Impl> impl_;
 };
 
+// Head::scratch_bytes, or 0 for no head.
+inline std::size_t scratch_bytes_of(const Head* head, std::int32_t n_rows) {
+  return head != nullptr ? head->scratch_bytes(n_rows) : 0;
+}
+
 // Whether a screen can spare this request's steps any work. It cannot where a stage or the
 // request's log-probabilities need the whole row.
 TOKENDRAW_API bool can_screen(const Request& request);

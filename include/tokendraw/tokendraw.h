@@ -492,6 +492,8 @@ typedef struct tokendraw_step {
   void* stream;
 
   int32_t* ranks;
+  const tokendraw_token* given;
+  float* entropies;
   const tokendraw_head* head;
 } tokendraw_step;
 

@@ -23,10 +23,6 @@ Arguments completed(Arguments arguments, const Scratch& scratch, std::uintptr_t 
   return arguments;
 }
 
-std::size_t for_head(const Head* head, std::int32_t n_rows) {
-  return head != nullptr ? head->scratch_bytes(n_rows) : 0;
-}
-
 void run_step(Batch& batch, const Step& step, const Scratch& scratch, std::uintptr_t stream) {
   const BatchStep arguments = completed(step.arguments, scratch, stream);
   if (step.n_drafted) return propose(batch, arguments, *step.n_drafted);
@@ -132,13 +128,13 @@ void bind_batch(nb::module_& module) {
       .def("scratch_bytes",
            [](const Batch& self, const Step& step) {
              return self.scratch_bytes(step.arguments.n_rows) +
-                    for_head(step.arguments.head, step.arguments.n_rows);
+                    scratch_bytes_of(step.arguments.head, step.arguments.n_rows);
            })
       .def("scratch_bytes",
            [](const Batch& self, const Drafts& round) {
              const BatchDrafts& all = round.arguments;
              return verify_scratch_bytes(self.n_vocab(), all.n_sequences) +
-                    for_head(all.head, all.n_sequences);
+                    scratch_bytes_of(all.head, all.n_sequences);
            })
       .def("run", run_step, "work"_a, "scratch"_a.noconvert().none(), "stream"_a, released)
       .def(

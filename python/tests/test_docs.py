@@ -14,6 +14,7 @@ ROOT = Path(__file__).parents[2]
         "README.md",
         "docs/python.md",
         "docs/transformers.md",
+        "docs/head.md",
         "docs/training.md",
         "docs/watermark.md",
     ],

@@ -60,7 +60,10 @@ def test_steps_on_a_real_head_are_dense_ones_and_compute_few_logits(real, settin
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16, torch.float64])
 def test_the_logits_are_the_layers(dtype):
-    weight, hidden = torch.tensor(normal(N_VOCAB, WIDTH)).to(dtype), torch.tensor(normal(2, 3, WIDTH))
+    weight, hidden = (
+        torch.tensor(normal(N_VOCAB, WIDTH)).to(dtype),
+        torch.tensor(normal(2, 3, WIDTH)),
+    )
     bias = torch.tensor(normal(N_VOCAB))
     head = Head(weight, bias, scale=0.5, soft_cap=4)
     expected = 4 * torch.tanh((hidden @ weight.float().T + bias) / 8)

@@ -61,11 +61,12 @@ class Head:
         place = Place.of(given, check_backend(backend))
         self._gpu = place.gpu
         self._weight = place.bring(given)
-        self._bias = None if bias is None else place.bring(_floats("bias", bias))
+        self._bias: Array = None if bias is None else place.bring(_floats("bias", bias))
         if self._bias is not None and tuple(self._bias.shape) != (self.n_vocab,):
             raise _core.Error(f"bias: the shape {tuple(self._bias.shape)} is not ({self.n_vocab},)")
         # PyTorch counts a tensor's changes in place, such as an optimiser's steps.
-        tensors = (each for each in (weight, bias) if is_tensor(each) and not each.is_inference())
+        given_arrays: list[Array] = [weight, bias]
+        tensors = (each for each in given_arrays if is_tensor(each) and not each.is_inference())
         self._versions = [(each, each._version) for each in tensors]
 
         def calibrate() -> NDArray[np.float32]:
@@ -102,7 +103,7 @@ class Head:
         states = _array("hidden", hidden)
         self._check_width("hidden", states)
         if self._gpu is not None:
-            states = Place(self._gpu).bring(states)
+            return HeadRows(self, Place(self._gpu).bring(states))
         return HeadRows(self, states)
 
     def logits(self, hidden: Array) -> Array:
@@ -135,7 +136,7 @@ class Head:
     def _written(self, hidden: Array, write: Callable[[object, object], None]) -> Array:
         rows = self(hidden)
         place = Place.of(rows, "auto")
-        states = place.bring(rows.hidden).reshape(-1, self.width)
+        states: Array = place.bring(rows.hidden.reshape(-1, self.width))
         dense = states.contiguous() if is_tensor(states) else np.ascontiguousarray(states)
         out = place.empty((math.prod(rows.shape[:-1]), self.n_vocab), "float32")
         write(export(dense), export(out))
@@ -143,7 +144,9 @@ class Head:
 
     def _check_width(self, name: str, states: Array) -> None:
         if tuple(states.shape[-1:]) != (self.width,):
-            raise _core.Error(f"{name}: the shape {tuple(states.shape)} does not end in {self.width}")
+            raise _core.Error(
+                f"{name}: the shape {tuple(states.shape)} does not end in {self.width}"
+            )
 
 
 def _array(name: str, given: Array) -> Array:

@@ -32,7 +32,9 @@ Arguments: TypeAlias = tuple[tuple[Any, ...], dict[str, Any]]
 class Installation:
     """What `install` was given."""
 
-    def __init__(self, tokenizer: Tokenizer | None, settings: Settings, head: ModelHead | None) -> None:
+    def __init__(
+        self, tokenizer: Tokenizer | None, settings: Settings, head: ModelHead | None
+    ) -> None:
         self.tokenizer = tokenizer
         self.head = head
         self.settings = settings

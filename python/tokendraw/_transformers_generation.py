@@ -215,7 +215,10 @@ class Generation:
         self.config.do_sample = False
         keeps_scores = bool(self.config.output_scores and self.config.return_dict_in_generate)
         last = self._stages(settings, self._seed)
-        return [*processors, Draw(last, self._outcomes, keeps_scores, not self._has_settings, self._run)]
+        return [
+            *processors,
+            Draw(last, self._outcomes, keeps_scores, not self._has_settings, self._run),
+        ]
 
     def _process(self, settings: Settings) -> list[Process]:
         if not stages(self._n_vocab, self._tokenizer, settings):

@@ -1,7 +1,7 @@
 """Keeps a model's output layer from running in `generate`, and puts a Head in its place.
 
-The layer hands on a stub and keeps its input. Once the model returns, its logits are replaced. Where
-tokendraw's draw is their only reader, each row of them carries the hidden state in its first
+The layer hands on a stub and keeps its input. Once the model returns, its logits are replaced.
+Where tokendraw's draw is their only reader, each row of them carries the hidden state in its first
 elements. Any other reader gets all the head's logits.
 """
 
@@ -15,7 +15,7 @@ from typing import Any
 import torch
 
 from tokendraw import _core
-from tokendraw._arrays import HeadRows, export
+from tokendraw._arrays import Array, export
 from tokendraw._batch import Batch
 from tokendraw._head import Head
 from tokendraw._sampler import Sampler
@@ -41,7 +41,7 @@ class Run:
     # While it calibrates: the layer's inputs so far.
     seen: list[torch.Tensor] | None = None
 
-    def rows(self, scores: torch.Tensor) -> torch.Tensor | HeadRows:
+    def rows(self, scores: torch.Tensor) -> Array:
         """What to draw from, for rows of the model's latest logits."""
         head = self.owner.head
         return head(scores[:, : head.width]) if head and self.carries_states else scores
@@ -56,21 +56,20 @@ def current_run(model: Any) -> Run | None:
 
 
 class ModelHead:
-    """The hooks on a model. A copy or a pickle of the model makes its Head again when it needs it."""
+    """The hooks on a model. A copy of the model makes its own Head when it needs one."""
 
     def __init__(self, model: Any, tokenizer: Tokenizer | None, options: Mapping[str, Any]) -> None:
         if unknown := sorted(options.keys() - _OPTIONS):
             raise _core.Error(f"head: {unknown[0]!r} is not one of {', '.join(_OPTIONS)}")
         self.model = model
         self.head: Head | None = None
-        self._layer = getattr(model, "get_output_embeddings", lambda: None)()
-        if type(self._layer) is not torch.nn.Linear:
-            kind = type(self._layer).__name__
-            raise _core.Error(f"head: the output layer is a {kind}, and not a plain Linear")
+        self._layer: Any = getattr(model, "get_output_embeddings", lambda: None)()
+        if (kind := type(self._layer)) is not torch.nn.Linear:
+            raise _core.Error(f"head: the output layer is a {kind.__name__}, not a plain Linear")
         if self._layer.in_features > self._layer.out_features:
             raise _core.Error("head: the output layer is wider than its vocabulary")
         self._tokenizer = tokenizer
-        self._options = {"cache": True, "progress": True, **options}
+        self._options: dict[str, Any] = {"cache": True, "progress": True, **options}
         self._made_from: tuple[object, ...] = ()
 
     def attach(self) -> None:
@@ -81,7 +80,9 @@ class ModelHead:
             # Others need inputs of their own kind, and make their head at their first step.
             if self._reads_text():
                 with self.running(), torch.no_grad():
-                    self.model(input_ids=torch.zeros(1, 1, dtype=torch.long, device=self.model.device))
+                    self.model(
+                        input_ids=torch.zeros(1, 1, dtype=torch.long, device=self.model.device)
+                    )
         except BaseException:
             self.detach()
             raise
@@ -105,7 +106,9 @@ class ModelHead:
         return vars(self) | {"head": None}
 
     def _reads_text(self) -> bool:
-        return self.model.main_input_name == "input_ids" and not self.model.config.is_encoder_decoder
+        return (
+            self.model.main_input_name == "input_ids" and not self.model.config.is_encoder_decoder
+        )
 
     def _is_current(self) -> bool:
         return bool(self.head and not self.head.is_stale and self._made_from == self._storage())
@@ -141,16 +144,22 @@ class ModelHead:
             self.head = self._make_head(output.logits)
         self.head._core.set_threads(torch.get_num_threads())
         run.carries_states = run.draws_alone
-        output.logits = _carrying(self.head, hidden) if run.draws_alone else _computed(self.head, hidden)
+        output.logits = (
+            _carrying(self.head, hidden) if run.draws_alone else _computed(self.head, hidden)
+        )
         return output
 
     def _make_head(self, probed: torch.Tensor) -> Head:
         scale, soft_cap = _finish_of(probed, self._layer.out_features)
         # Weights that have changed once are being trained, and would fill the cache.
-        options = self._options | ({"cache": False} if self.head and self.head.is_stale else {})
+        options: dict[str, Any] = self._options | (
+            {"cache": False} if self.head and self.head.is_stale else {}
+        )
         calibration = self._calibrate if self._tokenizer and self._reads_text() else None
         layer = self._layer
-        head = Head(layer.weight, layer.bias, calibration, scale=scale, soft_cap=soft_cap, **options)
+        head = Head(
+            layer.weight, layer.bias, calibration, scale=scale, soft_cap=soft_cap, **options
+        )
         self._made_from = self._storage()
         return head
 
@@ -178,7 +187,9 @@ def _finish_of(probed: torch.Tensor, n_vocab: int) -> tuple[float, float | None]
     if len(row) == n_vocab:
         scale = float(row[0] / probe[0])
         soft_cap = float(row[1]) if row[1] == row[2] else None
-        expected = probe * scale if soft_cap is None else soft_cap * (probe * scale / soft_cap).tanh()
+        expected = (
+            probe * scale if soft_cap is None else soft_cap * (probe * scale / soft_cap).tanh()
+        )
         if scale > 0 and torch.allclose(row, expected, rtol=1e-5, atol=1e-6):
             return 1 if math.isclose(scale, 1, rel_tol=1e-6) else scale, soft_cap
     raise _core.Error("head: the model does more to its logits than to scale and cap them")

@@ -14,7 +14,12 @@ __all__ = ["LogitsProcessor", "install", "uninstall"]
 
 
 def install(
-    model: Any, tokenizer: Any = None, request: Request | None = None, *, head: bool | Mapping[str, Any] = False, **settings: Any
+    model: Any,
+    tokenizer: Any = None,
+    request: Request | None = None,
+    *,
+    head: bool | Mapping[str, Any] = False,
+    **settings: Any,
 ) -> None:
     """From now on `model.generate` draws with tokendraw, and takes its settings as keywords.
 

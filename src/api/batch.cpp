@@ -41,7 +41,8 @@ void check(const Batch& batch, const BatchStep& step) {
   require_aligned("kept", step.kept, alignof(Candidate));
   require_aligned("scratch", step.scratch, 16);
   require_size("scratch", step.scratch != nullptr ? step.scratch_bytes : 0,
-               batch.scratch_bytes(step.n_rows), "bytes");
+               batch.scratch_bytes(step.n_rows) + scratch_bytes_of(step.head, step.n_rows),
+               "bytes");
 }
 
 }  // namespace
@@ -164,7 +165,9 @@ void verify(Batch& batch, const BatchDrafts& drafts, Verification mode) {
   require_aligned("sets", drafts.sets, alignof(Candidate));
   if (batch.backend() != Backend::cpu) {
     require_size("scratch", drafts.scratch != nullptr ? drafts.scratch_bytes : 0,
-                 verify_scratch_bytes(batch.n_vocab(), drafts.n_sequences), "bytes");
+                 verify_scratch_bytes(batch.n_vocab(), drafts.n_sequences) +
+                     scratch_bytes_of(drafts.head, drafts.n_sequences),
+                 "bytes");
   }
   check(batch, step_for(drafts));
   batch.impl().store->verify(drafts, mode);

@@ -79,13 +79,22 @@ Head::Head(const OutputLayer& given, HeadOptions options)
     : layer_(checked(given)), impl_(std::make_unique<Impl>()) {
   check(options);
   const OutputLayer& layer = layer_;
-  const Matrix weights{static_cast<const std::byte*>(layer.weights),
-                       layer.row_bytes,
-                       layer.n_vocab,
-                       layer.width,
-                       layer.type,
-                       layer.decode};
-  const Finish finish{layer.bias, layer.scale, layer.soft_cap};
+  Matrix weights{static_cast<const std::byte*>(layer.weights),
+                 layer.row_bytes,
+                 layer.n_vocab,
+                 layer.width,
+                 layer.type,
+                 layer.decode};
+  Finish finish{layer.bias, layer.scale, layer.soft_cap};
+  cuda::DeviceHead::HostCopy copy;
+  if (layer.backend != Backend::cpu) {
+    impl_->device =
+        std::make_unique<cuda::DeviceHead>(layer.backend, weights, finish, options.draft);
+    if (!options.calibration && options.cache.empty()) return;
+    copy = impl_->device->download();
+    weights = copy.weights;
+    finish = copy.finish;
+  }
 
   std::optional<cpu::ScreenFile> file;
   if (!options.cache.empty()) file.emplace(weights, finish.bias, options);
@@ -97,6 +106,10 @@ Head::Head(const OutputLayer& given, HeadOptions options)
       throw Error("calibration: it has no hidden states");
     screen = cpu::build_screen(weights, finish, options, states);
     if (screen && file) file->save(screen);
+  }
+  if (impl_->device) {
+    impl_->device->upload(screen);
+    return;
   }
   impl_->host.emplace(weights, finish, std::move(options), std::move(screen), std::move(file));
 }
@@ -111,9 +124,10 @@ void Head::expect(const Logits& hidden) const {
             [&](auto states, i64 /*first*/) { host_of(*this).expect(states); });
 }
 
-void Head::logits(const Logits& hidden, std::span<float> out, Stream /*stream*/) const {
+void Head::logits(const Logits& hidden, std::span<float> out, Stream stream) const {
   const i64 count = checked_count(*this, hidden);
   require_size("out", out.size(), count * layer().n_vocab, "elements");
+  if (impl_->device) return impl_->device->write_logits(hidden, count, out.data(), stream);
   in_chunks(*this, hidden, count, [&](auto states, i64 first) {
     impl_->host->write_logits(states, &out[first * layer().n_vocab]);
   });
@@ -132,11 +146,13 @@ void Head::set_threads(std::int32_t threads) {
   if (impl_->host) impl_->host->set_threads(checked_threads(threads));
 }
 
-std::size_t Head::scratch_bytes(std::int32_t /*n_rows*/) const { return 0; }
+std::size_t Head::scratch_bytes(std::int32_t n_rows) const {
+  return impl_->device ? impl_->device->scratch_bytes(within("n_rows", n_rows, 0, INT32_MAX)) : 0;
+}
 
 Head::Info Head::info() const {
   Info info{.from_cache = impl_->from_cache, .host_bytes = sizeof(Impl)};
-  impl_->host->describe(info);
+  impl_->device ? impl_->device->describe(info) : impl_->host->describe(info);
   return info;
 }
 

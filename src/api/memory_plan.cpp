@@ -42,9 +42,8 @@ std::array<std::size_t, 3> Lent::place(Arena& arena, const Workload& workload, i
     const std::size_t bytes = workload.role == Role::target
                                   ? cuda::Device::verify_scratch_bytes(n_vocab, workload.sequences)
                                   : cuda::Device::scratch_bytes(n_vocab, workload.sequences);
-    const std::size_t for_head =
-        workload.head != nullptr ? workload.head->scratch_bytes(workload.sequences) : 0;
-    scratch = take<std::byte>(arena, static_cast<i64>(bytes + for_head));
+    scratch = take<std::byte>(
+        arena, static_cast<i64>(bytes + scratch_bytes_of(workload.head, workload.sequences)));
   }
   ends[2] = arena.size();
   return ends;

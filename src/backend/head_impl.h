@@ -3,12 +3,14 @@
 #include <optional>
 
 #include "backend/cpu/head/host_head.h"
+#include "backend/cuda/head/device_head.h"
 
 namespace tokendraw {
 
 struct Head::Impl {
   bool from_cache = false;
-  std::optional<cpu::HostHead> host;
+  std::optional<cpu::HostHead> host;  // this or the next
+  std::unique_ptr<cuda::DeviceHead> device;
 };
 
 // Row `index` of a step's logits, or of its hidden states. The step has been completed.

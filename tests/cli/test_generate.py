@@ -24,7 +24,8 @@ def test_the_default_model_answers_in_its_chat_template(cli):
     assert "Paris" in result.stdout
     assert history["prompt"][0] == START_OF_TURN
     assert re.search(
-        r"[\d.]+ tokens per second; output layer and sampling [\d.]+ µs per token on \w+", result.stderr
+        r"[\d.]+ tokens per second; output layer and sampling [\d.]+ µs per token on \w+",
+        result.stderr,
     )
 
 

@@ -74,9 +74,10 @@ TEST(Routes, EachChainTakesItsOwn) {
     for (int step = 0; step < 12; ++step) {
       const Token token = device.draw(sequence, logits).token;
       // One launch in four of the emulator plays a GPU with too little shared memory for late
-      // edits or the race.
+      // edits or the race. It then edits the row before it lists the candidates.
       const Route taken = sequence.last_route();
-      EXPECT_TRUE(taken == chain.gpu || taken == general || taken == candidates) << chain.json;
+      const bool lists = chain.gpu == late_edits || chain.gpu == candidates;
+      EXPECT_TRUE(taken == chain.gpu || taken == (lists ? candidates : general)) << chain.json;
       n_taken += taken == chain.gpu ? 1 : 0;
       EXPECT_EQ(cpu.sample(sequence, logits).token, token) << chain.json;
       EXPECT_EQ(sequence.last_route(), chain.cpu) << chain.json;

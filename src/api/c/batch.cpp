@@ -40,6 +40,8 @@ BatchStep step_of(const tokendraw_step* step, bool accepts) {
           .mask_words = given.mask_words,
           .row_options = reinterpret_cast<const RowOptions*>(given.row_options),
           .ranks = given.ranks,
+          .given = given.given,
+          .entropies = given.entropies,
           .head = head_of(given.head)};
 }
 

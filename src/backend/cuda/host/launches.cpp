@@ -1,5 +1,6 @@
 // Turns a batch's calls into launches.
 #include "backend/cuda/host/device.h"
+#include "backend/head_impl.h"
 
 namespace tokendraw::cuda {
 namespace {
@@ -45,7 +46,9 @@ Shape Device::shape_for(DType type, i32 n_rows) const {
 }
 
 StepLaunch Device::launch_of(const BatchStep& given) const {
-  const BatchStep step = completed(given, n_vocab_);
+  BatchStep step = completed(given, n_vocab_);
+  // A head's scratch comes before all the other.
+  step.scratch = static_cast<std::byte*>(step.scratch) + scratch_bytes_of(step.head, step.n_rows);
   StepLaunch launch{.logits = static_cast<const std::byte*>(step.logits),
                     .row_bytes = step.row_stride * static_cast<i64>(size_of(step.type)),
                     .masks = step.masks,
@@ -53,12 +56,14 @@ StepLaunch Device::launch_of(const BatchStep& given) const {
                     .n_vocab = n_vocab_,
                     .type = step.type,
                     .mask_stride = step.mask_stride,
-                    .shape = shape_for(step.type, step.n_rows),
+                    .shape = shape_for(step.head != nullptr ? DType::f32 : step.type, step.n_rows),
                     .slots = slots_,
                     .layout = RowLayout::of(n_vocab_),
                     .arrivals = arrivals_,
                     .step = step};
-  if (step.masks != nullptr && step.mask_words < mask_words(n_vocab_) && step.n_rows > 0) {
+  // A head's rows lie in the order of the launch's, and so must their masks.
+  const bool copies_masks = step.mask_words < mask_words(n_vocab_) || step.head != nullptr;
+  if (step.masks != nullptr && copies_masks && step.n_rows > 0) {
     launch.masks_are_padded = true;
     launch.masks =
         reinterpret_cast<const u32*>(static_cast<std::byte*>(step.scratch) + launch.layout.mask);
@@ -83,6 +88,13 @@ void Device::launch_rows(Launch launch, i32 n_rows, Stream stream) {
         const PadLaunch pad{launch};
         runtime_->launch(&pad, count, stream);
       }
+      if (const Head* head = launch.step.head) {
+        std::byte* scratch =
+            static_cast<std::byte*>(launch.step.scratch) - head->scratch_bytes(launch.step.n_rows);
+        const StepLaunch narrowed = head->impl().device->narrow(*runtime_, launch, count, scratch);
+        runtime_->launch(&narrowed, count, stream);
+        continue;
+      }
     }
     runtime_->launch(&launch, count, stream);
   }
@@ -102,9 +114,9 @@ void Device::step(const BatchStep& step, const Trial* proposal) {
 void Device::verify(const BatchDrafts& drafts, Verification mode) {
   make_room(drafts.draft_length + 1, drafts.stream);
   RoundLaunch rounds{.drafts = drafts, .mode = mode, .slots = slots_};
-  Arena arena(static_cast<std::byte*>(drafts.scratch));
-  place_rounds(arena, rounds, n_vocab_, drafts.n_sequences);
   StepLaunch steps = launch_of(step_for(drafts));
+  Arena arena(static_cast<std::byte*>(steps.step.scratch));
+  place_rounds(arena, rounds, n_vocab_, drafts.n_sequences);
   steps.jobs = rounds.jobs;
   steps.token_only &= mode == Verification::shared_noise;
   steps.step.draws = rounds.draws;

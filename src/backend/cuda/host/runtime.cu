@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backend/cuda/block/hardware.cuh"
+#include "backend/cuda/head/kernels.h"
 #include "backend/cuda/host/context.cuh"
 #include "backend/cuda/host/runtime.h"
 #include "backend/cuda/kernels/kernels.h"
@@ -33,6 +34,10 @@ class HardwareRuntime final : public Runtime {
     load(kernel<PadLaunch>);
     load(kernel<AmendLaunch>);
     load(kernel<RoundLaunch>);
+    load(kernel<ProductLaunch>);
+    load(kernel<QueryLaunch>);
+    load(kernel<BoundLaunch>);
+    load(kernel<SearchLaunch>);
     load(kernel<StepLaunch>);
     context_ = Context::current();
     has_pools_ = attribute(cudaDevAttrMemoryPoolsSupported) != 0;
@@ -49,6 +54,7 @@ class HardwareRuntime final : public Runtime {
             "allowing large clusters");
     }
     const int processors = attribute(cudaDevAttrMultiProcessorCount);
+    limits_.blocks_at_once = 4 * processors;
     for (i32 n_blocks = 2; n_blocks <= kMostBlocksPerRow; ++n_blocks) {
       limits_.rows_at_once[n_blocks] =
           limits_.has_clusters ? clusters_at_once(n_blocks) : processors / n_blocks;

@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "backend/cuda/block/launch.h"
+#include "backend/cuda/head/launch.h"
 #include "backend/cuda/kernels/rounds.h"
 
 namespace tokendraw::cuda {
@@ -17,11 +18,13 @@ struct Limits {
   i32 least_share = 0;  // bytes below which a block's share is not worth a split
   u32 shared_bytes = 0;
   bool has_clusters = false;
+  i32 blocks_at_once = 1;       // of a small kernel, enough to fill the device
   u16 most_groups_alone = 512;  // as in Shape: eight octets for each thread of a block
 };
 
 using AnyLaunch =
-    std::variant<const StepLaunch*, const PadLaunch*, const AmendLaunch*, const RoundLaunch*>;
+    std::variant<const StepLaunch*, const PadLaunch*, const AmendLaunch*, const RoundLaunch*,
+                 const ProductLaunch*, const QueryLaunch*, const BoundLaunch*, const SearchLaunch*>;
 
 // Only a step shares a row among several blocks.
 inline Shape shape_of(const StepLaunch& launch) { return launch.shape; }
