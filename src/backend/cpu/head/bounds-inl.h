@@ -15,8 +15,6 @@ namespace tokendraw::cpu::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-// How far ahead of the codes the screen is fetched.
-inline constexpr i32 kBytesAhead = 4096;
 // The columns whose entries fit a sum of 16 bits.
 inline constexpr i32 kColumnsAtOnce = 128;
 
@@ -26,7 +24,8 @@ HWY_INLINE void add_entries(const std::uint8_t* codes, const std::uint8_t* table
 #if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
   for (i32 column = 0; column < n_columns; ++column, codes += kGroupSize) {
     for (i32 i = 0; i < kGroupSize; ++i)
-      sums[i] += static_cast<i32>(entries_of(tables, column, codes[ScreenGroup::byte_of(i)]) << shift);
+      sums[i] +=
+          static_cast<i32>(entries_of(tables, column, codes[ScreenGroup::byte_of(i)]) << shift);
   }
 #else
   const hn::ScalableTag<std::uint8_t> bytes;
@@ -87,18 +86,20 @@ HWY_FLATTEN inline void bound(const Screen& screen, const Finish& given,
     for (std::size_t at = 0; at < sizeof(ScreenGroup); at += 64)
       __builtin_prefetch(reinterpret_cast<const std::byte*>(&group) + kBytesAhead + at);
     for (const ScreenedRow& row : rows) {
+      float* out = row.bounds + i64{index} * kGroupSize;
+      for (i32 i = 0; i < kGroupSize; i += 16)
+        __builtin_prefetch(out + 8 * kGroupSize + i, /*write=*/1);
       HWY_ALIGN i32 sums[kGroupSize] = {};
       for (i32 plane = 0; plane < screen.bits; ++plane) {
         for (i32 first = 0; first < n_columns; first += kColumnsAtOnce) {
           add_entries(group.codes() + (plane * n_columns + first) * kGroupSize,
-                      row.tables + first * 2 * kTableSize, lesser(kColumnsAtOnce, n_columns - first),
-                      screen.bits - 1 - plane, sums);
+                      row.tables + first * 2 * kTableSize,
+                      lesser(kColumnsAtOnce, n_columns - first), screen.bits - 1 - plane, sums);
         }
       }
       const Query& query = *row.query;
       HWY_ALIGN float biased[kGroupSize];
       for (i32 i = 0; i < kGroupSize; ++i) biased[i] = query.bound(group, i, sums[i]);
-      float* out = row.bounds + i64{index} * kGroupSize;
       for (i32 i = 0; i < kGroupSize; ++i) out[i] = finish.upper_bound(biased[i]);
     }
   }

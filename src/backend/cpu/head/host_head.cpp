@@ -73,7 +73,7 @@ void HostHead::expect(std::span<const Logits> states) {
 template <class Work>
 void HostHead::share_out(i32 n, i32 least, Work work) {
   // Several pieces a thread, since the others join late.
-  const i32 n_pieces = threads_->count() == 1 ? 1 : clamped(n / least, 1, 8 * threads_->count());
+  const i32 n_pieces = threads_->count() == 1 ? 1 : clamped(n / least, 1, 4 * threads_->count());
   threads_->run(n_pieces, [&](int worker, std::size_t piece) {
     const StandardFloats standard;
     const auto edge = [=](std::size_t i) {
@@ -109,7 +109,7 @@ void HostHead::compute_whole(Row& first) {
 // Where the radius is several times the spread of the logits, nearly every token could be the best.
 // A few groups show the spread.
 bool HostHead::screen_helps(const ScreenedRow& row) const {
-  constexpr i32 kSampled = 8;
+  constexpr i32 kSampled = 4;
   constexpr double kMostDeviations = 3.8;
   if (!row.query->is_usable) return false;
   if (options_.draft) return true;

@@ -11,6 +11,9 @@ namespace tokendraw::cpu {
 // The rows of a matrix that one pass takes at a time.
 inline constexpr i32 kRowsInBlock = 4;
 
+// How far ahead a pass fetches. Less leaves one core waiting for memory.
+inline constexpr i32 kBytesAhead = 16384;
+
 // Sets outputs[s][id] to the product of the matrix's row `id` with states[s].
 struct Products {
   const Matrix& matrix;

@@ -93,25 +93,29 @@ HWY_NOINLINE void multiply_block(const Block& block, i32 width, const float* con
   TD_UNROLL
   for (i32 i = 0; i < kRowsInBlock * kStates * kVectors; ++i)
     sums[i / kVectors / kStates][i / kVectors % kStates][i % kVectors] = hn::Zero(d);
-  const auto add = [&](const std::byte* const* rows, i32 in_row, i32 in_state)
-                       HWY_ATTR __attribute__((always_inline)) {
-    TD_UNROLL
-    for (i32 i = 0; i < kVectors * kRowsInBlock; ++i) {
-      const i32 v = i / kRowsInBlock;
-      const i32 r = i % kRowsInBlock;
-      const auto weights = load_weights<kType>(rows[r], in_row + v * kSumLanes);
-      TD_UNROLL
-      for (i32 s = 0; s < kStates; ++s) {
-        const auto state = hn::LoadU(d, states[s] + in_state + v * kSumLanes);
-        sums[r][s][v] = hn::Add(sums[r][s][v], hn::Mul(weights, state));
-      }
-    }
-  };
+  const auto add = [&](const std::byte* const* rows, i32 in_row, i32 in_state) HWY_ATTR
+      __attribute__((always_inline)) {
+        TD_UNROLL
+        for (i32 i = 0; i < kVectors * kRowsInBlock; ++i) {
+          const i32 v = i / kRowsInBlock;
+          const i32 r = i % kRowsInBlock;
+          const auto weights = load_weights<kType>(rows[r], in_row + v * kSumLanes);
+          TD_UNROLL
+          for (i32 s = 0; s < kStates; ++s) {
+            const auto state = hn::LoadU(d, states[s] + in_state + v * kSumLanes);
+            sums[r][s][v] = hn::Add(sums[r][s][v], hn::Mul(weights, state));
+          }
+        }
+      };
   i32 first = 0;
-  for (; first + kPartialSums <= width; first += kPartialSums) {
-    TD_UNROLL
-    for (const std::byte* ahead : block.ahead) __builtin_prefetch(ahead + first * kSize);
-    add(block.rows, first, first);
+  // Memory is quicker where one row is fetched after another, rather than all side by side.
+  for (const std::byte* ahead : block.ahead) {
+    const std::byte* end = ahead + width * kSize;
+    for (; ahead < end && first + kPartialSums <= width; first += kPartialSums) {
+      TD_UNROLL
+      for (i32 line = 0; line < kSize; ++line, ahead += 64) __builtin_prefetch(ahead);
+      add(block.rows, first, first);
+    }
   }
   if (first < width) {
     // A sum starts at +0 and so is never -0. Adding zeros therefore changes no bit.
@@ -140,8 +144,9 @@ HWY_NOINLINE void multiply_block(const Block& block, i32 width, const float* con
 template <DType kType>
 void multiply_all(const Products& job) {
   const Matrix& matrix = job.matrix;
-  // Far enough to hide the memory's latency, and near enough to stay in the first cache.
-  const i32 distance = kRowsInBlock * (matrix.row_bytes <= 1024 ? 2 : 1);
+  const i64 row_size =
+      matrix.decode != nullptr ? matrix.row_bytes : matrix.width * static_cast<i64>(size_of(kType));
+  const auto distance = static_cast<i32>(greater<i64>(kBytesAhead / row_size, kRowsInBlock));
   const auto id_at = [&](i32 i) {
     return job.ids != nullptr ? job.ids[lesser(i, job.end - 1)] : lesser(i, job.end - 1);
   };
@@ -152,7 +157,7 @@ void multiply_all(const Products& job) {
       block.rows[r] = static_cast<const std::byte*>(matrix.row(block.ids[r]));
       block.ahead[r] = static_cast<const std::byte*>(matrix.row(id_at(first + r + distance)));
       if (matrix.decode == nullptr) continue;
-      for (i64 at = 0; at < matrix.row_bytes; at += 64) __builtin_prefetch(block.ahead[r] + at);
+      for (i64 at = 0; at < row_size; at += 64) __builtin_prefetch(block.ahead[r] + at);
       float* decoded = job.buffer + r * padded_width(matrix.width);
       matrix.decode(block.rows[r], decoded, matrix.width);
       block.ahead[r] = block.rows[r] = reinterpret_cast<const std::byte*>(decoded);
