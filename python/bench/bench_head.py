@@ -56,18 +56,23 @@ def transformers_rate(model: transformers.PreTrainedModel, ids: torch.Tensor) ->
     return TOKENS // 2 / (time.perf_counter() - start)
 
 
+def in_transformers(name: str, dtype: torch.dtype, label: str) -> None:
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    ids = tokenizer(PROMPT, return_tensors="pt").input_ids
+    rates = []
+    for head in (False, True):
+        model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=dtype)
+        install(model, tokenizer, USUAL, head=head)
+        rates.append(functools.partial(transformers_rate, model, ids))
+    for threads in (1, 2):
+        torch.set_num_threads(threads)
+        compare(label, name, threads, *rates)
+
+
 def engines() -> None:
     columns = ("Engine", "Model", "Threads", "Without", "With the head", "Ratio")
-    timing.heading("Tokens a second, f16, certain", *columns)
+    timing.heading("Tokens a second with a certain screen, in f16 unless stated", *columns)
     for name in GOALS:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-        ids = tokenizer(PROMPT, return_tensors="pt").input_ids
-        models = [
-            transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float16)
-            for _ in range(2)
-        ]
-        install(models[0], tokenizer, USUAL)
-        install(models[1], tokenizer, USUAL, head=True)
         for threads in (1, 2):
             flags = ("--no-head", "--head")
             compare(
@@ -87,13 +92,8 @@ def engines() -> None:
                     threads,
                     *(functools.partial(server_rate, each) for each in (theirs, ours)),
                 )
-            torch.set_num_threads(threads)
-            compare(
-                "transformers",
-                name,
-                threads,
-                *(functools.partial(transformers_rate, model, ids) for model in models),
-            )
+        in_transformers(name, torch.float16, "transformers")
+        in_transformers(name, torch.float32, "transformers, f32")
 
 
 def mean_cold(step: Callable[[torch.Tensor], object], states: torch.Tensor) -> float:

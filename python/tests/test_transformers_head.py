@@ -65,6 +65,14 @@ def check(subject, **call):
     assert products.count == 0
 
 
+def test_a_call_with_bans_still_draws_from_the_hidden_state(monkeypatch):
+    monkeypatch.setattr(tokendraw.Head, "logits", lambda *_: pytest.fail("it computed them all"))
+    subject = wide()
+    first = subject.generate()[0, 5].item()
+    check(subject, min_new_tokens=4, suppress_tokens=[first])
+    check(subject, n_rows=1, min_new_tokens=4, assistant_model=wide(seed=1).model, **SAMPLED)
+
+
 @pytest.mark.parametrize("name", CALLS)
 def test_calls_of_every_kind(name):
     check(wide(), **CALLS[name])

@@ -124,6 +124,8 @@ class Generation:
         looks_up = config.prompt_lookup_num_tokens is not None
         processors = transformers.LogitsProcessorList()
         for each in self.processors:
+            if isinstance(each, Draw):
+                processors.extend(each.bans)
             if not isinstance(each, Process | Draw | CheckBest):
                 processors.append(each)
             elif isinstance(each, Process) and not has_other_tokenizer:
@@ -200,8 +202,11 @@ class Generation:
             processors.append(Process(self._stages(penalties, seed=0), cuts=False))
         processors += stock.middle
 
-        if self._run and not (processors or stock.tail) and self._only_draws():
+        bans: list[Any] = []
+        only_bans = stock.middle_only_bans and not (stock.head or stock.tail)
+        if self._run and only_bans and self._only_draws():
             self._run.draws_alone = True
+            bans, processors = processors, []
             if not self.config.do_sample:
                 settings = settings | {"temperature": 0}
         elif not self.config.do_sample:
@@ -217,7 +222,7 @@ class Generation:
         last = self._stages(settings, self._seed)
         return [
             *processors,
-            Draw(last, self._outcomes, keeps_scores, not self._has_settings, self._run),
+            Draw(last, self._outcomes, keeps_scores, not self._has_settings, self._run, bans),
         ]
 
     def _process(self, settings: Settings) -> list[Process]:

@@ -76,7 +76,12 @@ class Rows:
         )
 
     def draw(
-        self, input_ids: torch.Tensor, scores: Array, processed: bool, kept: bool = False
+        self,
+        input_ids: torch.Tensor,
+        scores: Array,
+        processed: bool,
+        kept: bool = False,
+        allowed: torch.Tensor | None = None,
     ) -> Draws:
         """A row that fails is left to the caller, since its draw may be one that nobody uses.
 
@@ -93,9 +98,11 @@ class Rows:
         elif not torch.equal(input_ids, self._seen):
             self._follow(input_ids)
         self._seen = input_ids.clone()
-        draws = self._batch.draw(scores, processed=processed, kept=kept)
+        draws = self._batch.draw(scores, allowed, processed=processed, kept=kept)
         if processed and draws.statuses.any():
             dense = scores.head.logits(scores.hidden) if isinstance(scores, HeadRows) else scores
+            if allowed is not None:
+                dense = dense.masked_fill(~allowed, -torch.inf)
             return draws._replace(processed=self._process_failed(dense, draws.statuses))
         return draws
 

@@ -97,11 +97,16 @@ class Stages:
         self._rows: Rows | None = None
 
     def run(
-        self, input_ids: torch.Tensor, scores: Array, processed: bool, kept: bool = False
+        self,
+        input_ids: torch.Tensor,
+        scores: Array,
+        processed: bool,
+        kept: bool = False,
+        allowed: torch.Tensor | None = None,
     ) -> Draws:
         if self._rows is None:
             self._rows = self._make_rows(input_ids, scores.shape[-1])
-        return self._rows.draw(input_ids, scores, processed, kept)
+        return self._rows.draw(input_ids, scores, processed, kept, allowed)
 
 
 @dataclasses.dataclass(eq=False)
@@ -121,7 +126,8 @@ class Draw:
     """Applies stages and draws.
 
     tokendraw takes a logit of plus infinity for certainty, and PyTorch for an overflow. With
-    `refuses_infinity` such a row fails, as it does there.
+    `refuses_infinity` such a row fails, as it does there. With a head, the rows may hold hidden
+    states, so the processors that only ban run here, to give a mask.
     """
 
     stages: Stages
@@ -129,11 +135,18 @@ class Draw:
     keeps_scores: bool
     refuses_infinity: bool
     head_run: Run | None
+    bans: list[Any]
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         keeps_sets = self.outcomes.kept is not None
         rows = self.head_run.rows(scores) if self.head_run else scores
-        draws = self.stages.run(input_ids, rows, processed=self.keeps_scores, kept=keeps_sets)
+        allowed = None
+        if self.bans:
+            banned = torch.zeros_like(scores)
+            for ban in self.bans:
+                banned = ban(input_ids, banned)
+            allowed = banned == 0
+        draws = self.stages.run(input_ids, rows, self.keeps_scores, keeps_sets, allowed)
         kept = KeptSets.from_draws(draws) if keeps_sets else None
         returned = only(draws.tokens, scores)
         statuses = draws.statuses

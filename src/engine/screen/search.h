@@ -21,7 +21,7 @@ TD_FN ScreenPlan plan_screen(const Program& program, const Task& task) {
 // the row, and sets their bits.
 struct Search {
   // A drafter takes the exact logits of this many tokens, and the estimates of the others.
-  static constexpr i32 kDraftProbes = 128;
+  static constexpr i32 kDraftProbes = 256;
 
   u64* exact = nullptr;     // a word for each group
   Token* wanted = nullptr;  // room for the vocabulary
@@ -31,7 +31,7 @@ struct Search {
   i32 n_wanted = 0;
   bool is_over = false;  // after the wanted logits are in
   i32 round = 0;
-  Key least_listed = kAnyLive;  // enough exact tokens reach it to fill the list
+  Key least_listed = kAnyLive;   // enough exact tokens reach it to fill the list
   float exact_from = kInfinity;  // every token from this logit up is exact
   float drop = 0;                // how far below that the last failed proof went on
 
@@ -83,9 +83,8 @@ class SearchRound {
     const i32 n_looked_at = plan_.n_listed < ScreenPlan::kMostListed ? plan_.n_listed : 0;
     const i32 least = search_.is_draft ? i32{Search::kDraftProbes} : 64;
     const BestTokens best = row_.best(clamped(2 * n_looked_at, least, i32{kShortLimit}));
-    collect([&](auto want) {
-      row_.team().each(best.size, [&](i32 i) { want(id_of(best.keys[i])); });
-    });
+    collect(
+        [&](auto want) { row_.team().each(best.size, [&](i32 i) { want(id_of(best.keys[i])); }); });
     return search_.is_draft;
   }
 
@@ -200,8 +199,8 @@ class SearchRound {
     }
     const i32 n_kept = list.best(kShortLimit).size;
     found.last_kept = keys[n_kept - 1];
-    found.top_p_binds = n_kept == n_exact ? found.last_kept != found.floor
-                                          : keys[n_kept] >= found.floor;
+    found.top_p_binds =
+        n_kept == n_exact ? found.last_kept != found.floor : keys[n_kept] >= found.floor;
     found.temperature = list.temperature();
     if (plan_.need == ScreenPlan::Need::token) found.winner = list.draw(step_.noise);
     return found;
