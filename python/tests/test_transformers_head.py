@@ -65,12 +65,15 @@ def check(subject, **call):
     assert products.count == 0
 
 
-def test_a_call_with_bans_still_draws_from_the_hidden_state(monkeypatch):
-    monkeypatch.setattr(tokendraw.Head, "logits", lambda *_: pytest.fail("it computed them all"))
+@pytest.mark.parametrize("assisted", [False, True])
+def test_a_call_with_bans_still_draws_from_the_hidden_state(monkeypatch, assisted):
     subject = wide()
-    first = subject.generate()[0, 5].item()
-    check(subject, min_new_tokens=4, suppress_tokens=[first])
-    check(subject, n_rows=1, min_new_tokens=4, assistant_model=wide(seed=1).model, **SAMPLED)
+    call = {"min_new_tokens": 4, "suppress_tokens": [subject.generate()[0, 5].item()]}
+    if assisted:
+        call |= SAMPLED | {"n_rows": 1, "assistant_model": wide(seed=1).model}
+    check(subject, **call)
+    monkeypatch.setattr(tokendraw.Head, "logits", lambda *_: pytest.fail("it computed them all"))
+    subject.generate(**call)
 
 
 @pytest.mark.parametrize("name", CALLS)

@@ -63,9 +63,8 @@ class ModelHead:
             raise _core.Error(f"head: {unknown[0]!r} is not one of {', '.join(_OPTIONS)}")
         self.model = model
         self.head: Head | None = None
-        self._layer: Any = getattr(model, "get_output_embeddings", lambda: None)()
-        kind: type = type(self._layer)
-        if kind is not torch.nn.Linear:
+        self._layer = model.get_output_embeddings()
+        if (kind := type(self._layer)) is not torch.nn.Linear:
             raise _core.Error(f"head: the output layer is a {kind.__name__}, not a plain Linear")
         if self._layer.in_features > self._layer.out_features:
             raise _core.Error("head: the output layer is wider than its vocabulary")

@@ -136,10 +136,10 @@ static void test_batch(void) {
   const tokendraw_token ids[] = {2, 0};
   const float with_nan[N_VOCAB] = {1, NAN, 2, 0};
   const uint32_t mask = 0x9;
-  /* As a later version's rows would be. */
+  /* As a much later version's rows would be, even beside the released header's. */
   struct {
     tokendraw_row row;
-    uint64_t newer;
+    uint64_t newer[32];
   } rows[3] = {0};
   for (int i = 0; i < 3; ++i) {
     rows[i].row = row_of(sequence_of(request_of("{\"temperature\": 0}", NULL)));
@@ -156,7 +156,7 @@ static void test_batch(void) {
   CHECK(rows[0].row.token == 0 && rows[1].row.token == -1 && rows[2].row.token == 0);
   CHECK(strcmp(tokendraw_status_name(rows[1].row.status), "nan") == 0);
 
-  rows[2].newer = 1;
+  rows[2].newer[31] = 1;
   REFUSED(tokendraw_sample(sampler, &rows[0].row, 3), "this version");
   for (int i = 0; i < 3; ++i) {
     CHECK(tokendraw_sequence_history(rows[i].row.sequence).size == (i == 1 ? 0 : 1));

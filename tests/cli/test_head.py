@@ -18,7 +18,7 @@ def generate(cli, *options):
 
 def test_it_is_the_default_and_gives_llama_cpps_logits(cli):
     said, _, logits = generate(cli, "--temp", 0)
-    assert "Drawing from the hidden state" in said
+    assert "Drawn from the hidden state" in said
     said, _, theirs = generate(cli, "--temp", 0, "--no-head")
     assert "hidden state" not in said
     # llama.cpp rounds the hidden state to f16, and we do not.
@@ -32,7 +32,7 @@ def test_it_stays_off_where_a_stage_needs_the_whole_row(cli):
 
 def test_a_drafter_gets_a_head_of_its_own(cli):
     said, output, _ = generate(cli, "--draft", GPT2, "-t", 1)
-    assert "Drafting from the hidden state, through a 1-bit screen" in said
+    assert "Drafted from the hidden state: a 1-bit screen" in said
     assert output == generate(cli, "-t", 1)[1]
 
 

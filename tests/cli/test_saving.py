@@ -17,6 +17,13 @@ LONG_RUN = ["generate", "-m", GPT2, "-t", "1", "-p", "Hi", "-n", str(LENGTH), "-
 ROW_BYTES = 4 * 50257
 
 
+@pytest.fixture(scope="module", autouse=True)
+def screen_in_the_cache():
+    """A first run would report its build too."""
+    command = [BIN / "tokendraw", "generate", "-m", GPT2, "-p", "Hi", "-n", "0"]
+    subprocess.run(command, capture_output=True, check=True)
+
+
 def start(cli, *more, **options):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "bufsize": 0}
     command = [BIN / "tokendraw", *LONG_RUN, *more]

@@ -80,7 +80,6 @@ Status decode(Decoder& decoder, Printer&& printer, Recording& recording) {
 // However the text ends, what there is of it is saved. The caller releases the signals.
 Status decode_and_save(Decoder& decoder, const Model& model, const Prompt& prompt,
                        const SaveOptions& save) {
-  std::signal(SIGXFSZ, SIG_IGN);  // so that a limit on a file's size is reported as a full disk is
   hold_signals();
   Recording recording(save, decoder.sequence());
   Status status = Status::ok;
@@ -109,6 +108,15 @@ void report(const Decoder& decoder, Decoder::Seconds elapsed, const std::string&
             << sequence.seed() << '\n';
 }
 
+void report_head(const char* verb, const Head& head) {
+  const Head::Info info = head.info();
+  if (info.rows == 0) return;
+  const double share = 1.0 * info.exact_logits / info.rows / head.layer().n_vocab;
+  std::cerr << format(
+      "%s from the hidden state: a %d-bit screen of %.1f MiB, and %.2f%% of the logits\n", verb,
+      info.bits, static_cast<double>(info.screen_bytes) / 0x1p20, 100 * share);
+}
+
 void report_acceptance(const Decoder::Totals& totals) {
   std::cerr << format("%d of %d draft tokens accepted (%.1f%%); %.2f per step in %d steps\n",
                       totals.accepted, totals.drafted,
@@ -122,6 +130,7 @@ std::int32_t room_in(const Model& model, std::span<const Token> prompt) {
 }
 
 int generate(CLI::App& command, const GenerateOptions& options) {
+  std::signal(SIGXFSZ, SIG_IGN);  // so that a limit on a file's size is reported as a full disk is
   options.save.check();
   const Prompt prompt(options.prompt, request_file(command));
   const auto [model, request, tokens, room, unused] =
@@ -163,6 +172,8 @@ int generate(CLI::App& command, const GenerateOptions& options) {
     if (decoder.room() == 0 && wanted <= room && options.length < 0) {
       std::cerr << "The text has reached the default length; -n sets another.\n";
     }
+    if (head) report_head("Drawn", *head);
+    if (draft_head) report_head("Drafted", *draft_head);
     report(decoder, elapsed, options.engine.simd);
     if (drafting.length > 0) report_acceptance(decoder.totals());
   }

@@ -1,8 +1,5 @@
 #include "llama/head_options.h"
 
-#include <iostream>
-
-#include "io/text.h"
 #include "model/hub.h"
 #include "options/engine_options.h"
 #include "tokendraw/llama_head.hpp"
@@ -50,19 +47,15 @@ std::optional<Head> HeadChoice::head_for(const Model& model, const Request& requ
                                   : layer_that_may_pay(model, request, options.draft);
   if (!layer) return std::nullopt;
 
-  const bool is_draft = options.draft;
   options.calibration = [&model, threads = options.threads] {
     return llama::calibration_states(model.get(), threads);
   };
-  options.risk = is_draft ? 0 : risk_.value_or(0);
+  options.risk = options.draft ? 0 : risk_.value_or(0);
   options.cache = cache_folder() + "/screens";
   options.progress = print_progress;
   Head head(*layer, std::move(options));
-  const Head::Info info = head.info();
-  if (!is_asked_for && !saves_enough(model, *layer, info.expected_share)) return std::nullopt;
-  std::cerr << format("%s from the hidden state, through a %d-bit screen of %.1f MiB\n",
-                      is_draft ? "Drafting" : "Drawing", info.bits,
-                      static_cast<double>(info.screen_bytes) / 0x1p20);
+  if (!is_asked_for && !saves_enough(model, *layer, head.info().expected_share))
+    return std::nullopt;
   return head;
 }
 

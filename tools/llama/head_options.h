@@ -13,8 +13,8 @@ class HeadChoice {
  public:
   void add_to(CLI::App& command);
 
-  // The model's head, if it was asked for or would make this request's tokens come sooner. It says
-  // so on standard error. Throws Error where one was asked for and cannot be made.
+  // The model's head, if it was asked for or would make this request's tokens come sooner.
+  // Throws Error where one was asked for and cannot be made.
   [[nodiscard]] std::optional<Head> head_for(const Model& model, const Request& request,
                                              HeadOptions options) const;
 
