@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+import random_models
 from conftest import GPT2, assert_refused
 
 SAVE = ("--save-logits", "saved.npy", "--save-history", "saved.json")
@@ -23,6 +24,31 @@ def test_it_is_the_default_and_gives_llama_cpps_logits(cli):
     assert "hidden state" not in said
     # llama.cpp rounds the hidden state to f16, and we do not.
     assert 0 < np.abs(logits - theirs).max() < 0.1
+
+
+@pytest.mark.parametrize(
+    ("architecture", "output_type", "keys", "tolerance"),
+    [
+        ("gemma2", "F32", {"final_logit_softcapping": 3.0}, 1e-4),
+        ("granite", "F32", {"logit_scale": 4.0}, 1e-4),
+        ("qwen2", "F32", {}, 1e-4),
+        # For these, llama.cpp rounds the hidden state to 8 bits.
+        ("llama", "BF16", {}, 0.1),
+        ("llama", "Q8_0", {}, 0.1),
+        ("llama", "Q5_1", {}, 0.1),
+    ],
+)
+def test_caps_scales_biases_and_types_are_llama_cpps(
+    cli, architecture, output_type, keys, tolerance
+):
+    model = random_models.write(cli.folder / "model.gguf", architecture, output_type, **keys)
+
+    def logits(flag):
+        result = cli.run("generate", "-m", model, "-p", "Hi", "-n", 1, flag, *SAVE)
+        assert result.returncode == 0, result.stderr
+        return np.load(cli.folder / "saved.npy")
+
+    assert 0 < np.abs(logits("--head") - logits("--no-head")).max() < tolerance
 
 
 def test_it_stays_off_where_a_stage_needs_the_whole_row(cli):
