@@ -127,6 +127,12 @@ def test_a_json_schema_is_obeyed(ours):
     assert set(colours) <= {"red", "green"}
 
 
+def test_a_spent_reasoning_budget_forces_its_end(stock, ours):
+    fields = {"temperature": 0, "reasoning_budget_tokens": 2, "reasoning_budget_message": "!"}
+    fields |= {"reasoning_budget_start_tag": " the", "reasoning_budget_end_tag": " zebra"}
+    assert generate(ours, **fields) == generate(stock, **fields) != generate(ours, temperature=0)
+
+
 def test_a_row_with_no_token_left_does_not_stop_the_server(ours):
     reply = ours.complete(PROMPT, grammar='root ::= "7"', logit_bias=[[22, False]], n_predict=2)
     assert reply["content"] == "7"

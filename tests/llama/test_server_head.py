@@ -22,6 +22,12 @@ REQUESTS = [
     {"samplers": ["top_k", "infill", "temperature"]},
     {"grammar": "root ::= [0-9]+"},
     {"backend_sampling": True},
+    {
+        "reasoning_budget_tokens": 1,
+        "reasoning_budget_message": "!",
+        "reasoning_budget_start_tag": " the",
+        "reasoning_budget_end_tag": " zebra",
+    },
 ]
 
 

@@ -44,12 +44,16 @@ std::int32_t id_limit_of(const llama_token_data_array& array) {
   return limit;
 }
 
-void HiddenRow::write_into(llama_token_data_array& array) const {
-  std::vector<float> logits(array.size);
-  row.head->logits(row, logits);
-  for (llama_token_data& entry : std::span(array.data, array.size)) {
-    if (entry.logit != -INFINITY) entry.logit = logits[entry.id];
+void DeferredRow::write_into(llama_token_data_array& array) {
+  std::vector<float> computed(row.head != nullptr ? array.size : 0);
+  if (row.head != nullptr) row.head->logits(row, computed);
+  const float* logits = row.head != nullptr ? computed.data() : static_cast<const float*>(row.data);
+  for (Token id = 0; id < static_cast<Token>(array.size); ++id)
+    array.data[id] = {id, logits[id], 0};
+  for (std::size_t id = 0; !mask.empty() && id < array.size; ++id) {
+    if ((mask[id / 32] >> id % 32 & 1) == 0) array.data[id].logit = -INFINITY;
   }
+  is_pending = false;
 }
 
 Host& Host::of_this_thread() {
@@ -68,20 +72,21 @@ Sampler& Host::sampler(std::int32_t n_vocab, const SamplerOptions& options) {
 }
 
 Status Host::apply(Track& track, llama_token_data_array& array, bool selects,
-                   const SamplerOptions& options, std::optional<HiddenRow> hidden) {
+                   const SamplerOptions& options, DeferredRow* deferred) {
   if (array.size == 0) return Status::no_candidate;
   // Whatever is thrown below, llama.cpp finds a valid selection.
   if (selects) array.selected = 0;
-  const Job job{sampler(track.request().n_vocab(), options), track.sequence(),
-                stages_marked(array.data[0].p), track.begin_attempt(), hidden};
-  const auto compute_logits = [&] {
-    if (hidden) std::exchange(hidden, std::nullopt)->write_into(array);
+  Job job{sampler(track.request().n_vocab(), options), track.sequence(),
+          deferred != nullptr ? 0 : stages_marked(array.data[0].p), track.begin_attempt(),
+          deferred};
+  const auto fill_array = [&] {
+    if (job.deferred != nullptr) std::exchange(job.deferred, nullptr)->write_into(array);
   };
   // The request may have been made for another model's larger vocabulary.
-  if (std::cmp_less(array.size, track.request().n_vocab())) compute_logits();
+  if (std::cmp_less(array.size, track.request().n_vocab())) fill_array();
   Draw draw = draw_into(job, array);
   const Status status = draw.status;
-  if (status != Status::ok) compute_logits();
+  if (status != Status::ok) fill_array();
   if (status == Status::nan) {
     log(GGML_LOG_LEVEL_ERROR, "a logit is NaN; its token is left out");
     for (llama_token_data& entry : std::span(array.data, array.size)) {
@@ -109,14 +114,14 @@ Draw Host::draw_into(const Job& job, llama_token_data_array& array) {
   for (;;) {
     const bool expects_many = many_survived_ && array.size > kMostRanked;
     DrawOptions options{.attempt = job.attempt, .kept = ranked_};
-    if (job.hidden) options.mask = job.hidden->mask;
+    if (job.deferred != nullptr) options.mask = job.deferred->mask;
     if (expects_many) {
       processed_.resize(n_vocab);
       options.processed = processed_;
       options.kept = options.kept.first(1);
     }
-    const Draw draw = split::draw_without(job.done, job.sampler, job.sequence,
-                                          job.hidden ? job.hidden->row : row_of(array), options);
+    const Logits row = job.deferred != nullptr ? job.deferred->row : row_of(array);
+    const Draw draw = split::draw_without(job.done, job.sampler, job.sequence, row, options);
     if (draw.status != Status::ok) return draw;
     many_survived_ = std::cmp_greater(draw.n_kept, kMostRanked);
     if (many_survived_ != expects_many) continue;
@@ -125,6 +130,7 @@ Draw Host::draw_into(const Job& job, llama_token_data_array& array) {
     } else {
       write_ranked(draw.n_kept, array);
     }
+    if (job.deferred != nullptr) job.deferred->is_pending = false;
     return draw;
   }
 }

@@ -3,7 +3,6 @@
 
 #include <llama.h>
 
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -18,13 +17,14 @@ Logits row_of(const llama_token_data_array& array);
 // One more than the largest id. For a whole vocabulary in order, it looks at the last entry alone.
 std::int32_t id_limit_of(const llama_token_data_array& array);
 
-// What an array of the whole vocabulary stands for, while its logits have not been computed.
-struct HiddenRow {
-  Logits row;                           // a head's
-  std::span<const std::uint32_t> mask;  // of the entries that are not banned; empty: none is
+// The row that an array stands for, while it has room for each token but has not been filled.
+struct DeferredRow {
+  Logits row;                           // logits in f32, or a head's row
+  std::span<const std::uint32_t> mask;  // of a head's tokens that are not banned; empty: none is
+  bool is_pending = true;               // until the array holds candidates
 
-  // Computes the logits of those entries.
-  void write_into(llama_token_data_array& array) const;
+  // Fills the array as llama.cpp would have.
+  void write_into(llama_token_data_array& array);
 };
 
 // One thread's scratch. Servers make and clone samplers all the time, so those own none.
@@ -37,7 +37,7 @@ class Host {
   // Runs the request on the array, which may be in any order. Leaves the survivors in it with their
   // probabilities, and selects one if asked. A failed row leaves one entry, and a line in the log.
   Status apply(Track& track, llama_token_data_array& array, bool selects,
-               const SamplerOptions& options = {}, std::optional<HiddenRow> hidden = {});
+               const SamplerOptions& options = {}, DeferredRow* deferred = nullptr);
 
  private:
   struct Job {
@@ -45,7 +45,7 @@ class Host {
     Sequence& sequence;
     split::StageSet done;
     std::uint32_t attempt;
-    const std::optional<HiddenRow>& hidden;
+    DeferredRow* deferred;
   };
 
   Draw draw_into(const Job& job, llama_token_data_array& array);

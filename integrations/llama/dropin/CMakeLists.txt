@@ -1,7 +1,7 @@
 # It uses only what all supported builds of llama.h declare alike, so it serves any of them.
 add_library(tokendraw-dropin MODULE
-  chains.cpp constructors.cpp heads.cpp interface.cpp libllama.cpp member.cpp models.cpp
-  placeholder.cpp segment.cpp)
+  chains.cpp constructors.cpp heads.cpp interface.cpp libllama.cpp logits.cpp member.cpp
+  models.cpp segment.cpp step.cpp)
 add_subdirectory(front)
 target_link_libraries(tokendraw-dropin PRIVATE tokendraw-front tokendraw-llama-core ${CMAKE_DL_LIBS})
 set_target_properties(tokendraw-dropin PROPERTIES CXX_VISIBILITY_PRESET hidden)

@@ -2,11 +2,8 @@
 // so does every member that we do not serve.
 #include "dropin/chains.h"
 
-#include <algorithm>
-
-#include "dropin/heads.h"
 #include "dropin/libllama.h"
-#include "dropin/placeholder.h"
+#include "dropin/step.h"
 
 namespace tokendraw::dropin {
 
@@ -56,11 +53,6 @@ std::uint32_t regroup(const llama_sampler* chain, std::uint32_t n_xtc = 0) {
   return n_xtc;
 }
 
-bool is_all_ours(const llama_sampler* chain) {
-  const std::vector<llama_sampler*> members = members_of(chain);
-  return !members.empty() && std::ranges::all_of(members, member_of);
-}
-
 class Nesting {
  public:
   Nesting() { ++depth_; }
@@ -99,8 +91,7 @@ TOKENDRAW_STAND_IN void llama_sampler_apply(llama_sampler* smpl, llama_token_dat
   const auto apply = TOKENDRAW_ORIGINAL(llama_sampler_apply);
   const Nesting nesting;
   if (!nesting.is_outermost()) return apply(smpl, cur_p);
-  const bool draws_from_head = wants_heads() && is_all_ours(smpl);
-  before_applying(smpl, draws_from_head, *cur_p);
+  before_applying(smpl, *cur_p);
   if (Member* member = member_of(smpl)) {
     const Segment segment = member->segment();
     const Member::Place place = member->place();
@@ -110,7 +101,7 @@ TOKENDRAW_STAND_IN void llama_sampler_apply(llama_sampler* smpl, llama_token_dat
   } else {
     apply(smpl, cur_p);
   }
-  if (draws_from_head) replace_placeholders(*cur_p);
+  after_applying(smpl, *cur_p);
 }
 
 TOKENDRAW_STAND_IN std::uint32_t llama_sampler_get_seed(const llama_sampler* smpl) {

@@ -131,6 +131,10 @@ void* find_original(const char* name, const void* caller) {
   return (*known)[key] = function;
 }
 
+llama_sampler* chain_of(const CommonSampler* sampler) {
+  return TOKENDRAW_ORIGINAL_NAMED(chain_of, kCommonSamplerGet)(sampler);
+}
+
 bool is_same_library(const void* first, const void* second) {
   return object_at(first).dli_fbase == object_at(second).dli_fbase;
 }

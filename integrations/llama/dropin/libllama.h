@@ -7,7 +7,9 @@
 
 namespace tokendraw::dropin {
 
-// A function of libllama-common, which holds the sampling loop of llama.cpp's own tools.
+// libllama-common holds the sampling loop of llama.cpp's own tools. This is its sampler, and the
+// function that gives a sampler's chain.
+struct CommonSampler;
 inline constexpr const char* kCommonSamplerGet = "_Z18common_sampler_getPK14common_sampler";
 
 // A process is served if it has libllama when it starts. The first call ends it if that library's
@@ -27,6 +29,8 @@ void* find_original(const char* name, const void* caller);
 // libllama's samplers clone themselves through the constructors and then write to the result, so
 // calls that come from it, or that it passes on to our own caller, must get its own samplers.
 bool is_internal_call(const void* caller);
+
+llama_sampler* chain_of(const CommonSampler* sampler);
 
 // Whether two addresses lie in one shared library or executable.
 bool is_same_library(const void* first, const void* second);

@@ -9,7 +9,7 @@
 
 #include "adapter/host.h"
 #include "dropin/models.h"
-#include "dropin/placeholder.h"
+#include "dropin/step.h"
 
 namespace tokendraw::dropin {
 namespace {
@@ -29,13 +29,11 @@ std::uint64_t new_history_id() {
 // Different prompts all but never give the same best logit to the bit. Unlike the rest of the row,
 // it is still there after a graph has narrowed the row. A hidden state's first element serves as
 // well.
-std::uint32_t key_of(const llama_token_data_array& row) {
-  if (const auto hidden = hidden_row_of(row))
-    return std::bit_cast<std::uint32_t>(*static_cast<const float*>(hidden->row.data));
+std::uint32_t key_of(const Logits& row) {
+  const auto* values = static_cast<const float*>(row.data);
+  if (row.head != nullptr) return std::bit_cast<std::uint32_t>(values[0]);
   float best = -INFINITY;
-  for (const llama_token_data& entry : std::span(row.data, row.size)) {
-    best = std::max(best, entry.logit);
-  }
+  for (std::size_t i = 0; i < row.size; ++i) best = std::max(best, values[i * row.stride]);
   return std::bit_cast<std::uint32_t>(best);
 }
 
@@ -95,10 +93,10 @@ llama::Track& Member::current_track() {
 
 // Many programs never give their sampler the prompt. One seed would then send all their prompts
 // down the same path, so the model's first row tells the prompts apart instead.
-std::uint32_t Member::stream_for(const llama_token_data_array& candidates) {
+std::uint32_t Member::stream_for(const Logits& row) {
   const State& source = historian_state();
   if (!state_.prompt_key) {
-    state_.prompt_key = source.history.empty() && reads_logits() ? key_of(candidates) : 0;
+    state_.prompt_key = source.history.empty() && reads_logits() ? key_of(row) : 0;
   }
   return *state_.prompt_key + (place_.stream << 16) + source.laps;
 }
@@ -107,10 +105,14 @@ void Member::apply(llama_token_data_array& candidates) {
   if (!place_.ends_segment || segment_.is_off() || candidates.size == 0) return;
   if (segment_.selects()) candidates.selected = 0;
   llama::Host& host = llama::Host::of_this_thread();
-  state_.id_limit = std::max(state_.id_limit, llama::id_limit_of(candidates));
+  llama::DeferredRow* deferred = deferred_row_of(candidates);
+  const Logits row = deferred != nullptr ? deferred->row : llama::row_of(candidates);
+  state_.id_limit =
+      std::max(state_.id_limit, deferred != nullptr ? static_cast<Token>(candidates.size)
+                                                    : llama::id_limit_of(candidates));
   llama::Track& track = current_track();
-  if (segment_.seed()) track.sequence().set_seed(seed(), stream_for(candidates));
-  host.apply(track, candidates, segment_.selects(), {}, hidden_row_of(candidates));
+  if (segment_.seed()) track.sequence().set_seed(seed(), stream_for(row));
+  host.apply(track, candidates, segment_.selects(), {}, deferred);
   // llama.cpp's mirostat learns as it draws, and its adaptive-p when the drawn token is accepted.
   if (track.request().settings().mirostat != 0) split::learn_now(track.sequence());
 }
@@ -119,12 +121,14 @@ void Member::reset() { state_ = {new_history_id()}; }
 
 std::unique_ptr<llama::ChainMember> Member::clone() const {
   auto copy = std::make_unique<Member>(call_);
-  copy->state_ = state_;
+  copy->copy_state(*this);
   return copy;
 }
 
 void Member::copy_state(const ChainMember& source) {
-  state_ = static_cast<const Member&>(source).state_;
+  const auto& member = static_cast<const Member&>(source);
+  state_ = member.state_;
+  survivors_ = member.survivors_;
 }
 
 bool Member::attach(ggml_backend_buffer_type_t buffer_type, int outputs) {

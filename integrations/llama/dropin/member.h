@@ -6,6 +6,7 @@
 
 #include "adapter/chain_member.h"
 #include "adapter/track.h"
+#include "dropin/candidates.h"
 #include "dropin/segment.h"
 #include "graph/graph.h"
 
@@ -19,8 +20,8 @@ class Member final : public llama::ChainMember {
     bool starts_chain = false;
     bool ends_segment = true;
     const Member* historian = nullptr;  // whose tokens are the segment's history; null: its own
-    std::uint32_t stream =
-        0;  // tells apart the segments of one chain that would toss the same coin
+    // It tells apart the segments of one chain that would toss the same coin.
+    std::uint32_t stream = 0;
   };
 
   explicit Member(std::shared_ptr<const Call> call);
@@ -34,6 +35,9 @@ class Member final : public llama::ChainMember {
 
   void join(Segment segment, Place place);
   void leave() { join(Segment(call_), {}); }
+
+  // Where its chain left the survivors of a deferred row. They last until the chain's next step.
+  Candidates& survivors() { return survivors_; }
 
   [[nodiscard]] const char* name() const override { return call_->name.c_str(); }
   [[nodiscard]] bool takes_tokens() const override { return call_->needs_history(); }
@@ -65,13 +69,14 @@ class Member final : public llama::ChainMember {
 
   [[nodiscard]] const State& historian_state() const;
   llama::Track& current_track();
-  std::uint32_t stream_for(const llama_token_data_array& candidates);
+  std::uint32_t stream_for(const Logits& row);
 
   std::shared_ptr<const Call> call_;
   Segment segment_;
   Place place_;
   State state_;
   std::unique_ptr<llama::Graph> graph_;
+  Candidates survivors_;
 };
 
 }  // namespace tokendraw::dropin

@@ -24,7 +24,7 @@ struct SamplingParams {
   std::int32_t top_k;
 };
 
-struct CommonSampler;
+using dropin::CommonSampler;
 
 #define TOKENDRAW_COMMON_SAMPLER_INIT \
   "_Z19common_sampler_initPK11llama_modelR22common_params_sampling"
@@ -33,10 +33,8 @@ constexpr const char* kCommonSamplerFree = "_Z19common_sampler_freeP14common_sam
 std::atomic<bool> is_redeeming = false;
 std::int32_t default_top_k = 0;
 
-template <class Result>
-Result call_common(const char* name, CommonSampler* sampler) {
-  return reinterpret_cast<Result (*)(CommonSampler*)>(dropin::find_original(name, nullptr))(
-      sampler);
+void free_sampler(CommonSampler* sampler) {
+  TOKENDRAW_ORIGINAL_NAMED(free_sampler, kCommonSamplerFree)(sampler);
 }
 
 // The server makes samplers with its default settings while it loads its model.
@@ -94,10 +92,10 @@ CommonSampler* init_sampler(const llama_model* model, SamplingParams& params) {
   if (!is_llama_server()) return init(model, params);
   const std::shared_ptr<Ticket> ticket = is_redeeming ? Ticket::find(params.top_k) : nullptr;
   if (ticket) params.top_k = ticket->top_k.value_or(default_top_k);
-  const auto free = [](CommonSampler* made) { call_common<void>(kCommonSamplerFree, made); };
-  std::unique_ptr<CommonSampler, decltype(free)> sampler(init(model, params), free);
+  std::unique_ptr<CommonSampler, decltype(&free_sampler)> sampler(init(model, params),
+                                                                  free_sampler);
   if (sampler == nullptr) return nullptr;
-  auto* chain = call_common<llama_sampler*>(dropin::kCommonSamplerGet, sampler.get());
+  llama_sampler* chain = dropin::chain_of(sampler.get());
 
   // A library that binds its own calls hides those at load time from us. The first that we see is
   // then a request's, and must not be taken for the defaults.
