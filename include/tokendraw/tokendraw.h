@@ -72,7 +72,7 @@ typedef int32_t (*tokendraw_tokenize_fn)(void* user_data, tokendraw_text text,
 
 typedef struct tokendraw_vocabulary_options {
   size_t struct_size;
-  const tokendraw_text* texts; /* by token id */
+  const tokendraw_text* texts; /* by token id: the bytes that each adds in mid-text */
   size_t n_texts;
   tokendraw_tokenize_fn tokenize;
   void* user_data; /* must last until the vocabulary is freed */

@@ -1,4 +1,5 @@
 // Turns DRY's breakers, as strings and ids, into openers and tails.
+#include <algorithm>
 #include <array>
 #include <bitset>
 #include <unordered_map>
@@ -24,6 +25,13 @@ std::vector<std::vector<i32>> bytes_of(std::span<const std::string> strings) {
   return patterns;
 }
 
+// UTF-8 has at most three of these after a character's first byte.
+std::size_t continuation_bytes_at_start(std::string_view text) {
+  std::size_t count = 0;
+  while (count < std::min<std::size_t>(text.size(), 3) && (text[count] & 0xC0) == 0x80) ++count;
+  return count;
+}
+
 // Reads each token's text once, for all the strings together. A token whose text holds a string is
 // a breaker by itself. One whose text ends with the first bytes of a string that it does not hold
 // is the opener of a breaker, and the tokens of the remaining bytes are the tail.
@@ -31,6 +39,7 @@ class StringResolver {
  public:
   StringResolver(std::span<const std::string> strings, const Vocabulary& vocabulary, Breakers& out)
       : strings_(strings),
+        vocabulary_(&vocabulary),
         tokenizer_(&vocabulary),
         out_(&out),
         built_(bytes_of(strings)),
@@ -78,30 +87,54 @@ class StringResolver {
 
   Breakers::TailList tails_of(i32 node, const StringSet& open, bool is_whole) {
     Breakers::TailList list;
-    if (is_whole) list.push_back(tail_of(""));
+    if (is_whole) append_tails("", list);
     for (; node != Automaton::kRoot; node = built_.view().fallback(node)) {
       const StringSet begun = nodes_[node].begins & open;
       for (std::size_t i = 0; i < strings_.size(); ++i) {
-        if (begun[i])
-          list.push_back(tail_of(std::string_view(strings_[i]).substr(built_.depths[node])));
+        if (begun[i]) append_tails(std::string_view(strings_[i]).substr(built_.depths[node]), list);
       }
     }
     return list;
   }
 
-  i32 tail_of(std::string_view text) {
+  void append_tails(std::string_view text, Breakers::TailList& list) {
     const auto [known, is_new] = tails_.try_emplace(text);
-    if (is_new) known->second = out_->add_tail(tokenizer_.tokenize("dry_sequence_breakers", text));
-    return known->second;
+    if (is_new) add_spellings({}, text, continuation_bytes_at_start(text), known->second);
+    list.insert(list.end(), known->second.begin(), known->second.end());
+  }
+
+  // Adds the tails that start with `begun` and go on to spell `rest`. A tokenizer cannot say how
+  // the `n_unfinished` bytes that end a character are split, so every way counts, with the tokens
+  // that run on past the breaker's end.
+  void add_spellings(std::vector<Token> begun, std::string_view rest, std::size_t n_unfinished,
+                     Breakers::TailList& list) {
+    if (n_unfinished == 0) {
+      for (const Token token : tokenizer_.tokenize("dry_sequence_breakers", rest))
+        begun.push_back(token);
+      list.push_back(out_->add_tail(std::move(begun)));
+      return;
+    }
+    TextIndex& index = vocabulary_->impl().index;
+    begun.emplace_back();
+    for (const Token token : index.extensions_of(rest)) {
+      begun.back() = token;
+      list.push_back(out_->add_tail(begun));
+    }
+    for (const Token token : index.prefixes_of(rest)) {
+      begun.back() = token;
+      const std::size_t size = vocabulary_->text(token).size();
+      add_spellings(begun, rest.substr(size), n_unfinished - std::min(size, n_unfinished), list);
+    }
   }
 
   std::span<const std::string> strings_;
+  const Vocabulary* vocabulary_;
   LimitedTokenizer tokenizer_;
   Breakers* out_;
   AutomatonWords built_;
   std::vector<Node> nodes_;
   std::array<i32, 256> from_root_{};
-  std::unordered_map<std::string_view, i32> tails_;
+  std::unordered_map<std::string_view, Breakers::TailList> tails_;
   std::unordered_map<i32, std::unordered_map<StringSet, i32>> lists_;
 };
 

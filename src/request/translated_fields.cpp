@@ -62,7 +62,7 @@ void use_default_badwordsids(const Value& value, Settings& settings) {
   settings.ignore_eos |= value.as<bool>();
 }
 
-// A word has other tokens at the start of a text than after a space.
+// A word has other tokens after a space than elsewhere.
 void bad_words(const Value& value, Settings& settings) {
   for (const Value& word : value.items()) {
     if (!word.json().is_string()) {
@@ -71,9 +71,13 @@ void bad_words(const Value& value, Settings& settings) {
     }
     const std::size_t start = word.text().find_first_not_of(' ');
     if (start == std::string::npos) word.refuse("a word");
-    const std::string bare = word.text().substr(start);
-    settings.bad_words_ids.push_back(word.tokenize(bare));
-    settings.bad_words_ids.push_back(word.tokenize(" " + bare));
+    const Tokens bare = word.tokenize(word.text().substr(start));
+    const Tokens spaced = word.tokenize(std::string(" ").append(word.text(), start));
+    settings.bad_words_ids.push_back(bare);
+    // Where the space is a token of its own, the bare form bans all that the spaced one would.
+    const bool ends_with_bare =
+        spaced.size() >= bare.size() && std::equal(bare.rbegin(), bare.rend(), spaced.rbegin());
+    if (!ends_with_bare) settings.bad_words_ids.push_back(spaced);
   }
 }
 

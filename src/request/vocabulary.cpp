@@ -23,13 +23,12 @@ std::size_t bytes_in(const BreakerList& breakers) {
 }  // namespace
 
 Vocabulary::Vocabulary(std::vector<std::string> texts, Tokenize tokenize,
-                       std::vector<Token> end_tokens)
-    : impl_(std::make_shared<Impl>()) {
+                       std::vector<Token> end_tokens) {
   if (texts.empty() || texts.size() > kMaxVocabulary) {
     throw Error("a vocabulary must have from 1 to " + std::to_string(kMaxVocabulary) +
                 " tokens, not " + std::to_string(texts.size()));
   }
-  impl_->texts = std::move(texts);
+  impl_ = std::make_shared<Impl>(std::move(texts));
   impl_->tokenize = std::move(tokenize);
   impl_->end_tokens = std::move(end_tokens);
   for (const Token token : impl_->end_tokens) check_token("end token", token, size());

@@ -3,6 +3,7 @@
 #include <list>
 #include <mutex>
 
+#include "request/text_index.h"
 #include "tokendraw/vocabulary.h"
 
 namespace tokendraw {
@@ -35,7 +36,10 @@ class BreakerCache {
 };
 
 struct Vocabulary::Impl {
-  std::vector<std::string> texts;
+  explicit Impl(std::vector<std::string> token_texts) : texts(std::move(token_texts)) {}
+
+  const std::vector<std::string> texts;
+  TextIndex index{texts};
   Tokenize tokenize;
   std::vector<Token> end_tokens;
   BreakerCache breakers;

@@ -117,8 +117,9 @@ static void test_vocabulary(void) {
                                                 tokenize,       &calls, {&end, 1}};
   tokendraw_vocabulary* vocabulary = NULL;
   OK(tokendraw_vocabulary_new(&options, &vocabulary));
+  /* No token spells "d", so the callback's three tokens stand, and it takes all three to win. */
   tokendraw_row row = row_of(sequence_of(request_of(
-      "{\"temperature\": 0, \"ignore_eos\": true, \"logit_bias\": {\"a\": 0.4}}", vocabulary)));
+      "{\"temperature\": 0, \"ignore_eos\": true, \"logit_bias\": {\"d\": 0.7}}", vocabulary)));
   CHECK(calls == 2);
 
   const char* failing = "{\"logit_bias\": {\"?\": 1}}";
@@ -127,7 +128,7 @@ static void test_vocabulary(void) {
           "tokenize");
   tokendraw_vocabulary_free(vocabulary);
   OK(tokendraw_draw(sampler, &row, 1));
-  CHECK(row.token == 0);
+  CHECK(row.token == 3);
   tokendraw_sequence_free(row.sequence);
 }
 

@@ -8,7 +8,8 @@ tokendraw_test(speculation block_test.cpp speculation_test.cpp LINK GTest::gmock
 target_include_directories(test-speculation PRIVATE ${PROJECT_SOURCE_DIR}/src)
 
 tokendraw_test(request breakers_test.cpp cases_test.cpp schema_test.cpp request_property_test.cpp
-  request_test.cpp presets_test.cpp LINK GTest::gmock nlohmann_json::nlohmann_json)
+  request_test.cpp presets_test.cpp spelling_test.cpp
+  LINK GTest::gmock nlohmann_json::nlohmann_json)
 target_include_directories(test-request PRIVATE ${PROJECT_SOURCE_DIR}/src)
 
 tokendraw_test(head head_test.cpp LINK GTest::gmock)

@@ -20,17 +20,17 @@ Container filled(std::size_t guess, Fill fill) {
   return result;
 }
 
+// llama_detokenize would drop a leading space, and tidy those before punctuation.
 std::string text_of(const llama_vocab* vocab, Token token) {
   return filled<std::string>(15, [&](char* text, std::int32_t capacity) {
-    return llama_detokenize(vocab, &token, 1, text, capacity, /*remove_special=*/false,
-                            /*unparse_special=*/true);
+    return llama_token_to_piece(vocab, token, text, capacity, /*lstrip=*/0, /*special=*/true);
   });
 }
 
 std::vector<Token> tokenize(const llama_vocab* vocab, std::string_view text) {
   return filled<std::vector<Token>>(text.size() + 1, [&](Token* tokens, std::int32_t capacity) {
     return llama_tokenize(vocab, text.data(), static_cast<std::int32_t>(text.size()), tokens,
-                          capacity, /*add_special=*/false, /*parse_special=*/false);
+                          capacity, /*add_special=*/false, /*parse_special=*/true);
   });
 }
 

@@ -19,7 +19,7 @@ inline constexpr const char* kHeadVariable = "TOKENDRAW_EXEC_HEAD";
 
 // For checking the names and forms of settings where there is no model. Any text is one token.
 inline Vocabulary placeholder_vocabulary() {
-  return {{"?"}, [](std::string_view /*text*/) { return std::vector<Token>{0}; }};
+  return {{""}, [](std::string_view /*text*/) { return std::vector<Token>{0}; }};
 }
 
 }  // namespace tokendraw::dropin
