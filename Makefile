@@ -88,6 +88,7 @@ pins: $(RUN_STAMP)
 models: $(RUN_STAMP)
 	$(PYTHON) scripts/fetch_model.py HuggingFaceTB/SmolLM2-135M-Instruct \
 	  openai-community/gpt2 distilbert/distilgpt2
+	$(PYTHON) scripts/llama_source.py
 
 .cache/logits/history.json: | $(RUN_STAMP)
 	$(PYTHON) scripts/save_logits.py .cache/logits
