@@ -54,7 +54,7 @@ $(LLAMA_CPP_PYTHON): | $(ENV_STAMP)
 
 test-llama-cpp-python: env llama python models $(LLAMA_CPP_PYTHON)
 	$(IMPORTS):$(LLAMA_CPP_PYTHON) LLAMA_CPP_LIB_PATH="$(OWN_LLAMA)/lib" \
-	  $(PYTHON) -m pytest python/tests/engines/test_llama_cpp.py $(ARGS)
+	  $(PYTHON) -m pytest python/tests/engines/test_llama_cpp*.py $(ARGS)
 
 # The folder gets its name only once it is whole, so an interrupted install starts again.
 $(NEWEST_TRANSFORMERS): | $(ENV_STAMP)

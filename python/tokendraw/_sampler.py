@@ -11,7 +11,8 @@ from tokendraw._results import Draw, Draws, RowError
 from tokendraw._settings import Request, as_json
 from tokendraw._slots import Slots
 from tokendraw._speculation import Proposal, Verdict, Verification
-from tokendraw._vocabulary import Tokenizer, Vocabulary
+from tokendraw._tokenizer import Tokenizer
+from tokendraw._vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

@@ -14,7 +14,8 @@ from tokendraw._place import Backend
 from tokendraw._replay import Chain, Replay
 from tokendraw._sampler import Sampler
 from tokendraw._settings import Request, merged
-from tokendraw._vocabulary import Tokenizer, Vocabulary
+from tokendraw._tokenizer import Tokenizer
+from tokendraw._vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

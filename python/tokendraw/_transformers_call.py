@@ -11,6 +11,7 @@ import transformers
 from tokendraw import _core
 from tokendraw._kept import KeptSets
 from tokendraw._settings import canonical
+from tokendraw._tokenizer import Tokenizer
 from tokendraw._transformers_head import ModelHead
 from tokendraw._transformers_pipelines import filled_in, set_fields
 from tokendraw._transformers_seeds import SeedSeries, fingerprint
@@ -24,7 +25,6 @@ from tokendraw._transformers_settings import (
     vocabulary_size,
     without,
 )
-from tokendraw._vocabulary import Tokenizer
 
 Arguments: TypeAlias = tuple[tuple[Any, ...], dict[str, Any]]
 

@@ -18,6 +18,7 @@ import torch
 import transformers
 
 from tokendraw import _core
+from tokendraw._tokenizer import Tokenizer
 from tokendraw._transformers_call import Call
 from tokendraw._transformers_head import current_run
 from tokendraw._transformers_rows import Rows
@@ -46,7 +47,6 @@ from tokendraw._transformers_steps import (
     WatchingCriteria,
 )
 from tokendraw._transformers_stock import StockList, for_drafts, is_not_positive, relaxed
-from tokendraw._vocabulary import Tokenizer
 
 
 class Generation:

@@ -19,7 +19,7 @@ from tokendraw._arrays import Array, export
 from tokendraw._batch import Batch
 from tokendraw._head import Head
 from tokendraw._sampler import Sampler
-from tokendraw._vocabulary import Tokenizer
+from tokendraw._tokenizer import Tokenizer
 
 _OPTIONS = ("risk", "draft", "cache", "progress")
 # For more rows than this, the product is bound by arithmetic, and PyTorch's own is quicker.

@@ -12,7 +12,7 @@ from tokendraw._batch import Batch
 from tokendraw._results import Draws, RowError, Status
 from tokendraw._sampler import Sampler
 from tokendraw._settings import merged
-from tokendraw._vocabulary import Tokenizer
+from tokendraw._tokenizer import Tokenizer
 
 
 class GenerationRowError(RowError, RuntimeError):

@@ -10,7 +10,7 @@ import transformers
 from tokendraw import _core, _schema
 from tokendraw._sampler import Sampler
 from tokendraw._settings import Request, canonical, merged
-from tokendraw._vocabulary import Tokenizer
+from tokendraw._tokenizer import Tokenizer
 
 # Settings under their canonical names, so that one can be looked up.
 Settings: TypeAlias = dict[str, Any]

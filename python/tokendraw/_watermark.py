@@ -5,7 +5,8 @@ from typing import NamedTuple
 from tokendraw import _core
 from tokendraw._arrays import Tokens, host_ints
 from tokendraw._settings import as_json
-from tokendraw._vocabulary import Tokenizer, Vocabulary
+from tokendraw._tokenizer import Tokenizer
+from tokendraw._vocabulary import Vocabulary
 
 
 class Detection(NamedTuple):

@@ -53,7 +53,7 @@ def vocabulary_of(llm: llama_cpp.Llama) -> Vocabulary:
 
     return Vocabulary(
         map(text, tokens),
-        lambda text: model.tokenize(text.encode(), add_bos=False, special=False),
+        lambda text: model.tokenize(text.encode(), add_bos=False, special=True),
         [token for token in tokens if llama_cpp.llama_vocab_is_eog(model.vocab, token)],
     )
 
