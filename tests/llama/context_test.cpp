@@ -2,9 +2,11 @@
 #include <gtest/gtest.h>
 
 #include <functional>
+#include <numeric>
 
 #include "model/model.h"
 #include "tokendraw/llama.hpp"
+#include "tokendraw/llama_head.hpp"
 
 namespace tokendraw::test {
 namespace {
@@ -121,6 +123,24 @@ TEST(Context, WorksBesideAGrammar) {
   llama_sampler_chain_add(chain.get(), llama_sampler_clone(chained.sampler()));
   const auto next = [&] { return llama_sampler_sample(chain.get(), chained.context(), -1); };
   EXPECT_PRED1(is_numbers, chained.text(6, next));
+}
+
+// ggml gives a product of 32 rows or more to BLAS, if it has that, and BLAS runs nothing else.
+TEST(Context, AHeadServesManyRowsAtOnce) {
+  constexpr int kRows = 33;
+  const Head head(llama::output_layer_of(model().get()));
+  tools::Context dense(model(), 256, 1);
+  tools::Context skipping(model(), tools::context_params(256, 1), &head);
+  std::vector<Token> text(kRows);
+  std::iota(text.begin(), text.end(), 300);
+  const std::size_t n_vocab = head.layer().n_vocab;
+  const std::span row = skipping.last_rows(text, kRows).last(n_vocab);
+  ASSERT_EQ(skipping.rows_of(row).head, &head);
+  const std::span logits = skipping.computed(row);
+  const std::span expected = dense.last_rows(text, kRows).last(n_vocab);
+  // llama.cpp rounds the hidden state to 8 bits, which mostly shifts all the logits alike.
+  for (std::size_t id = 0; id < n_vocab; id += 997)
+    EXPECT_NEAR(logits[id] - logits[0], expected[id] - expected[0], 1);
 }
 
 }  // namespace

@@ -4,13 +4,17 @@
 namespace tokendraw::llama {
 namespace {
 
-// The scheduler asks about every node before it runs any. Since we never want to see a result, it
-// then runs them all together.
+// The scheduler asks about a back end's nodes before it runs any. It then runs them together, up to
+// the one whose result we want to see, and shows us that one.
 bool skip_when_asked(ggml_tensor* node, bool is_asking, void* /*user_data*/) {
-  if (is_asking && is_output(node) && !HiddenStateReader::see(node)) {
+  if (!is_asking) {
+    write_hidden_states(node);
+    return true;
+  }
+  if (is_output(node) && !HiddenStateReader::see(node)) {
     if (const OutputNodes found = output_nodes(node); found.obstacle == nullptr) found.skip();
   }
-  return !is_asking;
+  return is_skipped(node);
 }
 
 HiddenStateReader reader_for(llama_model* model, std::int32_t threads) {

@@ -111,14 +111,20 @@ Head* head_of(const llama_context* context) {
 // The logits are the graph's last node unless something in it reads them, as backend samplers do.
 TOKENDRAW_STAND_IN ggml_status ggml_backend_sched_graph_compute_async(ggml_backend_sched_t sched,
                                                                       ggml_cgraph* graph) {
-  ggml_tensor* last =
-      wants_heads() && ggml_graph_n_nodes(graph) > 0 ? ggml_graph_node(graph, -1) : nullptr;
-  if (last != nullptr && llama::is_output(last) && !llama::HiddenStateReader::see(last)) {
+  const auto compute = TOKENDRAW_ORIGINAL(ggml_backend_sched_graph_compute_async);
+  if (!wants_heads() || ggml_graph_n_nodes(graph) == 0) return compute(sched, graph);
+  ggml_tensor* last = ggml_graph_node(graph, -1);
+  if (llama::is_output(last) && !llama::HiddenStateReader::see(last)) {
     const llama::OutputNodes found = llama::output_nodes(last);
     if (found.obstacle == nullptr && found.n_rows() <= kMostRows && has_head(found.layer))
       found.skip();
   }
-  return TOKENDRAW_ORIGINAL(ggml_backend_sched_graph_compute_async)(sched, graph);
+  const ggml_status status = compute(sched, graph);
+  if (status == GGML_STATUS_SUCCESS && llama::is_skipped(last)) {
+    ggml_backend_sched_synchronize(sched);
+    llama::write_hidden_states(last);
+  }
+  return status;
 }
 
 }  // namespace tokendraw::dropin

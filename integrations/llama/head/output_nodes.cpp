@@ -1,7 +1,6 @@
 #include "head/output_nodes.h"
 
 #include <ggml-backend.h>
-#include <ggml-cpp.h>
 
 #include <algorithm>
 #include <bit>
@@ -28,20 +27,12 @@ bool is_weight(const ggml_tensor* tensor) {
          ggml_backend_buffer_get_usage(tensor->buffer) == GGML_BACKEND_BUFFER_USAGE_WEIGHTS;
 }
 
-void copy_hidden_states(ggml_tensor* logits, const ggml_tensor* hidden, int thread,
-                        int /*n_threads*/, void* /*user_data*/) {
-  if (thread != 0) return;
-  // Where other nodes lay between the two, the allocator may have given them the same memory.
-  const auto* first = static_cast<const float*>(hidden->data);
-  const std::vector states(first, first + ggml_nelements(hidden));
-  for (std::int64_t i = 0; i < hidden->ne[1]; ++i) {
-    float* row = static_cast<float*>(logits->data) + i * logits->ne[0];
-    std::memcpy(row, &kMarker, sizeof kMarker);
-    std::copy_n(&states[i * hidden->ne[0]], hidden->ne[0], row + 1);
-  }
-}
+// A skipped node holds this address. It differs between the adapter and the drop-in, so in a
+// program that has both, only one of them writes the node.
+const void* const kSkippedHere = &kMarker;
 
-void describe_weights(const ggml_tensor* weights, OutputLayer& layer) {
+// Returns false for a type that cannot be read.
+bool describe_weights(const ggml_tensor* weights, OutputLayer& layer) {
   layer.weights = weights->data;
   layer.width = static_cast<std::int32_t>(weights->ne[0]);
   layer.n_vocab = static_cast<std::int32_t>(weights->ne[1]);
@@ -54,13 +45,15 @@ void describe_weights(const ggml_tensor* weights, OutputLayer& layer) {
     layer.decode = decode_q8_0;
   } else if (weights->type != GGML_TYPE_F32) {
     layer.decode = ggml_get_type_traits(weights->type)->to_float;
+    return layer.decode != nullptr;
   }
+  return true;
 }
 
 }  // namespace
 
 bool is_output(const ggml_tensor* node) {
-  return std::string_view(node->name) == "result_output" && !is(node, "MAP_CUSTOM1");
+  return std::string_view(node->name) == "result_output" && node->op != GGML_OP_NONE;
 }
 
 OutputNodes output_nodes(ggml_tensor* logits) {
@@ -88,13 +81,12 @@ OutputNodes output_nodes(ggml_tensor* logits) {
   }
   if (!is(node, "MUL_MAT") || !(layer.scale > 0 && layer.soft_cap >= 0))
     return {"more follows the output layer than a bias, a scale and a soft cap"};
-  if (!is_weight(node->src[0]) || !std::ranges::all_of(found.nodes, is_on_host) ||
-      !is_on_host(node))
+  if (!is_weight(node->src[0]) || !is_on_host(node->src[1]) || !is_on_host(node) ||
+      !std::ranges::all_of(found.nodes, is_on_host))
     return {"the output layer is on a GPU, or was repacked for this processor"};
-  describe_weights(node->src[0], layer);
+  const bool is_read = describe_weights(node->src[0], layer);
   found.hidden = node->src[1];
   step_back();
-  const bool is_read = layer.decode != nullptr || !ggml_is_quantized(node->type);
   if (!is_read || layer.width >= layer.n_vocab || layer.width > kMaxWidth ||
       found.hidden->type != GGML_TYPE_F32 || !ggml_is_contiguous(found.hidden) ||
       ggml_nrows(found.hidden) != found.n_rows()) {
@@ -103,19 +95,30 @@ OutputNodes output_nodes(ggml_tensor* logits) {
   return found;
 }
 
+// The nodes have been given to back ends, and the only operator that they all have is none at all.
 void OutputNodes::skip() const {
-  // The program's own ggml makes a custom node, and the logits take its operator.
-  const ggml_context_ptr context(
-      ggml_init({.mem_size = 2 * ggml_tensor_overhead(), .no_alloc = true}));
-  const ggml_tensor* custom =
-      ggml_map_custom1(context.get(), ggml_new_tensor_1d(context.get(), GGML_TYPE_F32, 1),
-                       copy_hidden_states, 1, nullptr);
   for (ggml_tensor* node : nodes) node->op = GGML_OP_NONE;
   ggml_tensor* logits = nodes.front();
-  logits->op = custom->op;
-  std::ranges::copy(custom->op_params, logits->op_params);
+  std::memcpy(logits->op_params, &kSkippedHere, sizeof kSkippedHere);
   logits->src[0] = hidden;
   logits->src[1] = nullptr;
+}
+
+bool is_skipped(const ggml_tensor* node) {
+  return node->op == GGML_OP_NONE &&
+         std::memcmp(node->op_params, &kSkippedHere, sizeof kSkippedHere) == 0;
+}
+
+void write_hidden_states(ggml_tensor* logits) {
+  // Where other nodes lay between the two, the allocator may have given them the same memory.
+  const ggml_tensor* hidden = logits->src[0];
+  const auto* first = static_cast<const float*>(hidden->data);
+  const std::vector states(first, first + ggml_nelements(hidden));
+  for (std::int64_t i = 0; i < hidden->ne[1]; ++i) {
+    float* row = static_cast<float*>(logits->data) + i * logits->ne[0];
+    std::memcpy(row, &kMarker, sizeof kMarker);
+    std::copy_n(&states[i * hidden->ne[0]], hidden->ne[0], row + 1);
+  }
 }
 
 const float* hidden_in(const float* row) {

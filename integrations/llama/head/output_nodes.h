@@ -18,14 +18,19 @@ struct OutputNodes {
 
   [[nodiscard]] std::int64_t n_rows() const { return hidden->ne[1]; }
 
-  // The graph has been allocated. From now on each row of its logits gets a marker, and then the
-  // hidden state. So the state goes wherever llama.cpp copies or sorts its rows.
+  // The graph has been allocated. From now on these nodes do nothing when it runs.
   void skip() const;
 };
 
 // Whether the node is a graph's logits, and has not been skipped.
 bool is_output(const ggml_tensor* node);
 OutputNodes output_nodes(ggml_tensor* logits);
+
+// Whether the node is the logits of nodes that were skipped.
+bool is_skipped(const ggml_tensor* node);
+// Comes after each run of such a graph. Each row of the logits gets a marker, and then the hidden
+// state. So the state goes wherever llama.cpp copies or sorts its rows.
+void write_hidden_states(ggml_tensor* logits);
 
 // The hidden state in a row of a graph that was skipped. Null for a row of real logits.
 const float* hidden_in(const float* row);

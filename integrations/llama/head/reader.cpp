@@ -1,7 +1,7 @@
 #include "head/reader.h"
 
 #include <algorithm>
-#include <utility>
+#include <memory>
 
 namespace tokendraw::llama {
 namespace {
@@ -27,10 +27,10 @@ void HiddenStateReader::read(std::span<llama_token> tokens) {
   std::vector<std::int8_t> wanted(tokens.size(), 1);
   llama_batch batch = llama_batch_get_one(tokens.data(), static_cast<std::int32_t>(tokens.size()));
   batch.logits = wanted.data();
-  running = this;
-  const std::int32_t status = llama_decode(context_.get(), batch);
-  running = nullptr;
-  if (status != 0) throw Error("head: llama.cpp cannot run this model");
+  const auto leave = [](HiddenStateReader* /*reader*/) { running = nullptr; };
+  const std::unique_ptr<HiddenStateReader, decltype(leave)> scope(running = this, leave);
+  if (llama_decode(context_.get(), batch) != 0)
+    throw Error("head: llama.cpp cannot run this model");
   if (seen_.obstacle != nullptr) throw Error(std::string("head: ") + seen_.obstacle);
 }
 
@@ -44,6 +44,9 @@ std::vector<float> HiddenStateReader::states() {
   // Small vocabularies spend a token on each byte of the foreign text, which adds little.
   constexpr std::size_t kMostTokens = 2048;
   const llama_vocab* vocab = llama_model_get_vocab(llama_get_model(context_.get()));
+  // llama.cpp would abort.
+  if (llama_vocab_type(vocab) == LLAMA_VOCAB_TYPE_NONE)
+    throw Error("head: the model has no tokenizer");
   const std::string_view text = calibration_text();
   const auto size = static_cast<std::int32_t>(text.size());
   std::vector<llama_token> tokens(2 * text.size());
