@@ -15,7 +15,9 @@ TD_FN i32 padded_width(i32 width) { return ceil_div(width, i32{kPartialSums}) * 
 
 // A product differs from the true one by at most this share of the sum of its terms' sizes. There
 // is room for two more roundings of each term.
-inline double product_error(i32 width) { return (padded_width(width) / kPartialSums + 8) * 0x1p-24; }
+inline double product_error(i32 width) {
+  return (padded_width(width) / kPartialSums + 8) * 0x1p-24;
+}
 
 // Rows of weights. Its `row_bytes` is not 0.
 struct Matrix {
@@ -27,12 +29,23 @@ struct Matrix {
   OutputLayer::Decode decode = nullptr;
 
   [[nodiscard]] TD_FN const void* row(i32 index) const { return data + index * row_bytes; }
+  // The bytes that hold a row's weights, without any gap before the next row.
+  [[nodiscard]] i64 row_size() const {
+    return decode != nullptr ? row_bytes : width * static_cast<i64>(size_of(type));
+  }
 
   void read(i32 index, float* out) const {
     if (decode != nullptr) return decode(row(index), out, width);
     for (i32 i = 0; i < width; ++i) out[i] = element(row(index), type, i);
   }
 };
+
+// Rows that lie side by side, in f32, or in bf16 for u16.
+template <class Element>
+TD_FN Matrix matrix_of(const Element* data, i32 n_rows, i32 width) {
+  return {reinterpret_cast<const std::byte*>(data), width * i64{sizeof(Element)}, n_rows, width,
+          sizeof(Element) == sizeof(float) ? DType::f32 : DType::bf16};
+}
 
 // What turns a product into a logit.
 struct Finish {

@@ -49,9 +49,8 @@ TD_FN u32 entries_of(const std::uint8_t* tables, i32 column, u32 byte) {
 // A little more than the sum of terms that are not negative. It is not finite if a term is not.
 template <class Team, class Term>
 TD_FN float sum_rounded_up(Team& team, i32 n, Term term) {
-  const auto largest = bits_as<float>(max_over(team, n, [=](i32 i) {
-    return bits_as<u32>(term(i)) & 0x7FFFFFFF;
-  }));
+  const auto largest =
+      bits_as<float>(max_over(team, n, [=](i32 i) { return bits_as<u32>(term(i)) & 0x7FFFFFFF; }));
   if (!(largest < kInfinity)) return kInfinity;
   const float unit = greater(largest * 0x1p-30F, 0x1p-120F);
   const u64 sum = sum_over(team, n, [=](i32 i) { return static_cast<i32>(term(i) / unit) + 1; });
@@ -105,8 +104,9 @@ TD_FN Query make_query(Team& team, const Screen& screen, bool is_draft, const fl
   query.per_step = -excess;
   if (is_draft) return query;
   query.norm = norm_of(coded);
-  query.per_step += excess * 4 * Query::kMargin +
-                    constants.code_norm * norm_of([=](i32 i) { return coded(i) - unit * whole(i); });
+  query.per_step += excess * 4 * Query::kMargin + constants.code_norm * norm_of([=](i32 i) {
+                                                    return coded(i) - unit * whole(i);
+                                                  });
   const float* inputs = screen.input_errors;
   const float* outputs = screen.coordinate_errors;
   query.shift +=

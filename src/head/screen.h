@@ -90,8 +90,7 @@ struct Screen : ScreenShape {
   }
 
   [[nodiscard]] TD_FN Matrix transform_matrix() const {
-    return {reinterpret_cast<const std::byte*>(transform), i64{2} * width, n_coordinates(), width,
-            DType::bf16};
+    return matrix_of(transform, n_coordinates(), width);
   }
 };
 

@@ -15,7 +15,8 @@ using Eigen::VectorXf;
 
 // In Eigen's order each vector is a column.
 MatrixXf covariance_of(std::span<const float> vectors, i32 width) {
-  const MatrixXf all = Eigen::Map<const MatrixXf>(vectors.data(), width, std::ssize(vectors) / width);
+  const MatrixXf all =
+      Eigen::Map<const MatrixXf>(vectors.data(), width, std::ssize(vectors) / width);
   return all * all.transpose() / static_cast<float>(all.cols());
 }
 
@@ -49,9 +50,9 @@ MatrixXf random_rotation(i32 size) {
 
 }  // namespace
 
-// With S S' the states' covariance, and U L U' that of the rows after S', the coordinates of a state
-// are L^(1/4) U' inverse(S) v. Both kinds of vector then have the covariance L^(1/2), which makes
-// the product of their lengths least.
+// With S S' the states' covariance, and U L U' that of the rows after S', the coordinates of a
+// state are L^(1/4) U' inverse(S) v. Both kinds of vector then have the covariance L^(1/2), which
+// makes the product of their lengths least.
 Basis::Basis(i32 width, std::span<const float> states, std::span<const float> rows)
     : width_(width) {
   const Eigen::LLT<MatrixXf> cholesky(
@@ -87,10 +88,12 @@ Transform Basis::transform(i32 n_coded) const {
     forward(i) = widen_bf16(made.forward[i]);
   }
   const MatrixXd backward = forward.inverse().transpose();
-  // Nothing above is trusted: this check, with room for its own rounding, is all that the bound needs.
+  // Nothing above is trusted: this check, with room for its own rounding, is all that the bound
+  // needs.
   MatrixXd miss = forward * backward.transpose();
   miss.diagonal().array() -= 1;
-  const double rounding = width_ * 0x1p-52 * forward.colwise().norm().dot(backward.colwise().norm());
+  const double rounding =
+      width_ * 0x1p-52 * forward.colwise().norm().dot(backward.colwise().norm());
   if (!(miss.norm() + rounding < 0x1p-23) || !(backward.norm() < 0x1p30)) return {};
   made.backward.assign(backward.data(), backward.data() + backward.size());
   return made;

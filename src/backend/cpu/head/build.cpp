@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "backend/cpu/head/encode.h"
+#include "backend/cpu/head/norms.h"
 #include "backend/cpu/head/row.h"
 #include "backend/cpu/targets.h"
 #include "engine/screen/search.h"
@@ -30,17 +31,13 @@ std::vector<float> best_of(std::span<const float> logits, i32 count) {
   return best;
 }
 
-double norm_of(std::span<const float> vector) {
-  return std::sqrt(std::transform_reduce(vector.begin(), vector.end(), 0.0, std::plus(),
-                                         [](double x) { return x * x; }));
-}
-
 // Takes the mean out of the vectors, and returns it. `round` is applied to the mean first.
 std::vector<float> centre(std::vector<float>& vectors, i32 width, float (*round)(float)) {
   std::vector<double> sums(width);
   for (std::size_t i = 0; i < vectors.size(); ++i) sums[i % width] += vectors[i];
   std::vector<float> mean(width);
-  for (i32 k = 0; k < width; ++k) mean[k] = round(static_cast<float>(sums[k] * width / std::ssize(vectors)));
+  for (i32 k = 0; k < width; ++k)
+    mean[k] = round(static_cast<float>(sums[k] * width / std::ssize(vectors)));
   for (std::size_t i = 0; i < vectors.size(); ++i) vectors[i] -= mean[i % width];
   return mean;
 }
@@ -53,7 +50,8 @@ class ScreenBuilder {
         finish_{finish.bias, finish.scale},
         n_workers_(greater(static_cast<i32>(std::thread::hardware_concurrency()), 1)),
         workers_(n_workers_),
-        material_{weights, finish.bias, options, kernel_named(head_kernels(), options.simd), workers_, n_workers_} {}
+        material_{weights,  finish.bias, options, kernel_named(head_kernels(), options.simd),
+                  workers_, n_workers_} {}
 
   StoredScreen build(std::span<const float> given) {
     material_.report(0);
@@ -63,7 +61,8 @@ class ScreenBuilder {
     material_.centre = centre(states, width_, [](float mean) { return mean; });
     material_.centre.resize(padded_width(width_));
     std::vector<float> rows(sample_.size() * width_);
-    for (std::size_t i = 0; i < sample_.size(); ++i) material_.weights.read(sample_[i], &rows[i * width_]);
+    for (std::size_t i = 0; i < sample_.size(); ++i)
+      material_.weights.read(sample_[i], &rows[i * width_]);
     material_.mean_row = centre(rows, width_, [](float mean) { return widen_bf16(to_bf16(mean)); });
     compute_trial_logits();
     material_.report(0.1);
@@ -73,15 +72,12 @@ class ScreenBuilder {
   }
 
  private:
-  [[nodiscard]] double row_bytes() const {
-    const Matrix& weights = material_.weights;
-    return static_cast<double>(weights.decode != nullptr ? weights.row_bytes : width_ * size_of(weights.type));
-  }
-
   // Of the weights' bytes. Scattered rows take longer to read than their bytes would suggest.
   [[nodiscard]] float share_read(const ScreenShape& shape, double share_exact) const {
-    const double bytes = 1.0 * shape.n_groups() * shape.group_bytes() + 2.0 * shape.n_coordinates() * width_;
-    return static_cast<float>(bytes / (n_vocab_ * row_bytes()) + 2.5 * share_exact);
+    const double bytes =
+        1.0 * shape.n_groups() * shape.group_bytes() + 2.0 * shape.n_coordinates() * width_;
+    const auto all = static_cast<double>(n_vocab_ * material_.weights.row_size());
+    return static_cast<float>(bytes / all + 2.5 * share_exact);
   }
 
   // Returns the states to calibrate on.
@@ -95,10 +91,7 @@ class ScreenBuilder {
       const bool is_trial = i % spacing == spacing - 1 && trials_.size() < kMostTrials;
       if (is_trial || (trials_.empty() && count < 2 * spacing)) {
         HeadRow& row = trials_.emplace_back();
-        Arena measure;
-        row.place(measure, n_vocab_, width_);
-        Arena arena(memory_.emplace_back(measure.size()).data());
-        row.place(arena, n_vocab_, width_);
+        memory_.push_back(buffer_for([&](Arena& arena) { row.place(arena, n_vocab_, width_); }));
         row.load(state.data(), DType::f32, width_);
       }
       if (!is_trial) states.insert(states.end(), state.begin(), state.end());
@@ -113,7 +106,8 @@ class ScreenBuilder {
     workers_.run(ceil_div(n_vocab_, kGroupSize), [&](int worker, std::size_t group) {
       const StandardFloats standard;
       const std::span row(&rows[i64{worker} * width_], width_);
-      for (auto id = static_cast<Token>(group * kGroupSize); group_of(id) == static_cast<i32>(group) && id < n_vocab_; ++id) {
+      const auto first = static_cast<Token>(group * kGroupSize);
+      for (Token id = first; id < lesser(first + kGroupSize, n_vocab_); ++id) {
         material_.weights.read(id, row.data());
         const double norm = norm_of(row);
         const bool has_bound = material_.bias == nullptr || material_.bias[id] < kInfinity;
@@ -142,8 +136,9 @@ class ScreenBuilder {
       states.push_back(trials_[t].state);
       outputs.push_back(trial_logits_[t].data());
     }
-    std::vector<float> decoded(i64{kRowsInBlock} * padded_width(width_));
-    material_.kernel.multiply({material_.weights, states, outputs.data(), nullptr, 0, n_vocab_, decoded.data(), &finish_});
+    std::vector<float> decoded(decoding_room(material_.weights));
+    material_.kernel.multiply({material_.weights, states, outputs.data(), nullptr, 0, n_vocab_,
+                               decoded.data(), &finish_});
     for (std::vector<float>& row : trial_logits_) std::ranges::replace_if(row, is_nan, -kInfinity);
   }
 
@@ -155,12 +150,14 @@ class ScreenBuilder {
     const std::vector<double> depths = depths_of_sample(transform, rows);
     // The coded coordinates' own rounding, and text unlike the calibration's, widen the radius.
     double widening = 1.25;
-    if (material_.takes_risk(shape.n_coded)) widening *= material_.deviations() / std::sqrt(shape.n_coded);
+    if (material_.takes_risk(shape.n_coded))
+      widening *= material_.deviations() / std::sqrt(shape.n_coded);
     float least = kInfinity;
     for (ScreenShape tried = shape; ++tried.bits <= kMostBits;) {
       const double error = kCodeError[tried.bits];
       const double radius = widening * error / std::sqrt(1 - error * error);
-      const auto n_exact = std::ranges::count_if(depths, [=](double depth) { return depth <= radius; });
+      const auto n_exact =
+          std::ranges::count_if(depths, [=](double depth) { return depth <= radius; });
       const float share = share_read(tried, 1.0 * n_exact / greater<i64>(std::ssize(depths), 1));
       if (share < least) shape = tried;
       least = lesser(least, share);
@@ -181,19 +178,20 @@ class ScreenBuilder {
       material_.kernel.multiply({matrix, {&in, 1}, &out, nullptr, kLeading, width_});
       return norm_of(std::span(coordinates).subspan(kLeading));
     };
-    const auto bytes = [](const auto& array) { return reinterpret_cast<const std::byte*>(array.data()); };
     std::vector<double> row_norms;
     for (std::size_t i = 0; i < sample_.size(); ++i) {
       std::copy_n(&rows[i * width_], width_, padded.begin());
-      row_norms.push_back(coded_norm({bytes(transform.backward), i64{4} * width_, width_, width_}));
+      row_norms.push_back(coded_norm(matrix_of(transform.backward.data(), width_, width_)));
     }
     std::vector<double> depths;
     for (std::size_t t = 0; t < trials_.size(); ++t) {
       for (i32 k = 0; k < width_; ++k) padded[k] = trials_[t].state[k] - material_.centre[k];
-      const double norm = finish_.scale * coded_norm({bytes(transform.forward), i64{2} * width_, width_, width_, DType::bf16});
+      const double norm =
+          finish_.scale * coded_norm(matrix_of(transform.forward.data(), width_, width_));
       const std::vector<float> best = best_of(trial_logits_[t], kUsualTopK);
       // Most steps need only the tokens that min_p keeps.
-      const float floor = t % 4 == 0 ? best.back() : greater(best.back(), best.front() - kUsualMinP);
+      const float floor =
+          t % 4 == 0 ? best.back() : greater(best.back(), best.front() - kUsualMinP);
       for (std::size_t i = 0; i < sample_.size(); ++i)
         depths.push_back((floor - trial_logits_[t][sample_[i]]) / (norm * row_norms[i]));
     }
@@ -217,7 +215,8 @@ class ScreenBuilder {
       done = (done + 1) / 2;
       stored->constants->expected_share = share_read(shape, 1.0 * Search::kDraftProbes / n_vocab_);
       double overlap = 0;
-      for (std::size_t t = 0; t < trials_.size(); ++t) overlap += overlap_of(*stored, trials_[t], trial_logits_[t]);
+      for (std::size_t t = 0; t < trials_.size(); ++t)
+        overlap += overlap_of(*stored, trials_[t], trial_logits_[t]);
       if (overlap >= kEnoughOverlap * static_cast<double>(trials_.size())) break;
     }
     return stored;
@@ -231,18 +230,22 @@ class ScreenBuilder {
     material_.kernel.bound(screen, finish_, {&asked, 1}, 0, screen.n_groups());
     const std::span mixed(row.logits, n_vocab_);
     const std::vector<float> best = best_of(mixed, Search::kDraftProbes);
-    for (Token id = 0; id < n_vocab_; ++id) mixed[id] = mixed[id] >= best.back() ? dense[id] : mixed[id];
+    for (Token id = 0; id < n_vocab_; ++id)
+      mixed[id] = mixed[id] >= best.back() ? dense[id] : mixed[id];
     const auto probabilities = [](std::span<const float> logits) {
       const std::vector<float> kept = best_of(logits, kUsualTopK);
       const Weigher weigher(kept.front(), Temperature(kUsualTemperature));
       std::vector<float> weights(logits.size());
-      std::ranges::transform(logits, weights.begin(), [&](float logit) { return logit >= kept.back() ? weigher.weight(logit) : 0; });
+      std::ranges::transform(logits, weights.begin(), [&](float logit) {
+        return logit >= kept.back() ? weigher.weight(logit) : 0;
+      });
       const auto total = static_cast<float>(std::reduce(weights.begin(), weights.end(), 0.0));
       for (float& weight : weights) weight /= total;
       return weights;
     };
     const std::vector<float> p = probabilities(dense);
-    return std::inner_product(p.begin(), p.end(), probabilities(mixed).begin(), 0.0, std::plus(), lesser<float>);
+    return std::inner_product(p.begin(), p.end(), probabilities(mixed).begin(), 0.0, std::plus(),
+                              lesser<float>);
   }
 
   i32 n_vocab_;

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 #include <array>
-#include <numeric>
 
+#include "backend/cpu/head/norms.h"
 #include "numeric/standard_floats.h"
 #include "stages/reductions.h"
 
@@ -20,14 +20,14 @@ struct Desk {
   std::vector<float> rows;  // a group's, centred
   std::vector<float> coordinates;
   std::vector<float> decoded;
-  std::vector<float> codes;  // counted from the middle code
+  std::vector<float> codes;    // counted from the middle code
   std::vector<float> largest;  // of each coordinate's sizes
   double code_norm = 0;
 
-  explicit Desk(const ScreenShape& shape)
+  Desk(const ScreenShape& shape, const Matrix& weights)
       : rows(i64{kGroupSize} * padded_width(shape.width)),
         coordinates(i64{kGroupSize} * shape.width),
-        decoded(i64{kRowsInBlock} * padded_width(shape.width)),
+        decoded(decoding_room(weights)),
         codes(shape.n_coded),
         largest(shape.n_coordinates()) {}
 };
@@ -37,13 +37,13 @@ class Encoder {
   Encoder(const Material& material, const Transform& transform, const Screen& screen)
       : material_(material),
         screen_(screen),
-        backward_{reinterpret_cast<const std::byte*>(transform.backward.data()),
-                  i64{4} * screen.width, kLeading + screen.n_coded, screen.width},
-        desks_(material.n_workers, Desk(screen)),
+        backward_(matrix_of(transform.backward.data(), kLeading + screen.n_coded, screen.width)),
+        desks_(material.n_workers, Desk(screen, material.weights)),
         leading_(i64{screen.n_vocab} * kLeading),
         products_(screen.n_vocab) {
     std::copy_n(material.centre.begin(), screen.width, screen.centre);
-    u16* last = std::copy_n(transform.forward.begin(), i64{backward_.n_rows} * screen.width, screen.transform);
+    u16* last = std::copy_n(transform.forward.begin(), i64{backward_.n_rows} * screen.width,
+                            screen.transform);
     std::ranges::transform(material.mean_row, last, to_bf16);
   }
 
@@ -54,8 +54,13 @@ class Encoder {
     const i32 count = lesser(kGroupSize, screen_.n_vocab - first);
     const float* centre = material_.centre.data();
     float* products = products_.data();
-    material_.kernel.multiply(
-        {material_.weights, {&centre, 1}, &products, nullptr, first, first + count, desk.decoded.data()});
+    material_.kernel.multiply({material_.weights,
+                               {&centre, 1},
+                               &products,
+                               nullptr,
+                               first,
+                               first + count,
+                               desk.decoded.data()});
 
     std::array<const float*, kGroupSize> rows{};
     std::array<float*, kGroupSize> coordinates{};
@@ -66,8 +71,8 @@ class Encoder {
       rows[i] = row;
       coordinates[i] = &desk.coordinates[i64{i} * screen_.width];
     }
-    material_.kernel.multiply(
-        {backward_, std::span(rows).first(count), coordinates.data(), nullptr, 0, backward_.n_rows});
+    material_.kernel.multiply({backward_, std::span(rows).first(count), coordinates.data(), nullptr,
+                               0, backward_.n_rows});
     for (i32 i = 0; i < count; ++i) encode_token(desk, first + i, coordinates[i]);
   }
 
@@ -81,7 +86,8 @@ class Encoder {
     largest.back() = 1;
     ScreenConstants& constants = *screen_.constants;
     constants.code_norm = round_up(code_norm * (1 + Query::kMargin));
-    for (i32 j = 0; j < kLeading; ++j) constants.leading_steps[j] = greater(largest[j] / 127, 0x1p-100F);
+    for (i32 j = 0; j < kLeading; ++j)
+      constants.leading_steps[j] = greater(largest[j] / 127, 0x1p-100F);
     double radii = 0;
     for (Token id = 0; id < screen_.n_vocab; ++id) {
       ScreenGroup& group = screen_.group(group_of(id));
@@ -103,20 +109,18 @@ class Encoder {
     if (!material_.is_regular[id]) return;
     const double sum = double{products_[id]} + (material_.bias != nullptr ? material_.bias[id] : 0);
     offset = std::isinf(sum) ? -kInfinity : round_up(sum + std::fabs(sum) * Query::kMargin);
-    for (i32 j = 0; j < backward_.n_rows; ++j) desk.largest[j] = greater(desk.largest[j], fabsf(x[j]));
+    for (i32 j = 0; j < backward_.n_rows; ++j)
+      desk.largest[j] = greater(desk.largest[j], fabsf(x[j]));
     std::copy_n(x, kLeading, &leading_[i64{id} * kLeading]);
     encode_coded(desk, group, index_in_group(id), std::span(x + kLeading, screen_.n_coded));
   }
 
   void encode_coded(Desk& desk, ScreenGroup& group, i32 index, std::span<const float> x) const {
-    const auto dot = [](std::span<const float> a, std::span<const float> b) {
-      return std::transform_reduce(a.begin(), a.end(), b.begin(), 0.0, std::plus(),
-                                   [](double p, double q) { return p * q; });
-    };
     const i32 n = screen_.n_coded;
     const float middle = screen_.middle_code();
     const double xx = dot(x, x);
-    const auto per_step = static_cast<float>(1 / (std::sqrt(xx / n) * kBestStep[screen_.bits] + 0x1p-100));
+    const auto per_step =
+        static_cast<float>(1 / (std::sqrt(xx / n) * kBestStep[screen_.bits] + 0x1p-100));
     for (i32 i = 0; i < n; ++i) {
       const float place = clamped(x[i] * per_step + (middle + 0.5F), 0.0F, 2 * middle);
       desk.codes[i] = static_cast<float>(static_cast<i32>(place)) - middle;
@@ -126,15 +130,16 @@ class Encoder {
     const double cx = dot(desk.codes, x);
     const double cc = dot(desk.codes, desk.codes);
     desk.code_norm = greater(desk.code_norm, std::sqrt(cc));
-    // The step with the least error, or the one that leaves no error along x: that part of the error
-    // does not depend on the rotation.
+    // The step with the least error, or the one that leaves no error along x: that part of the
+    // error does not depend on the rotation.
     const bool takes_risk = material_.takes_risk(n) && cx > 0;
     group.steps[index] = to_bf16(static_cast<float>(takes_risk ? xx / cx : cx / cc));
     const double step = widen_bf16(group.steps[index]);
     // The last term covers the cancellation.
     const double error = std::sqrt(xx - 2 * step * cx + step * step * cc + xx * 0x1p-36);
     const double along = takes_risk ? std::fabs(step * cx - xx) / std::sqrt(xx) : 0;
-    const double radius = takes_risk ? error * material_.deviations() / std::sqrt(n - 1) + along : error;
+    const double radius =
+        takes_risk ? error * material_.deviations() / std::sqrt(n - 1) + along : error;
     group.radii[index] = material_.options.draft ? 0 : bf16_above(radius);
   }
 
@@ -143,7 +148,8 @@ class Encoder {
     for (i32 column = 0; column < screen_.n_columns(); ++column) {
       u64 eight = 0;
       for (i32 i = 0; i < lesser(kColumn, screen_.n_coded - column * kColumn); ++i)
-        eight |= u64{static_cast<std::uint8_t>(codes[column * kColumn + i] + screen_.middle_code())} << 8 * i;
+        eight |= u64{static_cast<std::uint8_t>(codes[column * kColumn + i] + screen_.middle_code())}
+                 << 8 * i;
       for (i32 plane = 0; plane < screen_.bits; ++plane) {
         // The product gathers the lowest bit of each byte into the highest byte.
         const u64 bits = eight >> (screen_.bits - 1 - plane) & 0x0101010101010101;
@@ -153,29 +159,28 @@ class Encoder {
   }
 
   void store_rounding_errors(std::span<const float> largest) const {
-    const auto norm = [](const float* values, i32 n) {
-      return std::sqrt(std::inner_product(values, values + n, values, 0.0, std::plus(),
-                                          [](double p, double q) { return p * q; }));
-    };
     const i32 width = screen_.width;
+    const auto norm = [=](const float* values) { return norm_of(std::span(values, width)); };
     const double rounding = product_error(width) * 1.01;
-    const double longest = material_.longest_row + norm(material_.mean_row.data(), width);
+    const double longest = material_.longest_row + norm_of(material_.mean_row);
     std::vector<double> inputs(width, 2 * rounding * longest);
     double underflow = 1;
     for (i32 j = 0; j < screen_.n_coordinates(); ++j) {
       // How far a token's computed coordinate may lie from its true one.
-      const double miss = j < backward_.n_rows
-          ? rounding * longest * norm(static_cast<const float*>(backward_.row(j)), width) + 0x1p-120
-          : 0;
+      const double miss =
+          j < backward_.n_rows
+              ? rounding * longest * norm(static_cast<const float*>(backward_.row(j))) + 0x1p-120
+              : 0;
       const double half_step = j < kLeading ? screen_.constants->leading_steps[j] / 2.0 : 0;
       screen_.coordinate_errors[j] = round_up(miss + half_step + largest[j] * Query::kMargin);
       const u16* row = screen_.transform + i64{j} * width;
-      for (i32 k = 0; k < width; ++k) inputs[k] += rounding * (largest[j] + miss) * fabsf(widen_bf16(row[k]));
+      for (i32 k = 0; k < width; ++k)
+        inputs[k] += rounding * (largest[j] + miss) * fabsf(widen_bf16(row[k]));
       underflow += largest[j] + miss;
     }
     std::ranges::transform(inputs, screen_.input_errors, round_up);
     screen_.constants->fixed_error =
-        round_up(2 * rounding * longest * norm(screen_.centre, width) + underflow * 0x1p-100);
+        round_up(2 * rounding * longest * norm(screen_.centre) + underflow * 0x1p-100);
   }
 
   const Material& material_;
@@ -195,9 +200,10 @@ StoredScreen encode(const Material& material, const Transform& transform, const 
   Encoder encoder(material, transform, *stored);
   for (i32 first = 0; first < shape.n_groups(); first += kBetweenReports) {
     material.report(done + (done_after - done) * first / shape.n_groups());
-    material.workers.run(lesser(kBetweenReports, shape.n_groups() - first), [&](int worker, std::size_t i) {
-      encoder.encode_group(worker, first + static_cast<i32>(i));
-    });
+    material.workers.run(lesser(kBetweenReports, shape.n_groups() - first),
+                         [&](int worker, std::size_t i) {
+                           encoder.encode_group(worker, first + static_cast<i32>(i));
+                         });
   }
   encoder.finish();
   return stored;

@@ -10,8 +10,10 @@ namespace tokendraw::cpu {
 
 // For normal values of deviation 1 and each number of bits: the step of the best uniform code, and
 // its root mean square error (Max, "Quantizing for minimum distortion").
-inline constexpr float kBestStep[kMostBits + 1] = {0, 1.596F, 0.996F, 0.586F, 0.335F, 0.188F, 0.104F};
-inline constexpr float kCodeError[kMostBits + 1] = {1, 0.603F, 0.345F, 0.193F, 0.107F, 0.059F, 0.032F};
+inline constexpr float kBestStep[kMostBits + 1] = {0,      1.596F, 0.996F, 0.586F,
+                                                   0.335F, 0.188F, 0.104F};
+inline constexpr float kCodeError[kMostBits + 1] = {1,      0.603F, 0.345F, 0.193F,
+                                                    0.107F, 0.059F, 0.032F};
 
 // What a screen is made of.
 struct Material {
@@ -23,7 +25,7 @@ struct Material {
   i32 n_workers;
   // The rows that the screen bounds. The others, such as outliers, always get their exact logit.
   std::vector<bool> is_regular{};
-  double longest_row = 0;  // of the regular ones
+  double longest_row = 0;         // of the regular ones
   std::vector<float> mean_row{};  // bf16 holds it exactly
   std::vector<float> centre{};    // the mean hidden state, with zeros up to padded_width
 

@@ -16,26 +16,18 @@ HostHead::HostHead(const Matrix& weights, const Finish& finish, HeadOptions opti
       screen_(std::move(screen)),
       file_(std::move(file)) {
   set_threads(options_.threads);
-  Arena measure;
-  place(measure);
-  memory_ = Buffer(measure.size());
-  Arena arena(memory_.data());
-  place(arena);
+  memory_ = buffer_for([&](Arena& arena) {
+    for (Row& row : rows_) row.place(arena, weights_.n_rows, weights_.width);
+    wanted_ = arena.take<Token>(weights_.n_rows);
+  });
   if (!screen_ && !options_.calibration) first_states_.reserve(kStatesToLearnFrom * weights_.width);
   options_.calibration = nullptr;  // it may hold on to much
-}
-
-void HostHead::place(Arena& arena) {
-  for (Row& row : rows_) row.place(arena, weights_.n_rows, weights_.width);
-  wanted_ = arena.take<Token>(weights_.n_rows);
 }
 
 void HostHead::set_threads(i32 threads) {
   const std::scoped_lock lock(mutex_);
   if (threads_ && threads == threads_->count()) return;
-  const i64 n_decoded =
-      weights_.decode != nullptr ? kRowsInBlock * padded_width(weights_.width) : 0;
-  decoded_.resize(greater<std::size_t>(threads * n_decoded, decoded_.size()));
+  decoded_.resize(greater<std::size_t>(threads * decoding_room(weights_), decoded_.size()));
   threads_ = std::make_unique<StepThreads>(threads);
 }
 
@@ -86,8 +78,7 @@ void HostHead::share_out(i32 n, i32 least, Work work) {
 void HostHead::multiply(std::span<const float* const> states, float* const* outputs,
                         const Token* ids, i32 count) {
   share_out(count, 32, [&](int worker, i32 begin, i32 end) {
-    const i64 offset = decoded_.empty() ? 0 : worker * kRowsInBlock * padded_width(weights_.width);
-    float* buffer = decoded_.data() + offset;
+    float* buffer = decoded_.data() + worker * decoding_room(weights_);
     kernel_.multiply({weights_, states, outputs, ids, begin, end, buffer, &finish_});
   });
 }
@@ -97,7 +88,7 @@ void HostHead::compute_whole(Row& first) {
   std::array<float*, Head::kRowsAtOnce> outputs{};
   std::size_t count = 0;
   for (Row& row : std::span(rows_).first(n_rows_)) {
-    if (&row != &first && (row.was_drawn || row.phase != Phase::expected)) continue;
+    if (&row != &first && !row.is_waiting()) continue;
     states[count] = row.state;
     outputs[count++] = row.logits;
     row.phase = Phase::whole;
@@ -137,7 +128,7 @@ void HostHead::screen(Row& first) {
   std::array<ScreenedRow, Head::kRowsAtOnce> asked{};
   std::size_t count = 0;
   for (Row& row : std::span(rows_).first(n_rows_)) {
-    if (row.phase != Phase::expected || (&row != &first && row.was_drawn)) continue;
+    if (&row != &first && !row.is_waiting()) continue;
     asked[count] = row.ask(kernel_, *screen_, options_.draft);
     if (!screen_helps(asked[count])) continue;
     ++count;

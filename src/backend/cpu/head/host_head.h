@@ -42,13 +42,14 @@ class HostHead {
   struct Row : HeadRow {
     Phase phase = Phase::expected;
     bool was_drawn = false;
+
+    [[nodiscard]] bool is_waiting() const { return phase == Phase::expected && !was_drawn; }
   };
 
   // The caller of each of these holds the lock.
-  void place(Arena& arena);
   void set_rows(std::span<const Logits> states);
   [[nodiscard]] bool holds(const Row& row, const Logits& state) const;
-  // These two serve the rows that have yet to be drawn from as well.
+  // These two serve the rows that are waiting as well.
   void screen(Row& first);
   void compute_whole(Row& first);
   [[nodiscard]] bool screen_helps(const ScreenedRow& row) const;

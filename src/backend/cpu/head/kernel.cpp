@@ -14,8 +14,10 @@
 namespace tokendraw::cpu {
 
 std::span<const HeadKernel> head_kernels() {
-#define TOKENDRAW_KERNEL(name, choose) HeadKernel{name, choose(multiply), choose(query_of), choose(bound)}
-  static const auto found = supported_kernels<HeadKernel>({TOKENDRAW_EACH_TARGET(TOKENDRAW_KERNEL)});
+#define TOKENDRAW_KERNEL(name, choose) \
+  HeadKernel { name, choose(multiply), choose(query_of), choose(bound) }
+  static const auto found =
+      supported_kernels<HeadKernel>({TOKENDRAW_EACH_TARGET(TOKENDRAW_KERNEL)});
 #undef TOKENDRAW_KERNEL
   return found;
 }

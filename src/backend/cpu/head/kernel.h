@@ -14,6 +14,11 @@ inline constexpr i32 kRowsInBlock = 4;
 // How far ahead a pass fetches. Less leaves one core waiting for memory.
 inline constexpr i32 kBytesAhead = 16384;
 
+// The floats that a pass decodes a block of the matrix's rows into.
+inline i64 decoding_room(const Matrix& matrix) {
+  return matrix.decode != nullptr ? kRowsInBlock * padded_width(matrix.width) : 0;
+}
+
 // Sets outputs[s][id] to the product of the matrix's row `id` with states[s].
 struct Products {
   const Matrix& matrix;
@@ -22,7 +27,7 @@ struct Products {
   const Token* ids;  // the rows are ids[begin, end), or with no ids [begin, end) themselves
   i32 begin;
   i32 end;
-  float* buffer;                   // kRowsInBlock * padded_width, for a matrix that is decoded
+  float* buffer;                   // with decoding_room
   const Finish* finish = nullptr;  // turns the products into logits
 };
 

@@ -144,8 +144,7 @@ HWY_NOINLINE void multiply_block(const Block& block, i32 width, const float* con
 template <DType kType>
 void multiply_all(const Products& job) {
   const Matrix& matrix = job.matrix;
-  const i64 row_size =
-      matrix.decode != nullptr ? matrix.row_bytes : matrix.width * static_cast<i64>(size_of(kType));
+  const i64 row_size = matrix.row_size();
   const auto distance = static_cast<i32>(greater<i64>(kBytesAhead / row_size, kRowsInBlock));
   const auto id_at = [&](i32 i) {
     return job.ids != nullptr ? job.ids[lesser(i, job.end - 1)] : lesser(i, job.end - 1);

@@ -4,8 +4,20 @@
 #include <algorithm>
 
 #include "backend/cpu/head/kernel.h"
+#include "sequence/buffer.h"
 
 namespace tokendraw::cpu {
+
+// Memory for the arrays that place(arena) takes, which then point into it.
+template <class Place>
+Buffer buffer_for(Place place) {
+  Arena measure;
+  place(measure);
+  Buffer memory(measure.size());
+  Arena arena(memory.data());
+  place(arena);
+  return memory;
+}
 
 struct HeadRow {
   float* state = nullptr;    // with zeros up to padded_width
@@ -28,14 +40,16 @@ struct HeadRow {
   }
 
   void load(const void* hidden, DType type, i32 width) const {
-    for (i32 i = 0; i < padded_width(width); ++i) state[i] = i < width ? element(hidden, type, i) : 0;
+    for (i32 i = 0; i < padded_width(width); ++i)
+      state[i] = i < width ? element(hidden, type, i) : 0;
   }
 
   // Makes the query for the state.
   ScreenedRow ask(const HeadKernel& kernel, const Screen& screen, bool is_draft) {
     for (i32 i = 0; i < padded_width(screen.width); ++i)
       centred[i] = i < screen.width ? state[i] - screen.centre[i] : 0;
-    kernel.multiply({screen.transform_matrix(), {&centred, 1}, &z, nullptr, 0, screen.n_coordinates()});
+    kernel.multiply(
+        {screen.transform_matrix(), {&centred, 1}, &z, nullptr, 0, screen.n_coordinates()});
     query = kernel.make_query(screen, is_draft, centred, z, tables);
     return {&query, tables, logits};
   }

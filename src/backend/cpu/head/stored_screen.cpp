@@ -42,7 +42,10 @@ void each_tensor(Screen screen, Visit visit) {
   screen.each_array([&]<class T>(const char* name, T* array, i64 count) {
     const i64 size = lesser<i64>(sizeof(T), 4);
     visit(name, reinterpret_cast<char*>(array), count * static_cast<i64>(sizeof(T)),
-          size == 1 ? "U8" : size == 2 ? "BF16" : "F32", size);
+          size == 1   ? "U8"
+          : size == 2 ? "BF16"
+                      : "F32",
+          size);
   });
 }
 
@@ -66,7 +69,8 @@ ScreenFile::ScreenFile(const Matrix& weights, const float* bias, const HeadOptio
     : n_vocab_(weights.n_rows), width_(weights.width) {
   Hash hash;
   const double kind = weights.decode != nullptr ? -1 : static_cast<double>(weights.type);
-  const double given[] = {kVersion, 1.0 * n_vocab_, 1.0 * width_, kind, options.risk, 1.0 * options.draft};
+  const double given[] = {kVersion, 1.0 * n_vocab_, 1.0 * width_,
+                          kind,     options.risk,   1.0 * options.draft};
   hash.add(given, sizeof given);
   // The same bytes may mean other weights to another decoder.
   std::vector<float> decoded(width_);
@@ -90,7 +94,8 @@ std::string ScreenFile::header_for(Screen screen) const {
   hash.add(shape, sizeof shape);
   i64 offset = 0;
   each_tensor(screen, [&](const char* name, char* data, i64 bytes, const char* type, i64 size) {
-    header[name] = {{"dtype", type}, {"shape", {bytes / size}}, {"data_offsets", {offset, offset + bytes}}};
+    header[name] = {
+        {"dtype", type}, {"shape", {bytes / size}}, {"data_offsets", {offset, offset + bytes}}};
     offset += bytes;
     hash.add(data, bytes);
   });
@@ -115,16 +120,20 @@ StoredScreen ScreenFile::load() const {
   const auto number = [&](const char* name, i32 most) {
     const auto place = nlohmann::json::json_pointer("/__metadata__") / name;
     if (!header.contains(place) || !header[place].is_string()) return 0;
-    const i64 value = std::strtoll(header[place].get_ref<const std::string&>().c_str(), nullptr, 10);
+    const i64 value =
+        std::strtoll(header[place].get_ref<const std::string&>().c_str(), nullptr, 10);
     return value > 0 && value <= most ? static_cast<i32>(value) : 0;
   };
-  const ScreenShape shape{n_vocab_, width_, number("coded", width_ - kLeading), number("bits", kMostBits)};
+  const ScreenShape shape{n_vocab_, width_, number("coded", width_ - kLeading),
+                          number("bits", kMostBits)};
   if (shape.n_coded == 0 || shape.bits == 0) return {};
 
   StoredScreen stored(shape);
   each_tensor(*stored, [&](auto, char* data, i64 bytes, auto, auto) { file.read(data, bytes); });
-  // The header holds the key and the checksum, so it is whole only if it is the one that we would write.
-  return file && header_for(*stored) == text ? std::move(stored) : StoredScreen();
+  if (!file || file.peek() != std::ifstream::traits_type::eof()) return {};
+  // The header holds the key and the checksum, so it is whole only if it is the one that we would
+  // write.
+  return header_for(*stored) == text ? std::move(stored) : StoredScreen();
 }
 
 void ScreenFile::save(const StoredScreen& stored) const {

@@ -17,7 +17,9 @@ void* loaded_function(const char* name) {
 }  // namespace
 
 StepThreads::StepThreads(i32 count)
-    : count_(count), parallel_(reinterpret_cast<Parallel>(loaded_function("GOMP_parallel"))), own_(count) {}
+    : count_(count),
+      parallel_(reinterpret_cast<Parallel>(loaded_function("GOMP_parallel"))),
+      own_(count) {}
 
 // In a forked process, OpenMP would wait for threads that are not there.
 bool StepThreads::can_borrow() const { return parallel_ != nullptr && getpid() == kLoadedBy; }
