@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "fuzz/every_backend.h"
-#include "fuzz/fuzzer.h"
+#include "fuzz/promises.h"
 #include "support/toy_vocabulary.h"
 #include "tokendraw/schema.h"
 
@@ -40,22 +40,10 @@ Row row_of(std::string_view bytes) {
   return Row(values);
 }
 
-void expect_a_sound_step(Sampler& sampler, Sequence& sequence, const Row& row) {
-  const std::span<const Stage> stages = sequence.request().stages();
-  const Observation seen = observe(sampler, sequence, row, {.kept = sequence.request().n_vocab()});
-  if (seen.draw.status != Status::ok) {
-    const bool bans = !stages.empty() && info_of(stages.front()).position == Position::first;
-    const bool finite = std::ranges::all_of(row.values(), [](float x) { return std::isfinite(x); });
-    expect(bans || !finite, "a finite row failed");
-    return;
-  }
-  double total = 0;
-  for (const Candidate& kept : seen.kept()) total += kept.probability;
-  expect(std::abs(total - 1) < 1e-5, "the probabilities do not add up to 1");
-  const auto drawn = std::ranges::find(seen.kept(), seen.draw.token, &Candidate::id);
-  expect(drawn != seen.kept().end() && drawn->probability > 0, "the token is not a survivor");
-  expect(row.values()[seen.draw.token] > -kInf, "a banned token was drawn");
-  sequence.accept(seen.draw.token);
+bool may_fail(const Request& request, const Row& row) {
+  const std::span<const Stage> stages = request.stages();
+  const bool bans = !stages.empty() && info_of(stages.front()).position == Position::first;
+  return bans || !std::ranges::all_of(row.values(), [](float x) { return std::isfinite(x); });
 }
 
 std::optional<Request> read(std::string_view json, std::int32_t n_vocab) {
@@ -63,9 +51,7 @@ std::optional<Request> read(std::string_view json, std::int32_t n_vocab) {
   try {
     return Request::from_json(json, n_vocab, n_vocab == vocabulary.size() ? &vocabulary : nullptr);
   } catch (const Error& error) {
-    const std::string_view message = error.what();
-    const bool is_text = std::ranges::all_of(message, [](char c) { return c >= ' ' && c <= '~'; });
-    expect(is_text && message.size() < 400, message);
+    expect_one_clean_line(error);
     return std::nullopt;
   }
 }
@@ -84,7 +70,10 @@ void fuzz(std::string_view input) {
   given.settings.seed = given.settings.seed.value_or(1) % 0xFFFFFFFF;
   Sequence sequence(*request, {.seed = given.settings.seed});
   sequence.accept_prompt(given.prompt);
-  for (int step = 0; step < 4; ++step) expect_a_sound_step(backends.best(), sequence, row);
+  for (int step = 0; step < 4; ++step) {
+    const Draw draw = expect_a_sound_step(backends.best(), sequence, row);
+    expect(draw.status == Status::ok || may_fail(*request, row), "a finite row failed");
+  }
   // A case has no vocabulary.
   if (n_vocab != kWidths[0]) expect_no_fault(backends.disagreement(given));
 }

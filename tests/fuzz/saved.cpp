@@ -1,0 +1,81 @@
+// A saved sequence with any damage, and a checksum that hides it, is refused in one clean line or
+// gives a sequence that works. The input is a request, a zero byte, and a script for `damage`.
+#include "fuzz/damage.h"
+#include "fuzz/promises.h"
+#include "sequence/text_hash.h"
+#include "support/toy_vocabulary.h"
+
+namespace tokendraw::test {
+namespace {
+
+constexpr std::int32_t kWidest = 5000;
+// The checksum follows the magic number and the version, and covers all that comes after it.
+constexpr std::size_t kChecksumAt = 12;
+constexpr std::size_t kBodyAt = 20;
+
+Sampler& sampler() {
+  static Sampler made(kWidest);
+  return made;
+}
+
+std::span<const std::byte> bytes_of(std::string_view text) {
+  return std::as_bytes(std::span(text));
+}
+
+std::string saved_after_some_steps(std::string_view json) {
+  static const Vocabulary vocabulary = toy_vocabulary();
+  Sequence sequence(Request::from_json(json, vocabulary.size(), &vocabulary), {.seed = 1});
+  sequence.accept_prompt(std::vector<Token>{1, 2, 10});
+  const Row row = ordinary_row(vocabulary.size());
+  for (int step = 0; step < 6; ++step) expect_a_sound_step(sampler(), sequence, row);
+  sampler().draw(sequence, row.logits());
+  const std::vector<std::byte> bytes = sequence.save();
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+void repair_checksum(std::string& saved) {
+  if (saved.size() < kBodyAt) return;
+  const u64 checksum = fnv1a(bytes_of(saved).subspan(kBodyAt));
+  std::memcpy(&saved[kChecksumAt], &checksum, sizeof checksum);
+}
+
+void expect_to_work(Sequence& sequence) {
+  const std::vector<std::byte> saved = sequence.save();
+  expect(Sequence::restore(saved).save() == saved, "no round trip");
+  if (sequence.request().n_vocab() > kWidest) return;
+  // Otherwise it would take a random seed, and a failure would not repeat.
+  sequence.set_seed(1);
+  const Row row = ordinary_row(sequence.request().n_vocab());
+  for (int step = 0; step < 3; ++step) expect_a_sound_step(sampler(), sequence, row);
+  if (sequence.n_forgotten() > 0) return;
+  sequence.roll_back(static_cast<std::int32_t>(sequence.history().size() / 2));
+  expect_a_sound_step(sampler(), sequence, row);
+}
+
+}  // namespace
+
+void fuzz(std::string_view input) {
+  const std::string_view json = input.substr(0, input.find('\0'));
+  std::string saved;
+  try {
+    saved = saved_after_some_steps(json);
+  } catch (const Error&) {
+    // So that a damaged request does not waste the input.
+    static const std::string usual =
+        saved_after_some_steps(R"({"mirostat": 2, "dry_multiplier": 1})");
+    saved = usual;
+  }
+  const std::string whole = saved;
+  damage(saved, input.substr(std::min(json.size() + 1, input.size())));
+  repair_checksum(saved);
+  std::optional<Sequence> restored;
+  try {
+    restored = Sequence::restore(bytes_of(saved));
+  } catch (const Error& error) {
+    expect(saved != whole, error.what());
+    return expect_one_clean_line(error);
+  }
+  expect_to_work(*restored);
+}
+
+}  // namespace tokendraw::test
