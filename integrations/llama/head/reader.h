@@ -9,10 +9,10 @@ namespace tokendraw::llama {
 
 class HiddenStateReader {
  public:
-  // The context holds this many tokens, and reads them so many at a time. From 32 rows on, ggml
-  // sends a product to a GPU even if its weights are on the host.
-  static constexpr std::uint32_t kContext = 256;
-  static constexpr std::uint32_t kBatch = 16;
+  // It reads this many tokens at a time. From 32 rows on, ggml sends a product to a GPU even if its
+  // weights are on the host.
+  static constexpr std::uint32_t kBatch = 31;
+  static constexpr std::uint32_t kContext = 8 * kBatch;
 
   // While a reader of this thread is running the model, it skips these logits, and returns true.
   // Whatever sees the context's graphs must call it.
