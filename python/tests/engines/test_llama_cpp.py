@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from llama_cpp.llama_speculative import LlamaPromptLookupDecoding
 
+import manual
 from tokendraw import Error, Sampler
 from tokendraw.llama_cpp import install, uninstall, vocabulary_of
 
@@ -117,3 +118,7 @@ def test_refusals(llm):
         install(llm, temperature=1)
     with pytest.raises(Error, match="xtc_probability"):
         install(llm, xtc_probability=7)
+
+
+def test_the_manuals_examples():
+    assert manual.run_all("llama_cpp", ("model.gguf", str(MODEL)))

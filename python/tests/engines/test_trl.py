@@ -7,6 +7,7 @@ pytest.importorskip("trl")
 
 import grpo
 
+import manual
 import tokendraw
 
 
@@ -56,3 +57,7 @@ def test_training_scores_each_roll_out_as_it_was_drawn_and_moves_the_weights(tra
     after = trainer.model.lm_head.weight
     assert after.isfinite().all()
     assert not torch.equal(before, after)
+
+
+def test_the_manuals_examples():
+    manual.run_all("trl")

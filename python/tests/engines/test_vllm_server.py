@@ -11,6 +11,7 @@ import pytest
 import vllm
 from vllm.v1.watermarking.gumbel import GumbelWatermarkDetector
 
+import manual
 import tokendraw
 from vllm_server import Server, environment_for
 
@@ -115,6 +116,9 @@ class TestTheSwitch:
 
     def test_the_draw_is_the_librarys(self, server):
         assert_the_draw_is_the_librarys(server, temperature=1.5, top_p=0.9)
+
+    def test_the_manuals_examples(self, server):
+        assert manual.run_all("vllm", ("http://localhost:8000/v1", str(server.client.base_url)))
 
     def test_streaming_and_several_samples(self, server):
         choices = server.complete(PROMPT, n=3, **SEEDED)
