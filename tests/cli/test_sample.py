@@ -73,6 +73,12 @@ def test_token_texts_stay_text(cli):
     assert [line.split()[-1] for line in lines] == [r'"\x1b"', r'"\n"', r'"\xe2\x80"']
 
 
+def test_a_model_reads_a_control_token_in_a_setting(cli):
+    request = {"allowed_token_ids": ["<|endoftext|>"]}
+    [row] = cli.rows(np.maximum(only(COMMA), only(50256)), request, "--kept", "-m", GPT2)
+    assert row["kept"] == [[50256, 1]]
+
+
 def test_a_model_resolves_string_breakers(cli):
     def probability_of_a_comma(breakers):
         request = {"dry_multiplier": 5, "dry_sequence_breakers": breakers}

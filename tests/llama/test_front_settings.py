@@ -120,6 +120,12 @@ def test_a_cut_keeps_what_its_formula_says(server):
     assert set(distribution(server, top_a=0.5, backend_sampling=True, **fields)) == kept
 
 
+def test_a_control_token_in_a_setting_is_one_token(server):
+    fields = {"logit_bias": [[END, 99]], "n_predict": 1}
+    assert generate(server, **fields) == [END]
+    assert generate(server, bad_words=["<|endoftext|>"], **fields) != [END]
+
+
 def test_a_dialect_sets_the_order(server):
     fields = {"temperature": 2, "top_p": 0.5, "min_p": 0, "top_k": 200}
     first = distribution(server, samplers=["temperature", "top_k", "top_p"], **fields)

@@ -382,6 +382,10 @@ def test_a_tokenizer_that_is_not_of_transformers(tmp_path):
     text = " So , 日本語 🦙\n\tend"
     tokens = tokenizer.encode(text, add_special_tokens=False)
     assert b"".join(map(vocabulary.text, tokens)) == text.encode()
+    # This tokenizer never reads a control token out of text.
+    assert vocabulary.text(3) == b"[INST]"
+    sampler = tokendraw.Sampler(len(vocabulary), vocabulary=vocabulary, logit_bias={"[INST]": 99})
+    assert sampler.sample(torch.zeros(len(vocabulary))) == 3
 
 
 def nan_after_zero(tokens):
