@@ -90,7 +90,7 @@ models: $(RUN_STAMP)
 	  openai-community/gpt2 distilbert/distilgpt2
 	$(PYTHON) scripts/llama_source.py
 
-.cache/logits/history.json: | $(RUN_STAMP)
+.cache/logits/smollm2-history.json: | $(RUN_STAMP)
 	$(PYTHON) scripts/save_logits.py .cache/logits
 
 .cache/heads/xlm-roberta/states.npy: | python
@@ -158,7 +158,7 @@ test-llama-9222: models llama-9222
 test-install: env
 	CCACHE_DIR="$(CACHE)/ccache" CCACHE_BASEDIR="$(CURDIR)" tests/install/run.sh $(BUILD)-install
 
-bench: configure models .cache/logits/history.json .cache/heads/xlm-roberta/states.npy
+bench: configure models .cache/logits/smollm2-history.json .cache/heads/xlm-roberta/states.npy
 	$(CMAKE) --build $(BUILD) --target tokendraw-bench
 	$(BUILD)/bin/tokendraw-bench $(ARGS)
 	$(if $(filter-out --write docs,$(ARGS)),,$(MAKE) bench-python)
@@ -167,7 +167,7 @@ bench: configure models .cache/logits/history.json .cache/heads/xlm-roberta/stat
 	$(PYTHON) -m pip install --no-deps --no-compile --target $(@D) -r scripts/pins/flashinfer.txt
 
 .PHONY: gpu-deps check-gpu
-gpu-deps: env .cache/flashinfer/flashinfer .cache/logits/history.json
+gpu-deps: env .cache/flashinfer/flashinfer .cache/logits/smollm2-history.json
 	scripts/copy-gpu-deps.sh .cache/gpu-deps
 
 check-gpu: gpu-deps

@@ -1,8 +1,8 @@
 file(GLOB bench_sources CONFIGURE_DEPENDS *.cpp)
 add_executable(tokendraw-bench ${bench_sources})
 target_link_libraries(tokendraw-bench PRIVATE tokendraw-tools tokendraw-cli11)
-set_source_files_properties(main.cpp report.cpp chart.cpp wide.cpp wide_steps.cpp wide_serving.cpp
-  PROPERTIES COMPILE_OPTIONS -Og)
+set_source_files_properties(main.cpp report.cpp page.cpp chart.cpp wide.cpp wide_steps.cpp
+  wide_serving.cpp PROPERTIES COMPILE_OPTIONS -Og)
 set_property(SOURCE wide_serving.cpp PROPERTY COMPILE_DEFINITIONS
   TOKENDRAW_COMMAND="$<TARGET_FILE:tokendraw-cli>")
 add_dependencies(tokendraw-bench tokendraw-cli)

@@ -38,22 +38,19 @@ double goal_of(const Chain& chain, const std::string& shape) {
   return shape == "flat" ? chain.goal_if_flat.value_or(chain.goal) : chain.goal;
 }
 
-// Returns the times of tokendraw and llama.cpp.
-Bar run_case(Report& report, const Chain& chain, const Rows& rows, Goal goal, Goal most_reads) {
+void run_case(Report& report, const Chain& chain, const Rows& rows, Goal goal, Goal most_reads) {
   const Workload workload(chain.fields, static_cast<std::int32_t>(rows.width()));
   Tokendraw ours(workload, rows);
   LlamaCpp theirs(workload, rows);
   check_against(ours, theirs);
   const auto us = report.race(
       {ours.contender(), theirs.contender(), tools::one_read(rows, rows.width())}, rows.count());
-  report.row({number(us[0]), number(us[1]), number(us[2]), report.at_least(us[1] / us[0], goal),
+  report.row({number(us[0]), number(us[1]), number(us[2]), report.times_faster(us[1] / us[0], goal),
               report.at_most(us[0] / us[2], most_reads)});
-  return {chain.name, us[0], us[1]};
 }
 
-void start_table(Report& report, const std::string& id, const std::string& title, Page page) {
-  report.table(id, title, {"tokendraw", "llama.cpp", "One read", "Times faster", "Times one read"},
-               page);
+void start_table(Report& report, const std::string& id, const std::string& title) {
+  report.table(id, title, {"tokendraw", "llama.cpp", "One read", "Times faster", "Times one read"});
 }
 
 void run_avx2(Report& report, const Chain& chain, const std::string& shape) {
@@ -64,8 +61,8 @@ void run_avx2(Report& report, const Chain& chain, const std::string& shape) {
   LlamaCpp theirs(workload, rows);
   check_same_tokens(ours, best);
   const auto us = report.race({ours.contender(), theirs.contender()}, rows.count());
-  report.row(
-      {number(us[0]), number(us[1]), report.at_least(us[1] / us[0], goal_of(chain, shape) / 2)});
+  report.row({number(us[0]), number(us[1]),
+              report.times_faster(us[1] / us[0], goal_of(chain, shape) / 2)});
 }
 
 void run_bf16(Report& report, const Chain& chain, const std::string& shape) {
@@ -96,29 +93,25 @@ void run_chains(Report& report) {
   for (const auto& [size, width] : {std::pair{"262k", kWide}, {"152k", 151936}, {"32k", 32000}}) {
     const bool wide = width == kWide;
     start_table(report, std::string("chains/") + size,
-                std::string("Chains without a history, at ") + size,
-                wide ? Page::whole : Page::summary);
+                std::string("Chains without a history, at ") + size);
     for (const Chain& chain : chains()) {
       for (const std::string shape : {"real", "peaked", "flat"}) {
         if (!(wide || chain.core) || !report.wants(chain.name + "/" + shape)) continue;
         const double goal = goal_of(chain, shape) / (wide ? 1 : 2);
-        const Bar bar = run_case(report, chain, make_rows(shape, width), goal,
-                                 wide ? chain.most_reads : Goal());
-        if (wide && shape == "real") report.add_to_chart(bar);
+        run_case(report, chain, make_rows(shape, width), goal, wide ? chain.most_reads : Goal());
       }
     }
   }
   if (std::ranges::count(simd_targets(), "avx2") != 0) {
-    report.table("avx2", "AVX2 forced, at 262k", {"tokendraw", "llama.cpp", "Times faster"},
-                 Page::summary);
+    report.table("avx2", "AVX2 forced, at 262k", {"tokendraw", "llama.cpp", "Times faster"});
     for_core_cases(report, run_avx2);
   }
-  report.table("bf16", "bf16 rows, at 262k", {"In bf16", "In f32", "Times f32"}, Page::summary);
+  report.table("bf16", "bf16 rows, at 262k", {"In bf16", "In f32", "Times f32"});
   for_core_cases(report, run_bf16);
 }
 
 void run_hostile_rows(Report& report) {
-  start_table(report, "hostile", "Hostile rows, at 262k", Page::summary);
+  start_table(report, "hostile", "Hostile rows, at 262k");
   for (const Chain& chain : chains()) {
     for (const std::string shape : {"constant", "ascending", "ties", "masked"}) {
       // One -infinity makes the entropy of llama.cpp's typical-p NaN, so it has no answer there.

@@ -10,8 +10,8 @@ namespace {
 
 using tools::format;
 
-constexpr int kWidth = 860;
-constexpr int kLeft = 270;
+constexpr int kWidth = 720;
+constexpr int kLeft = 130;
 constexpr int kTop = 60;
 constexpr int kPitch = 36;
 constexpr int kDecades = 5;
@@ -43,8 +43,7 @@ std::string chart_svg(const std::vector<Bar>& bars) {
       "font-size='12'>\n",
       kWidth, bottom + 30);
   svg += box(0, 0, kWidth, bottom + 30, "white");
-  svg +=
-      text(kLeft, 20, "start", "Microseconds per step on real logits, 262,144 tokens, one thread");
+  svg += text(kLeft, 20, "start", "Microseconds for a cold step on 250,002 logits, on one thread");
   svg += box(kLeft, 31, 12, 12, kOurs) + text(kLeft + 17, 41, "start", "tokendraw");
   svg += box(kLeft + 110, 31, 12, 12, kTheirs) + text(kLeft + 127, 41, "start", "llama.cpp");
   for (int decade = 0; decade <= kDecades; ++decade) {

@@ -18,12 +18,11 @@ const std::vector<std::string> kModels{"SmolLM2", "gpt2", "xlm-roberta"};
 // Mean microseconds over every `spacing`-th state. Other data fills the caches before each step.
 std::vector<double> time_cold(const std::vector<Step>& steps, std::size_t n_states,
                               std::size_t spacing) {
-  static std::vector<std::uint64_t> other((96 << 20) / sizeof(std::uint64_t), 1);
   std::vector<double> times(steps.size());
   double count = 0;
   for (std::size_t state = 0; state < n_states; state += spacing, ++count) {
     for (std::size_t i = 0; i < steps.size(); ++i) {
-      for (std::size_t at = 0; at < other.size(); at += 8) other.front() += other[at];
+      tools::evict_caches();
       const auto start = Clock::now();
       steps[i](state);
       times[i] += std::chrono::duration<double, std::micro>(Clock::now() - start).count();
@@ -91,7 +90,7 @@ void time_screen(Report& report, const SavedHead& saved, const Kind& kind,
                              [&](std::size_t i) { ours.draw(states[i], i); }},
                             states.count(), spacing_for(saved));
   report.row({std::to_string(ours.head.info().bits), ours.percent_exact(), number(us[0]),
-              number(us[1]), report.at_least(us[0] / us[1], kind.goal)});
+              number(us[1]), report.times_faster(us[0] / us[1], kind.goal)});
 }
 
 void run_screens(Report& report) {

@@ -20,6 +20,7 @@ struct HistoryCase {
   std::string kind;
   std::int32_t length;
   double goal;
+  std::optional<double> most_reads{};
 };
 
 void run_case(Report& report, const HistoryCase& test, const std::string& shape) {
@@ -29,9 +30,10 @@ void run_case(Report& report, const HistoryCase& test, const std::string& shape)
   Tokendraw ours(workload, rows);
   LlamaCpp theirs(workload, rows);
   check_against(ours, theirs);
-  const auto us = report.race({ours.contender(), theirs.contender()}, rows.count());
-  report.row({number(us[0]), number(us[1]), report.at_least(us[1] / us[0], test.goal)});
-  if (shape == "real") report.add_to_chart({"default + " + test.name, us[0], us[1]});
+  const auto us = report.race({ours.contender(), theirs.contender(), tools::one_read(rows, kWide)},
+                              rows.count());
+  report.row({number(us[0]), number(us[1]), report.times_faster(us[1] / us[0], test.goal),
+              report.at_most(us[0] / us[2], test.most_reads)});
 }
 
 // The first draw is timed too, to show any work that loading puts off until then.
@@ -46,10 +48,11 @@ void run_prompt(Report& report, const std::string& fields, const std::string& ki
     ours.sequence.accept_prompt(workload.prompt());
   };
   const auto load_theirs = [&](std::size_t) { theirs.chain.restart(workload.prompt()); };
-  const auto us = report.race({{load_ours},
-                               {load_theirs},
-                               {[&](std::size_t row) { ours.draw(row); }, [&] { load_ours(0); }}});
-  report.row({number(us[0]), number(us[1]), report.at_least(us[1] / us[0], 1), number(us[2])});
+  const auto us =
+      report.race({{load_ours},
+                   {load_theirs},
+                   {[&](std::size_t row) { ours.draw(row); }, [&] { load_ours(0); }, &rows}});
+  report.row({number(us[0]), number(us[1]), report.times_faster(us[1] / us[0], 1), number(us[2])});
 }
 
 void run_breakers(Report& report) {
@@ -71,9 +74,10 @@ void run_breakers(Report& report) {
 
 void run_history(Report& report) {
   report.table("history", "The default chain with a history, at 262k",
-               {"tokendraw", "llama.cpp", "Times faster"});
+               {"tokendraw", "llama.cpp", "Times faster", "Times one read"});
   for (const HistoryCase& test : {HistoryCase{"penalties-4k", kPenalties, "text", 4096, 40},
                                   {"dry-text-16k", kDry, "text", 1 << 14, 20},
+                                  {"dry-text-32k", kDry, "text", 1 << 15, 20, 2},
                                   {"dry-text-128k", kDry, "text", k128k, 25},
                                   {"dry-period3-128k", kDry, "period3", k128k, 25}}) {
     for (const std::string shape : {"real", "peaked"}) {

@@ -6,6 +6,7 @@
 #include <limits>
 #include <random>
 
+#include "io/history.h"
 #include "io/npy.h"
 #include "model/hub.h"
 
@@ -17,8 +18,12 @@ constexpr int kHeadSize = 200;
 
 std::string saved(const char* name) { return tools::cache_folder() + "/logits/" + name; }
 
+Recording read_recording(const char* rows, const char* history) {
+  return {tools::read_npy(saved(rows)), tools::read_history(saved(history)).prompt};
+}
+
 Rows real_rows(std::size_t width, std::optional<std::size_t> count) {
-  static const Rows source = tools::read_npy(saved("xlm-roberta.npy"));
+  const Rows& source = masked_recording().rows;
   Rows rows(count.value_or(source.count()), width);
   const std::size_t copied = std::min(width, source.width());
   for (std::size_t row = 0; row < rows.count(); ++row) {
@@ -74,6 +79,16 @@ Rows make_rows(const std::string& shape, std::int32_t width, std::span<const Tok
     });
   }
   throw Error("no rows of the shape " + shape);
+}
+
+const Recording& masked_recording() {
+  static const Recording recording = read_recording("xlm-roberta.npy", "history.json");
+  return recording;
+}
+
+const Recording& causal_recording() {
+  static const Recording recording = read_recording("smollm2.npy", "smollm2-history.json");
+  return recording;
 }
 
 const tools::Model& wide_model() {

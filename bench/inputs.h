@@ -26,6 +26,15 @@ inline const std::string kDefaultChain =
 Rows make_rows(const std::string& shape, std::int32_t width, std::span<const Token> head = {},
                std::optional<std::size_t> count = {});
 
+// Rows that a model wrote at places in a text, and that text in the model's vocabulary.
+struct Recording {
+  Rows rows;
+  std::vector<Token> text;
+};
+
+const Recording& masked_recording();  // XLM-RoBERTa's, of 250,002 logits
+const Recording& causal_recording();  // SmolLM2's, of 49,152
+
 // The vocabulary of kWide tokens.
 const tools::Model& wide_model();
 

@@ -18,8 +18,10 @@ void run_dropin_case(Report& report, const std::string& fields, const std::strin
   Route theirs(make_chain(Maker::llama_cpp, workload), workload, rows);
   ours.check();
   const auto fill = [&](std::size_t row) { draw_from_array(nullptr, rows, row); };
-  const auto us = report.race({ours.contender(), theirs.contender(), {fill}}, rows.count());
-  report.row({number(us[0]), number(us[1]), number(us[2]), report.at_least(us[1] / us[0], goal)});
+  const auto us = report.race({ours.contender(), theirs.contender(), {.step = fill, .rows = &rows}},
+                              rows.count());
+  report.row(
+      {number(us[0]), number(us[1]), number(us[2]), report.times_faster(us[1] / us[0], goal)});
 }
 
 void run_graph_case(Report& report, const llama::Device& device, bool own_operator,
@@ -32,7 +34,8 @@ void run_graph_case(Report& report, const llama::Device& device, bool own_operat
   Route on_host(llama::make_stock_chain(workload.request), workload, rows);
   ours.check();
   const auto us = report.race({ours.contender(), theirs.contender(), on_host.contender()});
-  report.row({number(us[0]), number(us[1]), number(us[2]), report.at_least(us[1] / us[0], goal)});
+  report.row(
+      {number(us[0]), number(us[1]), number(us[2]), report.times_faster(us[1] / us[0], goal)});
 }
 
 void run_server_case(Report& report, int slots, const std::string& fields) {
@@ -47,7 +50,7 @@ void run_server_case(Report& report, int slots, const std::string& fields) {
   char* rest = nullptr;
   const double theirs = std::strtod(line, &rest);
   const double ours = std::strtod(rest, nullptr);
-  report.row({number(ours), number(theirs), report.at_least(ours / theirs, std::nullopt)});
+  report.row({number(ours), number(theirs), report.times_faster(ours / theirs, std::nullopt)});
 }
 
 void run_dropin(Report& report) {

@@ -118,7 +118,8 @@ tools::Contender Route::contender() {
   return {[this](std::size_t row) { step(row); },
           [this] {
             if (graph_) graph_->upload(row_of(rows_, 0));
-          }};
+          },
+          graph_ ? nullptr : &rows_};
 }
 
 }  // namespace tokendraw::bench

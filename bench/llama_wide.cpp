@@ -60,7 +60,7 @@ void report_times(Report& report, bool with_dropin,
   const std::vector<double> us = report.race(contenders);
   std::vector<std::string> cells;
   std::ranges::transform(us, std::back_inserter(cells), number);
-  cells.push_back(report.at_least(us.back() / *std::max_element(us.begin(), us.end() - 1), 1));
+  cells.push_back(report.times_faster(us.back() / *std::max_element(us.begin(), us.end() - 1), 1));
   report.row(cells);
 }
 
@@ -96,11 +96,13 @@ void run_requests(Report& report) {
       report_times(report, true, [&](Maker maker) -> tools::Contender {
         const auto first = std::make_shared<Route>(make_chain(maker, workload), workload, rows);
         first->contender().step(0);
-        return {[&, maker, first](std::size_t row) {
-          const auto chain =
-              clones ? clone_chain(maker, first->chain()) : make_chain(maker, workload);
-          draw_from_array(chain.get(), rows, row);
-        }};
+        return {.step =
+                    [&, maker, first](std::size_t row) {
+                      const auto chain =
+                          clones ? clone_chain(maker, first->chain()) : make_chain(maker, workload);
+                      draw_from_array(chain.get(), rows, row);
+                    },
+                .rows = &rows};
       });
     }
   }
@@ -110,15 +112,13 @@ void run_requests(Report& report) {
 
 void run_llama_cpp_wide(Report& report) {
   const std::vector<std::string> columns{"Adapter", "Drop-in", "llama.cpp", "Times faster"};
-  report.table("arrays", "A step on llama.cpp's candidate array, on other inputs", columns,
-               Page::summary);
+  report.table("arrays", "A step on llama.cpp's candidate array, on other inputs", columns);
   run_steps(report, nullptr);
   const llama::Device cpu;
   report.table("backend-sampling", "The same with backend sampling on ggml's CPU device",
-               {"Adapter", "llama.cpp", "Times faster"}, Page::summary);
+               {"Adapter", "llama.cpp", "Times faster"});
   run_steps(report, &cpu);
-  report.table("chain-requests", "A new chain or a clone, its prompt and its first token", columns,
-               Page::summary);
+  report.table("chain-requests", "A new chain or a clone, its prompt and its first token", columns);
   run_requests(report);
 }
 

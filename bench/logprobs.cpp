@@ -10,7 +10,7 @@
 namespace tokendraw::bench {
 namespace {
 
-constexpr double kMostReads = 8;
+constexpr double kMostReads = 3;
 
 void check_top(std::span<const Candidate> top, const float* logits, double temperature) {
   std::vector<float> best(top.size());

@@ -12,13 +12,14 @@ int main(int argc, char** argv) {
                  "A regular expression for the cases to run, such as chains/262k/top_p");
   app.add_flag("--list", options.list_only, "Print the names of the cases");
   app.add_option("--seconds", options.seconds, "The time to spend on a case");
-  app.add_option("--write", docs, "Update benchmarks.md and benchmarks.svg in this folder")
+  app.add_option("--write", docs, "Update the tables that ran whole in this folder's benchmarks.md")
       ->check(CLI::ExistingDirectory)
-      ->excludes("filter", "--list");
+      ->excludes("--list");
   CLI11_PARSE(app, argc, argv);
 
   try {
     Report report(options);
+    run_recorded(report);
     run_chains(report);
     run_history(report);
     run_dry(report);

@@ -1,12 +1,12 @@
 // Chooses the cases to run, prints their results as Markdown tables, and keeps score of the goals.
 #pragma once
 
-#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "chart.h"
+#include "page.h"
 #include "timing/race.h"
 
 namespace tokendraw::bench {
@@ -17,19 +17,19 @@ struct ReportOptions {
   double seconds = 0.25;
 };
 
-// How much of a table benchmarks.md gets. A summary is one line, with the case nearest to its goal.
-enum class Page : std::uint8_t { whole, summary };
+// The table whose cases benchmarks.svg shows.
+inline constexpr const char* kChartedTable = "masked";
 
 class Report {
  public:
   explicit Report(ReportOptions options);
 
-  // Starts a table. It is printed with its first row.
-  void table(const std::string& id, const std::string& title, std::vector<std::string> columns,
-             Page page = Page::whole);
+  // Starts a table. It is printed with its first row. benchmarks.md gets it too, if that page has
+  // markers with its id.
+  void table(const std::string& id, const std::string& title, Cells columns);
   // Whether to run the table's case of this name. If so, the next row is its result.
   bool wants(const std::string& name);
-  void row(std::vector<std::string> cells);
+  void row(Cells cells);
 
   // It spends `share` of a case's usual time.
   [[nodiscard]] std::vector<double> race(const std::vector<tools::Contender>& contenders,
@@ -38,36 +38,30 @@ class Report {
   // Cells that show a ratio beside its goal, if it has one.
   std::string at_least(double ratio, std::optional<double> goal);
   std::string at_most(double ratio, std::optional<double> goal);
+  // As at_least, for a rival's time over ours. Below 1, the case joins the table `losses`.
+  std::string times_faster(double ratio, std::optional<double> goal);
 
   void add_to_chart(Bar bar) { bars_.push_back(std::move(bar)); }
 
   void finish();
-  // Replaces what lies between the results markers of benchmarks.md, and draws benchmarks.svg.
+  // Updates benchmarks.md and benchmarks.svg with the tables of which every case has run.
   void write(const std::string& folder) const;
 
  private:
-  struct Summary {
-    std::string table;
-    int goals = 0;
-    int misses = 0;
-    double least_margin = 0;
-    std::string nearest;
+  struct Table {
+    std::string id;
+    std::string title;
+    std::vector<Cells> rows;  // the first holds the headings
+    bool is_whole = true;
   };
 
-  // A margin of 1 or more meets the goal.
-  std::string judged(double ratio, const char* relation, double goal, double margin);
-  [[nodiscard]] std::string summaries() const;
-  void print(const std::string& text);
-  void print_cells(const std::vector<std::string>& cells, char fill = ' ');
+  std::string judged(double ratio, const char* relation, double goal, bool is_met);
+  void print(const Cells& cells, char fill = ' ') const;
 
   ReportOptions options_;
-  std::string id_;
-  std::string title_;  // empty once printed
-  std::vector<std::string> columns_;
-  Page page_ = Page::whole;
+  std::vector<Table> tables_;
   std::string case_;
-  std::vector<Summary> summaries_;
-  std::string markdown_;
+  std::vector<Cells> losses_{{"Case", "Times as long as the rival"}};
   std::vector<Bar> bars_;
   int goals_ = 0;
   int misses_ = 0;

@@ -26,6 +26,11 @@ Workload::Workload(const std::string& fields, const std::string& kind, std::int3
       tokens(make_tokens(kind, length + tools::kMostSteps)),
       length(length) {}
 
+Workload::Workload(const std::string& fields, const Recording& recording, std::int32_t length)
+    : request(request_of(fields, static_cast<std::int32_t>(recording.rows.width()), nullptr)),
+      tokens(recording.text),
+      length(length) {}
+
 Tokendraw::Tokendraw(const Workload& workload, const Rows& rows, const std::string& simd)
     : workload(workload),
       rows(rows),
@@ -43,9 +48,12 @@ Draw Tokendraw::draw(std::size_t row, DrawOptions options) {
 }
 
 tools::Contender Tokendraw::contender(const DrawOptions& options) {
-  return {[this, options](std::size_t row) {
-    sequence.accept(workload.accepted(sequence.history().size(), draw(row, options).token));
-  }};
+  return {
+      .step =
+          [this, options](std::size_t row) {
+            sequence.accept(workload.accepted(sequence.history().size(), draw(row, options).token));
+          },
+      .rows = &rows};
 }
 
 LlamaCpp::LlamaCpp(const Workload& workload, const Rows& rows)
@@ -56,9 +64,11 @@ LlamaCpp::LlamaCpp(const Workload& workload, const Rows& rows)
 bool LlamaCpp::has(const Workload& workload) { return chain_of(workload).has_value(); }
 
 tools::Contender LlamaCpp::contender() {
-  return {[this, position = workload.prompt().size()](std::size_t row) mutable {
-    chain.accept(workload.accepted(position++, chain.draw(rows.data<float>(row))));
-  }};
+  return {.step =
+              [this, position = workload.prompt().size()](std::size_t row) mutable {
+                chain.accept(workload.accepted(position++, chain.draw(rows.data<float>(row))));
+              },
+          .rows = &rows};
 }
 
 }  // namespace tokendraw::bench

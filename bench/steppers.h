@@ -16,6 +16,8 @@ struct Workload {
   // Starts after `length` tokens of a history of that kind. Each step then accepts the history's
   // next token in place of the drawn one, so that it stays text, or stays periodic.
   Workload(const std::string& fields, const std::string& kind, std::int32_t length);
+  // The same, in the text and the vocabulary of a recording. DRY has no breakers there.
+  Workload(const std::string& fields, const Recording& recording, std::int32_t length);
 
   [[nodiscard]] std::span<const Token> prompt() const { return std::span(tokens).first(length); }
   [[nodiscard]] Token accepted(std::size_t position, Token drawn) const {

@@ -5,6 +5,7 @@
 
 namespace tokendraw::bench {
 
+void run_recorded(Report& report);
 void run_chains(Report& report);
 void run_hostile_rows(Report& report);
 void run_worst_inputs(Report& report);

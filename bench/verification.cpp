@@ -40,8 +40,8 @@ class WholeDraft {
     throw Error("no draft was accepted whole");
   }
 
-  tools::Contender contender() {
-    return {[this](std::size_t) { run(); }, [this] { restart(); }};
+  tools::Contender contender(const Rows& all) {
+    return {[this](std::size_t) { run(); }, [this] { restart(); }, &all};
   }
 
  private:
@@ -83,10 +83,12 @@ void run_case(Report& report, const std::string& fields, const std::string& name
   const auto llama_cpp = [&](std::size_t) {
     for (std::int32_t i = 0; i < kRows; ++i) chain.accept(chain.draw(&rows[i * width]));
   };
-  const auto us = report.race(
-      {{llama_cpp}, shared.contender(), block.contender(), tools::one_read(all, all.width())});
-  report.row({number(us[0]), number(us[1]), report.at_least(us[0] / us[1], kGoal), number(us[2]),
-              report.at_least(us[0] / us[2], kGoal), number(us[3])});
+  const auto us = report.race({{.step = llama_cpp, .rows = &all},
+                               shared.contender(all),
+                               block.contender(all),
+                               tools::one_read(all, all.width())});
+  report.row({number(us[0]), number(us[1]), report.times_faster(us[0] / us[1], kGoal),
+              number(us[2]), report.times_faster(us[0] / us[2], kGoal), number(us[3])});
 }
 
 }  // namespace

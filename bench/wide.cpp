@@ -11,7 +11,7 @@ namespace tokendraw::bench {
 namespace {
 
 // "About ten" has room for tables whose sizes are powers of two.
-constexpr double kMostGrowth = 15;
+constexpr double kMostGrowth = 13;
 // The suite has many cases, and its goals need no fine figures.
 constexpr double kShareOfTime = 0.2;
 
@@ -20,8 +20,7 @@ constexpr double kShareOfTime = 0.2;
 WideTable::WideTable(Report& report, const std::string& id, const std::string& title)
     : report_(&report) {
   report.table("wide/" + id, title,
-               {"tokendraw", "llama.cpp", "One read", "Times faster", "Times the case before"},
-               Page::summary);
+               {"tokendraw", "llama.cpp", "One read", "Times faster", "Times the case before"});
 }
 
 bool WideTable::wants(const std::string& series, std::optional<std::int64_t> size) {
@@ -42,7 +41,7 @@ void WideTable::row(const Times& times) {
   before_ = times;
   report_->row({number(times.ours), times.theirs ? number(*times.theirs) : "",
                 times.read ? number(*times.read) : "",
-                times.theirs ? report_->at_least(*times.theirs / times.ours, 1) : "", growth});
+                times.theirs ? report_->times_faster(*times.theirs / times.ours, 1) : "", growth});
 }
 
 void WideTable::step(Tokendraw& ours, const Rows& as_f32) {

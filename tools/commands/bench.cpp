@@ -61,7 +61,8 @@ int bench(const BenchOptions& options) {
            [&] {
              sequence = inputs.start;
              sequence.set_seed(seed++);
-           }},
+           },
+       .rows = &inputs.rows},
       one_read(inputs.rows, request.n_vocab())};
   if (const auto rival = llama_cpp_contender(inputs)) contenders.push_back(*rival);
   print(race(contenders, {.rows = inputs.rows.count(), .seconds = options.seconds}), sampler,

@@ -36,7 +36,8 @@ std::optional<Contender> llama_cpp_contender(const Case& inputs) {
   const auto wide = std::make_shared<const Rows>(inputs.rows.to_f32());
   return Contender{
       .step = [=](std::size_t row) { chain->accept(chain->draw(wide->data<float>(row))); },
-      .before_step = [chain, &inputs] { chain->restart(inputs.start.history()); }};
+      .before_step = [chain, &inputs] { chain->restart(inputs.start.history()); },
+      .rows = wide.get()};
 }
 
 DrawBatch ggml_backend(const Sequence& start, const std::string& device) {

@@ -38,10 +38,12 @@ namespace tokendraw::tools {
 HWY_EXPORT(largest_byte);
 
 Contender one_read(const Rows& rows, std::size_t n_vocab) {
-  return {[&rows, size = n_vocab * size_of(rows.type())](std::size_t row) {
-    [[maybe_unused]] const volatile std::uint8_t used =
-        HWY_DYNAMIC_DISPATCH(largest_byte)(rows.data<std::uint8_t>(row), size);
-  }};
+  return {.step =
+              [&rows, size = n_vocab * size_of(rows.type())](std::size_t row) {
+                [[maybe_unused]] const volatile std::uint8_t used =
+                    HWY_DYNAMIC_DISPATCH(largest_byte)(rows.data<std::uint8_t>(row), size);
+              },
+          .rows = &rows};
 }
 
 }  // namespace tokendraw::tools
