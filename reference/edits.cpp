@@ -96,6 +96,8 @@ void apply_penalties(const State& state, std::vector<float>& logits) {
     if (age > n_output && !counts_prompt) continue;
     age <= n_near ? ++token.n_near : token.far_weight += weight_at(age);
   }
+  const SettingValue exempt = s.get("penalty_exempt_tokens");
+  for (const Token token : std::get<std::vector<Token>>(exempt)) seen.erase(token);
   for (const auto& [token, found] : seen) {
     float& logit = logits[token];
     if (!std::isfinite(logit)) continue;

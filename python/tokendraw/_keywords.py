@@ -83,6 +83,8 @@ class Keywords(TypedDict, total=False):
     repeat_decay: int | None
     rep_pen_decay: int | None
     repetition_decay: int | None
+    # Tokens that all three penalties spare
+    penalty_exempt_tokens: TokenList | None
     # What a token loses for extending the shortest repeat that DRY penalises. 0 is off
     dry_multiplier: float | None
     # The factor by which each further token of the repeat raises the loss. Below 1 is off

@@ -82,6 +82,9 @@ TEST(Request, TokenizesText) {
   EXPECT_THAT(settings.bad_words_ids, ElementsAre(Tokens{1}, Tokens{3}));
   EXPECT_EQ(settings.xtc_protected_tokens, (Tokens{5, 0}));
   EXPECT_EQ(read(R"({"stop_token_ids": ["2", "a"]})", &kVocabulary).stop_token_ids, (Tokens{2, 1}));
+  EXPECT_EQ(
+      read(R"({"penalty_exempt_tokens": ["\n", 0]})", &kVocabulary).get("penalty_exempt_tokens"),
+      SettingValue(Tokens{5, 0}));
   EXPECT_EQ(settings.thinking_budget, 9);
   EXPECT_EQ(settings.thinking_start_tokens, Tokens{10});
   EXPECT_EQ(settings.thinking_end_tokens, (Tokens{5, 11}));

@@ -58,24 +58,29 @@ Settings random_settings(Random& random, std::int32_t n_vocab) {
   order.insert(order.begin(), {penalties, dry});
   order.push_back(typical_p);
   if (random.below(4) == 0) order.insert(order.begin() + 4, order[2]);
-  return {.samplers = order,
-          .seed = random.below(1000),
-          .temperature = random.of({1.0, 0.6, 1.7, 0.0}),
-          .top_k = random.of({0, 1, 7, 40, 300}),
-          .top_p = random.of({1.0F, 0.3719F, 0.8317F}),
-          .min_p = random.of({0.0F, 0.0213F, 0.4F}),
-          .min_keep = random.of({0, 3, 50}),
-          .typical_p = random.of({1.0F, 1.0F, 0.7F}),
-          .repeat_penalty = random.of({1.0F, 2.0F}),
-          .frequency_penalty = random.of({0.0F, 0.3F}),
-          .repeat_last_n = 4,
-          .dry_multiplier = random.of({0.0F, 0.8F}),
-          .dry_allowed_length = 1,
-          .dry_penalty_last_n = 64,
-          .logit_bias = random.of<std::vector<LogitBias>>(
-              {{}, {{random.below(n_vocab - 1), 7}, {random.below(n_vocab - 1), -INFINITY}}}),
-          .no_repeat_ngram_size = random.of({0, 0, 3}),
-          .no_repeat_ngram_window = 16};
+  Settings settings{
+      .samplers = order,
+      .seed = random.below(1000),
+      .temperature = random.of({1.0, 0.6, 1.7, 0.0}),
+      .top_k = random.of({0, 1, 7, 40, 300}),
+      .top_p = random.of({1.0F, 0.3719F, 0.8317F}),
+      .min_p = random.of({0.0F, 0.0213F, 0.4F}),
+      .min_keep = random.of({0, 3, 50}),
+      .typical_p = random.of({1.0F, 1.0F, 0.7F}),
+      .repeat_penalty = random.of({1.0F, 2.0F}),
+      .frequency_penalty = random.of({0.0F, 0.3F}),
+      .repeat_last_n = 4,
+      .dry_multiplier = random.of({0.0F, 0.8F}),
+      .dry_allowed_length = 1,
+      .dry_penalty_last_n = 64,
+      .logit_bias = random.of<std::vector<LogitBias>>(
+          {{}, {{random.below(n_vocab - 1), 7}, {random.below(n_vocab - 1), -INFINITY}}}),
+      .no_repeat_ngram_size = random.of({0, 0, 3}),
+      .no_repeat_ngram_window = 16};
+  // The likeliest to be in the history are those that a bias favours.
+  if (!settings.logit_bias.empty() && random.below(2) == 0)
+    settings.others["penalty_exempt_tokens"] = std::vector{settings.logit_bias[0].token};
+  return settings;
 }
 
 void check_random_cases(int count, const llama::AdapterOptions& options) {

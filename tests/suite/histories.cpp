@@ -149,6 +149,7 @@ TEST_P(BackendSuite, FadingPenaltiesEqualTheNaiveDefinition) {
         grid.next({Dialect::koboldcpp, Dialect::text_generation_webui, Dialect::vllm});
     settings.penalize_prompt = grid.next<std::optional<bool>>({std::nullopt, true, false});
     const int n_vocab = grid.next({8, 64});
+    if (random.chance(0.5)) settings.others["penalty_exempt_tokens"] = random.tokens(3, n_vocab);
     return numbered(index, edit_difference(random, sampler, settings, n_vocab, DType::f32,
                                            reference::apply_penalties));
   });

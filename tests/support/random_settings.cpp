@@ -101,6 +101,7 @@ class SettingsMaker {
       s_.presence_penalty = random_.pick({0.F, 0.6F, -1.F});
       if (random_.chance(0.7)) s_.repeat_last_n = window();
       if (random_.chance(0.3)) s_.penalize_prompt = random_.chance(0.5);
+      if (random_.chance(0.3)) s_.others["penalty_exempt_tokens"] = tokens(5);
       if (random_.chance(0.2)) {
         s_.set("repeat_slope", fraction());
       } else if (random_.chance(0.25)) {

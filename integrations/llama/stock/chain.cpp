@@ -30,9 +30,11 @@ llama_sampler* stock_penalties(const Request& request, const StockOptions& optio
   const Settings& settings = request.settings();
   const bool as_llama_cpp = settings.dialect == Dialect::llama_cpp;
   if (!settings.penalize_prompt.value_or(as_llama_cpp)) return nullptr;
-  // llama.cpp has no slope or decay, and a front end's dialect has a window of its own.
+  // llama.cpp has no slope, decay or exempt tokens, and a front end's dialect has a window of its
+  // own.
   if (settings.get("repeat_slope") != SettingValue(1.F) ||
       settings.get("repeat_decay") != SettingValue(0) ||
+      settings.get("penalty_exempt_tokens") != SettingValue(std::vector<Token>()) ||
       (settings.dialect > Dialect::transformers && !settings.repeat_last_n)) {
     return nullptr;
   }

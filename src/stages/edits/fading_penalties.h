@@ -21,9 +21,10 @@ struct FadingPenalties {
     if (slopes && decays) refuse("repeat_slope", "cannot run together with repeat_decay");
     if (!slopes && !decays) return {};
     const i32 decay = decays ? builder.get<std::int32_t>("repeat_decay") : 0;
-    builder.needs.fading_window = decays ? decay : full->window.size;
-    builder.reads_back(lesser(full->window.size + decay, kMaxHistory));
-    return FadingPenalties{*full, builder.get<float>("repeat_slope"), decay};
+    builder.needs.fading_window = decays ? decay : full->last_n;
+    builder.reads_back(lesser(full->last_n + decay, kMaxHistory));
+    return FadingPenalties{full->with_exempt_tokens(builder), builder.get<float>("repeat_slope"),
+                           decay};
   }
 
   template <class Row>
@@ -31,7 +32,7 @@ struct FadingPenalties {
     auto& team = row.team();
     SequenceState& sequence = step.sequence;
     const History history = sequence.history;
-    const Window window = full.window;
+    const Window window = full.window();
     const i32 begin = history.begin_of({window.size + greater(decay - 1, 0), window.with_prompt});
     const i32 span = window.size == kMaxHistory ? history.length - begin : window.size;
     const i32 near_begin = greater(begin, history.length - (decay > 0 ? span : span / 2));
@@ -49,13 +50,15 @@ struct FadingPenalties {
     team.sync();
 
     const TokenTable near = sequence.counts.table();
-    row.edit_each(near.size() + table.size(), [near, far = table, self = *this](i32 i) {
-      const bool is_near = i < near.size();
-      const Token token = (is_near ? near[i] : far[i - near.size()]).token();
-      const TokenTable::Entry counts = near.find(token);
-      if (is_near != (counts.first != 0)) return TokenEdit{kNoToken, {}};
-      return TokenEdit{token, self.edit_for(counts, far.find(token))};
-    });
+    row.edit_each(near.size() + table.size(),
+                  [near, far = table, pool = step.pool, self = *this](i32 i) {
+                    const bool is_near = i < near.size();
+                    const Token token = (is_near ? near[i] : far[i - near.size()]).token();
+                    const TokenTable::Entry counts = near.find(token);
+                    if (is_near != (counts.first != 0) || self.full.spares(pool, token))
+                      return TokenEdit{kNoToken, {}};
+                    return TokenEdit{token, self.edit_for(counts, far.find(token))};
+                  });
     table.clear(team);
   }
 

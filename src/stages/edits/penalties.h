@@ -11,7 +11,10 @@ struct Penalties {
   float repeat;
   float frequency;
   float presence;
-  Window window;
+  // A Window and a Slice would leave FadingPenalties no room in an Instruction.
+  i32 last_n;
+  i32 exempt;  // where the pool holds their number and then the sorted tokens; -1 for none
+  bool with_prompt;
   bool output_only;  // frequency and presence leave the prompt out, though repetition counts it
 
   static StageSpec describe() {
@@ -60,14 +63,18 @@ struct Penalties {
               .help = "The number of tokens before the window over which all three penalties fade "
                       "to nothing",
               .range = {0, kLongestDecay},
-              .aliases = {"rep_pen_decay", "repetition_decay"}}},
+              .aliases = {"rep_pen_decay", "repetition_decay"}},
+             {.name = "penalty_exempt_tokens",
+              .place = std::vector<Token>(),
+              .help = "Tokens that all three penalties spare"}},
         .requirement = "the penalties need a penalty, and a repeat_last_n other than 0"};
   }
 
   // Where they fade, the stage is a FadingPenalties.
   static std::optional<Penalties> make(Builder& builder) {
     const std::optional<Penalties> made = at_full_strength(builder);
-    return made && (made->slopes(builder) || made->decays(builder)) ? std::nullopt : made;
+    if (!made || made->slopes(builder) || made->decays(builder)) return {};
+    return made->with_exempt_tokens(builder);
   }
 
   static i32 default_window(Dialect dialect) {
@@ -93,8 +100,29 @@ struct Penalties {
     if (neutral || window.size == 0) return {};
     builder.needs.counts_window = window.size;
     builder.reads_back(window.size);
-    return Penalties{s.repeat_penalty, s.frequency_penalty, s.presence_penalty, window,
-                     !s.penalize_prompt.value_or(counts_prompt)};
+    return Penalties{.repeat = s.repeat_penalty,
+                     .frequency = s.frequency_penalty,
+                     .presence = s.presence_penalty,
+                     .last_n = window.size,
+                     .exempt = -1,
+                     .with_prompt = window.with_prompt,
+                     .output_only = !s.penalize_prompt.value_or(counts_prompt)};
+  }
+
+  [[nodiscard]] Penalties with_exempt_tokens(Builder& builder) const {
+    Penalties sparing = *this;
+    const auto tokens = builder.get<std::vector<Token>>("penalty_exempt_tokens");
+    if (tokens.empty()) return sparing;
+    const auto count = static_cast<i32>(tokens.size());
+    sparing.exempt = builder.store({&count, 1}).offset;
+    builder.store_set(tokens);
+    return sparing;
+  }
+
+  [[nodiscard]] TD_FN Window window() const { return {last_n, with_prompt}; }
+
+  [[nodiscard]] TD_FN bool spares(const i32* pool, Token token) const {
+    return exempt >= 0 && index_of(pool + exempt + 1, pool[exempt], token) >= 0;
   }
 
   [[nodiscard]] bool slopes(const Builder& builder) const {
@@ -103,20 +131,21 @@ struct Penalties {
   }
 
   [[nodiscard]] bool decays(const Builder& builder) const {
-    return window.size < kMaxHistory && builder.get<std::int32_t>("repeat_decay") > 0;
+    return last_n < kMaxHistory && builder.get<std::int32_t>("repeat_decay") > 0;
   }
 
   template <class Row>
   TD_FN void apply(Row& row, Step& step) const {
     const TokenTable table = counted(row.team(), step.sequence);
-    row.edit_each(table.size(), [table, self = *this](i32 i) {
+    row.edit_each(table.size(), [table, pool = step.pool, self = *this](i32 i) {
       const TokenTable::Entry& entry = table[i];
-      return TokenEdit{entry.first != 0 ? entry.token() : kNoToken, self.edit_for(entry)};
+      const bool applies = entry.first != 0 && !self.spares(pool, entry.token());
+      return TokenEdit{applies ? entry.token() : kNoToken, self.edit_for(entry)};
     });
   }
 
   [[nodiscard]] EditBounds edit_bounds() const {
-    return {.most_tokens = window.size,
+    return {.most_tokens = last_n,
             .repeat = repeat,
             .adds = true,
             .only_lowers = repeat >= 1 && frequency >= 0 && presence >= 0};
@@ -132,9 +161,9 @@ struct Penalties {
   // Calls use(edit_of), where edit_of(token) is what `apply` would do to that token.
   template <class Team, class Use>
   TD_FN void with_edits(Team& team, Step& step, Use use) const {
-    use([&table = counted(team, step.sequence), this](Token token) {
+    use([&table = counted(team, step.sequence), &step, this](Token token) {
       const TokenTable::Entry entry = table.find(token);
-      return entry.first != 0 ? edit_for(entry) : Edit{};
+      return entry.first != 0 && !spares(step.pool, token) ? edit_for(entry) : Edit{};
     });
   }
 
@@ -142,7 +171,7 @@ struct Penalties {
   template <class Team>
   TD_FN const TokenTable& counted(Team& team, SequenceState& sequence) const {
     const History history = sequence.history;
-    sequence.counts.cover(team, history, history.begin_of(window), history.length);
+    sequence.counts.cover(team, history, history.begin_of(window()), history.length);
     return sequence.counts.table();
   }
 
