@@ -1,6 +1,7 @@
 // tokendraw inside llama.cpp: the drop-in, the graph and the server.
 #include <cstdio>
 #include <memory>
+#include <sstream>
 
 #include "llama_routes.h"
 #include "stock/chain.h"
@@ -10,8 +11,31 @@
 namespace tokendraw::bench {
 namespace {
 
-void run_dropin_case(Report& report, const std::string& fields, const std::string& shape,
-                     double goal) {
+// The numbers on the first line that the command prints.
+template <std::size_t kCount>
+std::array<double, kCount> numbers_from(const std::string& command) {
+  // NOLINTNEXTLINE(bugprone-command-processor): the build and this file wrote all of it
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> output(popen(command.c_str(), "r"), pclose);
+  char line[128] = {};
+  const bool has_line = output && std::fgets(line, sizeof line, output.get()) != nullptr;
+  std::istringstream text(line);
+  std::array<double, kCount> numbers{};
+  for (double& each : numbers) text >> each;
+  if (!has_line || !text) throw Error("this command failed: " + command);
+  return numbers;
+}
+
+void run_loop_case(Report& report, const std::string& fields, const std::string& shape,
+                   double goal) {
+  const auto [ours, theirs, read] =
+      numbers_from<3>(TOKENDRAW_LOOP_BENCH " '" + fields + "' " + shape + " " +
+                      std::to_string(report.seconds_for_a_case()));
+  report.row(
+      {number(ours), number(theirs), number(read), report.times_faster(theirs / ours, goal)});
+}
+
+void run_array_case(Report& report, const std::string& fields, const std::string& shape,
+                    double goal) {
   const Workload workload(fields, kWide);
   const Rows rows = make_rows(shape, kWide);
   Route ours(make_chain(Maker::dropin, workload), workload, rows);
@@ -39,36 +63,38 @@ void run_graph_case(Report& report, const llama::Device& device, bool own_operat
 }
 
 void run_server_case(Report& report, int slots, const std::string& fields) {
-  const std::string command =
-      TOKENDRAW_SERVER_BENCH " " + std::to_string(slots) + " '{" + fields + "}'";
-  // NOLINTNEXTLINE(bugprone-command-processor): the build and this file wrote all of it
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> output(popen(command.c_str(), "r"), pclose);
-  char line[128] = {};
-  if (!output || std::fgets(line, sizeof line, output.get()) == nullptr) {
-    throw Error("the server benchmark failed");
-  }
-  char* rest = nullptr;
-  const double theirs = std::strtod(line, &rest);
-  const double ours = std::strtod(rest, nullptr);
+  const auto [theirs, ours] =
+      numbers_from<2>(TOKENDRAW_SERVER_BENCH " " + std::to_string(slots) + " '{" + fields + "}'");
   report.row({number(ours), number(theirs), report.times_faster(ours / theirs, std::nullopt)});
 }
 
-void run_dropin(Report& report) {
-  report.table("drop-in", "The drop-in at 262k, with the host's filling of its candidate array",
-               {"tokendraw", "llama.cpp", "The filling alone", "Times faster"});
+void run_dropin_cases(Report& report, decltype(&run_array_case) run_case, double default_goal) {
   const std::tuple<std::string, std::string, double> cases[] = {
-      {"default", kDefaultChain, 1.1},         {"penalties", kWithPenalties, 4},
-      {"top_k-off", kWithoutTopK, 5},          {"top_p", R"("top_p": 0.95)", 1},
-      {"min_p", R"("min_p": 0.05)", 1},        {"temperature", R"("temperature": 0.8)", 1},
-      {"draw-only", R"("temperature": 1)", 1}, {"top_k-1", R"("top_k": 1)", 1}};
+      {"default", kDefaultChain, default_goal}, {"penalties", kWithPenalties, 4},
+      {"top_k-off", kWithoutTopK, 5},           {"top_p", R"("top_p": 0.95)", 1},
+      {"min_p", R"("min_p": 0.05)", 1},         {"temperature", R"("temperature": 0.8)", 1},
+      {"draw-only", R"("temperature": 1)", 1},  {"top_k-1", R"("top_k": 1)", 1}};
   for (const auto& [name, fields, goal] : cases) {
     for (const char* shape : {"real", "peaked", "flat"}) {
-      if (report.wants(name + "/" + shape)) run_dropin_case(report, fields, shape, goal);
+      if (report.wants(name + "/" + shape)) run_case(report, fields, shape, goal);
     }
   }
   for (const std::string shape : {"ascending", "constant", "ties", "masked"}) {
-    if (report.wants("default/" + shape)) run_dropin_case(report, kDefaultChain, shape, 1);
+    if (report.wants("default/" + shape)) run_case(report, kDefaultChain, shape, 1);
   }
+}
+
+void run_dropin(Report& report) {
+  if (sizeof(TOKENDRAW_LOOP_BENCH) > 1) {
+    report.table("drop-in",
+                 "The drop-in at 262k, in the sampling loop of llama-server and llama-cli",
+                 {"tokendraw", "llama.cpp", "One read", "Times faster"});
+    run_dropin_cases(report, run_loop_case, 4);
+  }
+  report.table("drop-in-array",
+               "The drop-in at 262k, in a program that fills its own candidate array",
+               {"tokendraw", "llama.cpp", "The filling alone", "Times faster"});
+  run_dropin_cases(report, run_array_case, 1.1);
 }
 
 void run_graphs(Report& report) {

@@ -8,10 +8,11 @@
 namespace tokendraw::bench {
 namespace {
 
-// Opening the drop-in gives the functions that `tokendraw exec` would preload.
+// The drop-in may have been preloaded, so each maker's functions come from its own library.
 void* find(Maker maker, const char* name) {
-  if (maker != Maker::dropin) return dlsym(RTLD_DEFAULT, name);
-  static void* const library = dlopen(TOKENDRAW_DROPIN, RTLD_LAZY);
+  Dl_info libllama{};
+  dladdr(dlsym(RTLD_DEFAULT, "llama_sampler_init"), &libllama);
+  void* library = dlopen(maker == Maker::dropin ? TOKENDRAW_DROPIN : libllama.dli_fname, RTLD_LAZY);
   if (library == nullptr) throw Error(dlerror());
   return dlsym(library, name);
 }

@@ -35,6 +35,8 @@ class Report {
   [[nodiscard]] std::vector<double> race(const std::vector<tools::Contender>& contenders,
                                          std::size_t rows = 1, double share = 1) const;
 
+  [[nodiscard]] double seconds_for_a_case() const { return options_.seconds; }
+
   // Cells that show a ratio beside its goal, if it has one.
   std::string at_least(double ratio, std::optional<double> goal);
   std::string at_most(double ratio, std::optional<double> goal);

@@ -17,9 +17,16 @@ class Rows {
       : count_(count),
         width_(width),
         type_(type),
-        bytes_(hwy::AllocateAligned<std::uint8_t>(count * width * size_of(type))) {
+        bytes_(hwy::AllocateAligned<std::uint8_t>(count * width * size_of(type))),
+        first_(bytes_.get()) {
     if (!bytes_) throw std::bad_alloc();
   }
+  // Rows in an engine's own buffer, which must outlive them.
+  Rows(float* first, std::size_t count, std::size_t width)
+      : count_(count),
+        width_(width),
+        type_(DType::f32),
+        first_(reinterpret_cast<std::uint8_t*>(first)) {}
 
   [[nodiscard]] std::size_t count() const { return count_; }
   [[nodiscard]] std::size_t width() const { return width_; }
@@ -27,7 +34,7 @@ class Rows {
 
   template <class Element>
   [[nodiscard]] Element* data(std::size_t row = 0) const {
-    return reinterpret_cast<Element*>(bytes_.get() + row * width_ * size_of(type_));
+    return reinterpret_cast<Element*>(first_ + row * width_ * size_of(type_));
   }
   Logits operator[](std::size_t row) const { return {data<std::uint8_t>(row), width_, type_}; }
 
@@ -40,6 +47,7 @@ class Rows {
   std::size_t width_;
   DType type_;
   hwy::AlignedFreeUniquePtr<std::uint8_t[]> bytes_;
+  std::uint8_t* first_;
 };
 
 }  // namespace tokendraw::tools
