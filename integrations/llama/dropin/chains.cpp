@@ -11,11 +11,32 @@ Member* member_of(const llama_sampler* sampler) {
   return static_cast<Member*>(llama::chain_member_of(sampler));
 }
 
+namespace {
+
+// 0 for a sampler that is no chain, and in a program that is left alone.
+std::int32_t size_of_chain(llama_sampler* chain) {
+  return is_serving() && llama_sampler_chain_get(chain, -1) != nullptr
+             ? llama_sampler_chain_n(chain)
+             : 0;
+}
+
+}  // namespace
+
+Member* drawing_member(llama_sampler* chain) {
+  Member* member = nullptr;
+  for (std::int32_t i = 0, size = size_of_chain(chain); i < size; ++i) {
+    member = member_of(llama_sampler_chain_get(chain, i));
+    if (member == nullptr) return nullptr;
+    // The chain is about to call each in turn, and the model has pushed them out of the caches.
+    __builtin_prefetch(member);
+    __builtin_prefetch(&member->place());
+  }
+  return member != nullptr && member->segment().selects() ? member : nullptr;
+}
+
 std::vector<llama_sampler*> members_of(const llama_sampler* sampler) {
-  std::vector<llama_sampler*> members;
   auto* chain = const_cast<llama_sampler*>(sampler);
-  if (!is_serving() || llama_sampler_chain_get(chain, -1) == nullptr) return members;
-  members.resize(llama_sampler_chain_n(chain));
+  std::vector<llama_sampler*> members(size_of_chain(chain));
   for (std::int32_t i = 0; llama_sampler*& member : members) {
     member = llama_sampler_chain_get(chain, i++);
   }

@@ -28,7 +28,7 @@ class Member final : public llama::ChainMember {
 
   [[nodiscard]] const std::shared_ptr<const Call>& call() const { return call_; }
   [[nodiscard]] const Segment& segment() const { return segment_; }
-  [[nodiscard]] Place place() const { return place_; }
+  [[nodiscard]] const Place& place() const { return place_; }
   // A random seed is picked only now or at the first draw, so that the clones and the forked
   // processes that were made before then are independent.
   [[nodiscard]] std::uint32_t seed();

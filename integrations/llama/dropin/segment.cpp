@@ -23,9 +23,11 @@ bool Segment::can_take(const Call& call) const {
   });
 }
 
-bool Segment::is_off() const {
-  return std::ranges::none_of(
-      calls_, [](const auto& call) { return call->stage || call->whole || call->selects; });
+void Segment::add(std::shared_ptr<const Call> call) {
+  if (!seed_) seed_ = call->seed;
+  is_off_ = is_off_ && !call->stage && !call->whole && !call->selects;
+  selects_ = call->selects;
+  calls_.push_back(std::move(call));
 }
 
 const Request* Segment::whole() const {
@@ -33,13 +35,6 @@ const Request* Segment::whole() const {
     if (call->whole) return &*call->whole;
   }
   return nullptr;
-}
-
-std::optional<std::uint32_t> Segment::seed() const {
-  for (const auto& call : calls_) {
-    if (call->seed) return call->seed;
-  }
-  return std::nullopt;
 }
 
 std::int32_t Segment::n_vocab() const {

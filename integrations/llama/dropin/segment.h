@@ -38,17 +38,17 @@ struct Call {
 class Segment {
  public:
   Segment() = default;
-  explicit Segment(std::shared_ptr<const Call> call) : calls_{std::move(call)} {}
+  explicit Segment(std::shared_ptr<const Call> call) { add(std::move(call)); }
 
   [[nodiscard]] bool can_take(const Call& call) const;
-  void add(std::shared_ptr<const Call> call) { calls_.push_back(std::move(call)); }
+  void add(std::shared_ptr<const Call> call);
 
-  [[nodiscard]] bool is_off() const;
-  [[nodiscard]] bool selects() const { return !calls_.empty() && calls_.back()->selects; }
+  [[nodiscard]] bool is_off() const { return is_off_; }
+  [[nodiscard]] bool selects() const { return selects_; }
   // Null unless a call holds a whole request.
   [[nodiscard]] const Request* whole() const;
   // None where no call uses noise, and LLAMA_DEFAULT_SEED where it is to be picked at random.
-  [[nodiscard]] std::optional<std::uint32_t> seed() const;
+  [[nodiscard]] std::optional<std::uint32_t> seed() const { return seed_; }
   // 0 where no call knows it.
   [[nodiscard]] std::int32_t n_vocab() const;
 
@@ -59,6 +59,10 @@ class Segment {
 
  private:
   std::vector<std::shared_ptr<const Call>> calls_;
+  // Every step asks for these, and after a model's pass each call would be a miss of the cache.
+  std::optional<std::uint32_t> seed_;
+  bool is_off_ = true;
+  bool selects_ = false;
 };
 
 }  // namespace tokendraw::dropin

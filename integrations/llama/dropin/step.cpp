@@ -1,6 +1,5 @@
 #include "dropin/step.h"
 
-#include <algorithm>
 #include <cmath>
 #include <optional>
 #include <utility>
@@ -15,14 +14,6 @@ namespace tokendraw::dropin {
 namespace {
 
 constexpr float kPlaceholder = 0x1.7D0D5Ap-100F;
-
-// The member that draws, if every member of the chain is ours. Otherwise null.
-Member* drawing_member(const llama_sampler* chain) {
-  const std::vector<llama_sampler*> members = members_of(chain);
-  if (members.empty() || !std::ranges::all_of(members, member_of)) return nullptr;
-  Member* last = member_of(members.back());
-  return last->call()->selects ? last : nullptr;
-}
 
 bool is_budget(const llama_sampler* sampler) {
   return std::string_view(llama_sampler_name(sampler)) == "reasoning-budget";
@@ -47,7 +38,7 @@ class Step {
  public:
   static inline thread_local Step* current = nullptr;
 
-  explicit Step(const llama_sampler* chain)
+  explicit Step(llama_sampler* chain)
       : chain_(chain), drawer_(drawing_member(chain)), outer_(std::exchange(current, this)) {
     if (drawer_ != nullptr) drawer_->survivors().clear();
   }
