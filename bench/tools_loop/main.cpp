@@ -1,6 +1,6 @@
 // Times the sampling loop of llama-server and llama-cli, from the context's row to the accepted
-// token. The loop reaches the drop-in only if that is preloaded, so this runs under `tokendraw
-// exec`.
+// token. The loop reaches the drop-in only if that is preloaded, so this is a program of its
+// own.
 //
 // Its arguments are a request's fields, a shape of rows, and the seconds to spend. It prints the
 // microseconds of the drop-in's chain, of llama.cpp's own, and of one read of the row.
@@ -77,7 +77,12 @@ void run(const std::string& fields, const std::string& shape, double seconds) {
 
 int main(int argc, char** argv) try {
   if (argc != 4) throw tokendraw::Error("the arguments are FIELDS SHAPE SECONDS");
-  tokendraw::llama::log_only_problems();
+  // llama.cpp would warn that the model has no tokenizer.
+  llama_log_set(
+      [](ggml_log_level level, const char* text, void* /*user_data*/) {
+        if (level == GGML_LOG_LEVEL_ERROR) std::fputs(text, stderr);
+      },
+      nullptr);
   tokendraw::bench::run(argv[1], argv[2], std::stod(argv[3]));
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
