@@ -29,7 +29,7 @@ bool is_weight(const ggml_tensor* tensor) {
 
 // A skipped node holds this address. It differs between the adapter and the drop-in, so in a
 // program that has both, only one of them writes the node.
-const void* const kSkippedHere = &kMarker;
+const auto kSkippedHere = reinterpret_cast<std::uintptr_t>(&kMarker);
 
 // Returns false for a type that cannot be read.
 bool describe_weights(const ggml_tensor* weights, OutputLayer& layer) {

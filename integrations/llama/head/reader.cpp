@@ -47,7 +47,7 @@ std::vector<float> HiddenStateReader::states() {
   // llama.cpp would abort.
   if (llama_vocab_type(vocab) == LLAMA_VOCAB_TYPE_NONE)
     throw Error("head: the model has no tokenizer");
-  const std::string_view text = calibration_text();
+  const std::string text(calibration_text());
   const auto size = static_cast<std::int32_t>(text.size());
   std::vector<llama_token> tokens(2 * text.size());
   const std::int32_t count =
