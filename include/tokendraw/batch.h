@@ -38,13 +38,13 @@ struct BatchStep {
   const std::uint32_t* masks = nullptr;  // a row each, as DrawOptions::mask
   std::int64_t mask_stride = 0;          // 0: mask_words
 
-  bool accept = true;  // whether each drawn token joins its sequence
+  bool accept = true;  // whether each drawn token joins its sequence, and each rewind is made
   std::uint32_t attempt = 0;
   std::int32_t first_stage = 0;
   std::int32_t last_stage = std::numeric_limits<std::int32_t>::max();
   LogProbs logprobs = LogProbs::none;
 
-  Token* tokens = nullptr;  // a row each; kNoToken where the row failed
+  Token* tokens = nullptr;  // a row each, as Draw::token
   Draw* draws = nullptr;    // a row each: status, token, log-probability and counts
   Candidate* top = nullptr;
   std::int32_t top_size = 0;  // entries a row

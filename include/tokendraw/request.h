@@ -27,6 +27,9 @@ class TOKENDRAW_API Request {
   // The stages that are on, in the order that they run.
   [[nodiscard]] std::span<const Stage> stages() const;
 
+  // What takes over once the thinking ends. Null without that setting.
+  [[nodiscard]] const Request* post_thinking() const;
+
   struct Inactive {
     std::string_view setting;
     std::string reason;

@@ -84,11 +84,11 @@ class TOKENDRAW_API Sampler {
   ~Sampler();
 
   // Draws the next token without accepting it. Throws Error for a bad argument; a bad row only
-  // gets a status.
+  // gets a status. To make a rewind, roll the sequence back by take_back() tokens.
   Draw draw(Sequence& sequence, const Logits& logits, const DrawOptions& options = {});
   void draw(std::span<BatchRow> rows);
 
-  // Draws, and accepts each token whose status is ok.
+  // Draws, accepts each token whose status is ok, and makes each rewind.
   Draw sample(Sequence& sequence, const Logits& logits, const DrawOptions& options = {});
   void sample(std::span<BatchRow> rows);
 

@@ -30,7 +30,8 @@ struct StageInfo {
   Position position;
 };
 
-// Both ends are allowed. It applies to numbers; token ids are held to the vocabulary.
+// Both ends are allowed. It applies to numbers, and to the length of a list of texts. Token ids are
+// held to the vocabulary.
 struct ValueRange {
   static constexpr double kUnbounded = std::numeric_limits<double>::max();
   double low = -kUnbounded;
@@ -46,12 +47,14 @@ struct SettingInfo {
   std::string_view section;   // of the manual
   std::vector<Stage> stages;  // that read it; none where it concerns the whole request
   bool turns_on = false;      // whether its stage runs because of it, and is not only tuned by it
-  bool is_secret = false;  // its value must never be printed or logged
+  bool is_secret = false;     // its value must never be printed or logged
 };
 
 inline constexpr Dialect kDialects[] = {Dialect::llama_cpp, Dialect::vllm, Dialect::transformers,
                                         Dialect::koboldcpp, Dialect::text_generation_webui};
 inline constexpr DryRule kDryRules[] = {DryRule::llama_cpp, DryRule::mlxcel};
+inline constexpr LoopAction kLoopActions[] = {LoopAction::end, LoopAction::close_thinking,
+                                              LoopAction::report};
 
 // As a request spells them.
 constexpr std::string_view name_of(Dialect dialect) {
@@ -61,6 +64,10 @@ constexpr std::string_view name_of(Dialect dialect) {
 }
 constexpr std::string_view name_of(DryRule rule) {
   return rule == DryRule::mlxcel ? "mlxcel" : "llama.cpp";
+}
+constexpr std::string_view name_of(LoopAction action) {
+  constexpr std::string_view kNames[] = {"end", "close_thinking", "report"};
+  return kNames[static_cast<std::size_t>(action)];
 }
 
 // Element i describes Stage(i).

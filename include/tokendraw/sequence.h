@@ -17,6 +17,9 @@ struct SequenceOptions {
   std::optional<std::int32_t> capacity;
   std::optional<std::uint64_t> seed;  // replaces the request's
   std::uint32_t stream = 0;           // tells apart siblings that share a seed
+  // Says that the caller handles Status::rewind, by rewinding its model. Otherwise `banned_strings`
+  // bans the tokens that would complete a phrase.
+  bool can_rewind = false;
 };
 
 // One text being generated: its history and what the stages have learnt from it. A copy is a
@@ -33,7 +36,7 @@ class TOKENDRAW_API Sequence {
   Sequence& operator=(Sequence&& other) noexcept;
   ~Sequence();
 
-  // Extends the prompt. Throws once there is output.
+  // Extends the prompt. After output it starts a new turn, in which all the history is the prompt.
   void accept_prompt(std::span<const Token> tokens);
   // Extends the output. Mirostat and adaptive-p learn only from the token that was just drawn.
   void accept(Token token);
@@ -52,6 +55,9 @@ class TOKENDRAW_API Sequence {
   [[nodiscard]] static Sequence restore(std::span<const std::byte> bytes);
 
   [[nodiscard]] const Request& request() const;
+  // The request whose stages the next draw runs: its own, or that request's post_thinking().
+  [[nodiscard]] const Request& active_request() const;
+  [[nodiscard]] bool can_rewind() const;
   [[nodiscard]] std::uint64_t seed() const;
   [[nodiscard]] std::uint32_t stream() const;
   [[nodiscard]] std::int32_t capacity() const;
@@ -61,6 +67,15 @@ class TOKENDRAW_API Sequence {
   // The oldest tokens, which `history` lacks and no roll-back may bring into a stage's window. It
   // is 0 unless the sequence outgrew its memory on a device while a graph was being replayed.
   [[nodiscard]] std::int32_t n_forgotten() const;
+
+  // How many of the newest tokens a rewind may still take back. A stream holds them until the
+  // text ends.
+  [[nodiscard]] std::int32_t n_held() const;
+  // The period of the loop that the output ends in, before any stop token, by the rule of
+  // `repetition_detection`. 0 where there is none.
+  [[nodiscard]] std::int32_t loop_period() const;
+  // Whether the next token is part of the thinking, where a setting follows the thinking.
+  [[nodiscard]] bool is_thinking() const;
 
   // Of its latest draw.
   [[nodiscard]] Route last_route() const;

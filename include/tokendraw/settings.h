@@ -83,6 +83,26 @@ struct ForcedToken {
   bool operator==(const ForcedToken&) const = default;
 };
 
+// What a loop leads to: a stop token; the end of the thinking, or a stop token outside it; nothing.
+enum class LoopAction : std::int32_t { end, close_thinking, report };
+
+// A loop is a pattern of tokens that ends the output `min_count` times in a row.
+struct LoopDetection {
+  std::int32_t max_pattern_size = 0;  // 0 is off
+  std::int32_t min_pattern_size = 0;
+  std::int32_t min_count = 0;
+  LoopAction action = LoopAction::end;
+
+  bool operator==(const LoopDetection&) const = default;
+};
+
+// Settings that replace others, as a JSON object. Empty for none.
+struct Overrides {
+  std::string json;
+
+  bool operator==(const Overrides&) const = default;
+};
+
 // The types that a setting can have.
 using SettingValue =
     std::variant<bool, std::int32_t, float, double, Dialect, DryRule, std::optional<bool>,
@@ -90,7 +110,7 @@ using SettingValue =
                  std::optional<std::vector<Token>>, std::vector<std::vector<Token>>,
                  std::vector<LogitBias>, std::optional<std::vector<Stage>>,
                  std::optional<std::vector<std::string>>, std::vector<SequenceBias>,
-                 std::vector<ForcedToken>>;
+                 std::vector<ForcedToken>, std::vector<std::string>, LoopDetection, Overrides>;
 
 // A window is a number of the newest tokens: -1 is the whole history and 0 turns the stage off.
 struct TOKENDRAW_API Settings {

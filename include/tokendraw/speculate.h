@@ -22,12 +22,15 @@ enum class Verification : std::uint8_t {
   block,
 };
 
-// How one round ended. The accepted draft tokens and then `token` have joined the sequence.
+// How one round ended. The accepted draft tokens and then `token` have joined the sequence. After a
+// rewind, the newest take_back() tokens have left it again, whether or not they were the draft's.
 struct Verdict {
   Status status = Status::ok;  // of the row after the accepted tokens
-  Token token = kNoToken;      // the target's own; kNoToken unless the status is ok
+  Token token = kNoToken;      // the target's own, as in Draw
   std::int32_t n_accepted = 0;
   std::int32_t last_accepted = -1;  // an index into the draft; in a tree, it names the path
+
+  [[nodiscard]] constexpr std::int32_t take_back() const { return Draw{status, token}.take_back(); }
 };
 
 // One sequence's draft, which may be empty, and the target's logits for it.

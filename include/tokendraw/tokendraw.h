@@ -6,10 +6,10 @@
  *            NULL too. Handles may be freed in any order. No pointer that is passed in is kept,
  *            except a vocabulary's user_data and a head's weights and bias.
  * Threads.   Any number of threads may share a vocabulary, a request or a head. One thread at a
- * time may use a sequence, a sampler, a batch or a planned sampler. Growth.    Set struct_size to
- * sizeof the struct. Fields are only ever added at the end, past any padding, and those that a
- * program's struct lacks have their defaults. Handles.   A function that returns no
- * tokendraw_result must not be given a NULL handle.
+ *            time may use a sequence, a sampler, a batch or a planned sampler.
+ * Growth.    Set struct_size to sizeof the struct. Fields are only ever added at the end, past any
+ *            padding, and those that a program's struct lacks have their defaults.
+ * Handles.   A function that returns no tokendraw_result must not be given a NULL handle.
  */
 #ifndef TOKENDRAW_TOKENDRAW_H
 #define TOKENDRAW_TOKENDRAW_H
@@ -237,6 +237,8 @@ typedef struct tokendraw_sequence_options {
   bool has_seed;    /* replaces the request's */
   uint64_t seed;
   uint32_t stream; /* tells apart siblings that share a seed */
+  /* The caller handles TOKENDRAW_STATUS_REWIND, by rewinding its model. */
+  bool can_rewind __attribute__((aligned(8)));
 } tokendraw_sequence_options;
 
 /* The options may be NULL. */
@@ -255,7 +257,7 @@ TOKENDRAW_API tokendraw_result tokendraw_sequence_save(const tokendraw_sequence*
 TOKENDRAW_API tokendraw_result tokendraw_sequence_restore(const void* bytes, size_t size,
                                                           tokendraw_sequence** out);
 
-/* Extends the prompt. It fails once there is output. */
+/* Extends the prompt. After output it starts a new turn, in which all the history is the prompt. */
 TOKENDRAW_API tokendraw_result tokendraw_sequence_accept_prompt(tokendraw_sequence* sequence,
                                                                 const tokendraw_token* tokens,
                                                                 size_t count);
@@ -278,6 +280,12 @@ TOKENDRAW_API uint64_t tokendraw_sequence_seed(const tokendraw_sequence* sequenc
 TOKENDRAW_API int32_t tokendraw_sequence_prompt_size(const tokendraw_sequence* sequence);
 /* Prompt, then output. It lasts until the sequence next changes. */
 TOKENDRAW_API tokendraw_tokens tokendraw_sequence_history(const tokendraw_sequence* sequence);
+
+/* docs/steering.md explains these three. A rewind may still take back the held tokens. */
+TOKENDRAW_API int32_t tokendraw_sequence_n_held(const tokendraw_sequence* sequence);
+/* 0 where the output does not end in a loop. */
+TOKENDRAW_API int32_t tokendraw_sequence_loop_period(const tokendraw_sequence* sequence);
+TOKENDRAW_API bool tokendraw_sequence_is_thinking(const tokendraw_sequence* sequence);
 
 /* ---- Watermark: docs/watermark.md ---- */
 
@@ -313,8 +321,10 @@ enum {
   TOKENDRAW_STATUS_NO_CANDIDATE, /* every token is banned */
   TOKENDRAW_STATUS_HISTORY_FULL, /* a sequence on a device has used up its capacity */
   TOKENDRAW_STATUS_NO_SEQUENCE,  /* the row names an empty slot */
-  TOKENDRAW_STATUS_BAD_DRAFT     /* a draft's set is no distribution, or lacks its token */
+  TOKENDRAW_STATUS_BAD_DRAFT,    /* a draft's set is no distribution, or lacks its token */
+  TOKENDRAW_STATUS_REWIND        /* no failure: the text goes back by TOKENDRAW_TAKE_BACK(token) */
 };
+#define TOKENDRAW_TAKE_BACK(token) ((token) < 0 ? -1 - (token) : 0)
 
 /* Zero is every field's default. */
 typedef struct tokendraw_sampler_options {
@@ -356,7 +366,7 @@ typedef struct tokendraw_row {
 
   /* The result. */
   int32_t status;
-  tokendraw_token token; /* -1 unless the status is ok */
+  tokendraw_token token; /* negative unless the status is ok */
   float logprob;
   int32_t n_kept; /* it may exceed kept_capacity */
   int32_t n_top;
@@ -374,7 +384,7 @@ TOKENDRAW_API void tokendraw_sampler_free(tokendraw_sampler* sampler);
  * allocates. */
 TOKENDRAW_API tokendraw_result tokendraw_draw(tokendraw_sampler* sampler, tokendraw_row* rows,
                                               size_t n_rows);
-/* Draws, and accepts each token whose status is ok. */
+/* Draws, accepts each token whose status is ok, and makes each rewind. */
 TOKENDRAW_API tokendraw_result tokendraw_sample(tokendraw_sampler* sampler, tokendraw_row* rows,
                                                 size_t n_rows);
 
@@ -423,7 +433,7 @@ typedef struct tokendraw_draft {
 
   /* The result. The accepted tokens, and then `token`, have joined the sequence. */
   int32_t status;        /* of the row after the accepted tokens */
-  tokendraw_token token; /* the target's own; -1 unless the status is ok */
+  tokendraw_token token; /* the target's own; negative unless the status is ok */
   int32_t n_accepted;
   int32_t last_accepted; /* an index into the draft, or -1 */
 

@@ -34,6 +34,9 @@ enum class Status : std::int32_t {
   history_full,  // a sequence on a device has used up the capacity that it was given
   no_sequence,   // the row names a slot that is empty or does not exist
   bad_draft,     // in block verification, a set is no distribution or lacks its token
+  // No failure, and no token: the text has to go back by take_back() tokens. Only a sequence that
+  // was made with `can_rewind` gets it.
+  rewind,
 };
 
 TOKENDRAW_API std::string_view name_of(Status status);
@@ -68,10 +71,15 @@ enum class LogProbs : std::uint8_t {
 // The result for one row.
 struct Draw {
   Status status = Status::ok;
-  Token token = kNoToken;   // kNoToken unless the status is ok
+  Token token = kNoToken;   // negative unless the status is ok: kNoToken - take_back()
   float logprob = 0;        // of the token, where log-probabilities were asked for
   std::int32_t n_kept = 0;  // survivors, where `kept` was asked for; it may exceed the buffer
   std::int32_t n_top = 0;   // entries written to `top`
+
+  // How many of the newest tokens a rewind takes back. It is 0 for any other status.
+  [[nodiscard]] constexpr std::int32_t take_back() const {
+    return token < 0 ? kNoToken - token : 0;
+  }
 };
 
 }  // namespace tokendraw

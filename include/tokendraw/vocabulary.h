@@ -11,7 +11,7 @@
 namespace tokendraw {
 
 // A model's token texts, for the settings that are given as text. Copies share one state, which
-// remembers resolved DRY breakers. Any thread may use it.
+// remembers compiled DRY breakers and banned strings. Any thread may use it.
 class TOKENDRAW_API Vocabulary {
  public:
   // Splits text into tokens, adding no special ones. It may put a space before the text, as

@@ -29,7 +29,7 @@ void run_step(Batch& batch, const Step& step, const Scratch& scratch, std::uintp
   batch.step(arguments);
 }
 
-// The usual call on the host, kept short. Returns the token, or minus the status.
+// The usual call on the host, kept short. Returns Draw::token.
 Token sample_one(Batch& batch, const Input& logits, const Input& mask) {
   BatchStep step = step_of(batch.n_vocab(), Memory::host, logits, mask);
   if (step.n_rows != 1)
@@ -38,7 +38,7 @@ Token sample_one(Batch& batch, const Input& logits, const Input& mask) {
   step.draws = &draw;
   const ReleasedGil released;
   batch.step(step);
-  return draw.status == Status::ok ? draw.token : -static_cast<Token>(draw.status);
+  return draw.token;
 }
 
 // The same for many rows.

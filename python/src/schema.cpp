@@ -28,7 +28,10 @@ constexpr std::string_view kTypes[] = {"bool",
                                        "str | Iterable[str]",
                                        "Iterable[TokenList]",
                                        "Iterable[Any]",
-                                       "Iterable[Any]"};
+                                       "Iterable[Any]",
+                                       "str | Iterable[str]",
+                                       "Mapping[str, Any] | str",
+                                       "Mapping[str, Any] | str"};
 static_assert(std::size(kTypes) == std::variant_size_v<SettingValue>);
 
 template <class T>
@@ -43,6 +46,16 @@ nb::object object_of(const T& value) {
     return nb::make_tuple(object_of(value.tokens), value.bias);
   } else if constexpr (std::is_same_v<T, ForcedToken>) {
     return nb::make_tuple(value.position, value.token);
+  } else if constexpr (std::is_same_v<T, LoopDetection>) {
+    if (value == LoopDetection()) return nb::none();
+    nb::dict fields;
+    fields["max_pattern_size"] = value.max_pattern_size;
+    fields["min_pattern_size"] = value.min_pattern_size;
+    fields["min_count"] = value.min_count;
+    fields["action"] = name_of(value.action);
+    return fields;
+  } else if constexpr (std::is_same_v<T, Overrides>) {
+    return value.json.empty() ? nb::none() : object_of(value.json);
   } else if constexpr (std::is_same_v<T, std::string>) {
     return nb::bytes(value.data(), value.size()).attr("decode")("utf-8", "backslashreplace");
   } else if constexpr (requires { value.has_value(); }) {
@@ -84,9 +97,9 @@ void bind_schema(nb::module_& module) {
   for (const SettingInfo& info : setting_infos()) {
     const nb::object fallback = object_of(info.default_value);
     const std::string_view type = info.is_secret ? "int | str" : kTypes[info.default_value.index()];
-    settings.append(nb::make_tuple(info.name, info.aliases, type,
-                                   fallback, info.range.low, info.range.high, info.help,
-                                   info.section, names_of(info.stages), info.turns_on, info.is_secret));
+    settings.append(nb::make_tuple(info.name, info.aliases, type, fallback, info.range.low,
+                                   info.range.high, info.help, info.section, names_of(info.stages),
+                                   info.turns_on, info.is_secret));
   }
   module.attr("SETTINGS") = settings;
 

@@ -36,10 +36,12 @@ void bind_sequence(nb::module_& module) {
       .def(
           "__init__",
           [](Sequence* self, const Request& request, std::optional<std::int32_t> capacity,
-             std::uint32_t stream) {
-            new (self) Sequence(request, {.capacity = capacity, .stream = stream});
+             std::uint32_t stream, bool can_rewind) {
+            new (self) Sequence(request,
+                                {.capacity = capacity, .stream = stream, .can_rewind = can_rewind});
           },
-          nb::arg("request"), nb::arg("capacity").none(), nb::arg("stream"))
+          nb::arg("request"), nb::arg("capacity").none(), nb::arg("stream"),
+          nb::arg("can_rewind") = false)
       .def("accept_prompt",
            [](Sequence& self, const HostTokens& tokens) { self.accept_prompt(span_of(tokens)); })
       .def("accept", [](Sequence& self, const HostTokens& tokens) { self.accept(span_of(tokens)); })
@@ -60,6 +62,9 @@ void bind_sequence(nb::module_& module) {
       .def_prop_ro("request", [](const Sequence& self) { return self.request(); })
       .def_prop_ro("seed", &Sequence::seed)
       .def_prop_ro("prompt_size", &Sequence::prompt_size)
+      .def_prop_ro("n_held", &Sequence::n_held)
+      .def_prop_ro("loop_period", &Sequence::loop_period)
+      .def_prop_ro("is_thinking", &Sequence::is_thinking)
       .def_prop_ro("history", history_of);
 }
 

@@ -10,7 +10,7 @@ from tokendraw._core import Error
 from tokendraw._head import Head, HeadInfo
 from tokendraw._kept import KeptSets
 from tokendraw._plan import Plan, Workload
-from tokendraw._results import Candidates, Draw, Draws, RowError, Status
+from tokendraw._results import Candidates, Draw, Draws, Rewind, RowError, Status
 from tokendraw._sampler import Sampler
 from tokendraw._score import Scores, score
 from tokendraw._speculation import Proposal, Verdict, Verdicts
@@ -29,6 +29,7 @@ __all__ = [
     "KeptSets",
     "Plan",
     "Proposal",
+    "Rewind",
     "RowError",
     "Sampler",
     "Scores",

@@ -47,7 +47,10 @@ class Batch:
     def sample(
         self, logits: Array, masks: Array | None = None, *, slots: Tokens | None = None
     ) -> Array:
-        """Draws and accepts a token for each row. A row that fails gets -1, and accepts nothing."""
+        """Draws and accepts a token for each row. A row that fails gets -1, and accepts nothing.
+
+        A sequence that was made with `can_rewind` gets -1 - n where it has taken back n tokens.
+        """
         pool = self._slots
         if "torch._dynamo" in sys.modules and _is_traced(logits):
             from tokendraw._torch import sample

@@ -16,6 +16,7 @@ class Status(enum.IntEnum):
     history_full = 3
     no_sequence = 4
     bad_draft = 5
+    rewind = 6  # no failure: the text goes back
 
 
 _CAUSES = {
@@ -36,6 +37,22 @@ class RowError(_core.Error):
 
     def __str__(self) -> str:
         return f"{self.status.name}: {_CAUSES[self.status]}"
+
+
+class Rewind(Exception):
+    """A banned phrase was about to end, so the newest `take_back` tokens have to go.
+
+    A call that accepts has taken them back. After one that does not, `roll_back` does so.
+    """
+
+    def __init__(self, take_back: int) -> None:
+        super().__init__(take_back)
+        self.take_back = take_back
+
+
+def taken_back_by(tokens: Array) -> Array:
+    """A rewind of n tokens gives the token -1 - n."""
+    return (-1 - tokens) * (tokens < 0)
 
 
 class Candidates(NamedTuple):
@@ -71,7 +88,7 @@ class Draw(NamedTuple):
 class Draws(NamedTuple):
     """A batch's draws, with a row each. What was not asked for is None."""
 
-    tokens: Array  # -1 where the status is not ok
+    tokens: Array  # where the status is not ok, -1 - take_back
     statuses: Array
     logprobs: Array | None
     top: Candidates | None  # a row's first `n_top` entries are set
@@ -80,6 +97,11 @@ class Draws(NamedTuple):
     n_kept: Array | None
     processed: Array | None
     ranks: Array | None = None  # 1 for the best token; 0 where a row has no log-probability
+
+    @property
+    def take_back(self) -> Array:
+        """How many tokens each row's rewind takes back. 0 for any other status."""
+        return taken_back_by(self.tokens)
 
     @classmethod
     def _of(
@@ -107,7 +129,7 @@ class Draws(NamedTuple):
         if len(self.tokens) == 0:
             raise _core.Error("logits: a Sampler takes one row, not 0")
         if status := int(self.statuses[0]):
-            raise RowError(status)
+            raise Rewind(int(self.take_back[0])) if status == Status.rewind else RowError(status)
         n_top, n_kept = (
             0 if count is None else int(count[0]) for count in (self.n_top, self.n_kept)
         )

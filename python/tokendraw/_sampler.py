@@ -7,7 +7,7 @@ from tokendraw import _core, _schema, _speculation
 from tokendraw._arrays import Array, Tokens, export, host_ints, within
 from tokendraw._details import Details, LogProbs
 from tokendraw._place import Backend
-from tokendraw._results import Draw, Draws, RowError
+from tokendraw._results import Draw, Draws, Rewind, RowError, Status
 from tokendraw._settings import Request, as_json
 from tokendraw._slots import Slots
 from tokendraw._speculation import Proposal, Verdict, Verification
@@ -29,7 +29,8 @@ class Sampler:
     Settings come as keywords, as a `request` (a mapping or JSON), or both; keywords win. Logits
     from `n_vocab` on are padding. `capacity` is the history to reserve at first, and `seed_stream`
     tells apart siblings that share a seed. `handled` names the request's fields that the caller
-    applies itself, such as "response_format".
+    applies itself, such as "response_format". `can_rewind` says that the caller catches Rewind and
+    rewinds its model; otherwise `banned_strings` bans the tokens that would complete a phrase.
     """
 
     def __init__(
@@ -43,6 +44,7 @@ class Sampler:
         seed_stream: int = 0,
         backend: Backend = "auto",
         handled: Iterable[str] = (),
+        can_rewind: bool = False,
         **settings: "Unpack[Keywords]",
     ) -> None:
         if vocabulary is not None and not isinstance(vocabulary, Vocabulary):
@@ -51,7 +53,8 @@ class Sampler:
         names = [handled] if isinstance(handled, str) else list(handled)
         parsed = _core.Request(as_json(request), n_vocab, vocabulary, as_json(settings), names)
         reserved = None if capacity is None else within("capacity", capacity)
-        self._start(_core.Sequence(parsed, reserved, within("seed_stream", seed_stream)), backend)
+        stream = within("seed_stream", seed_stream)
+        self._start(_core.Sequence(parsed, reserved, stream, bool(can_rewind)), backend)
         self.accept_prompt(prompt)
 
     def _start(self, sequence: _core.Sequence, backend: Backend) -> None:
@@ -78,6 +81,7 @@ class Sampler:
         words. The tokens past its end are banned.
         """
         slots = self._slots
+        token = None
         if slots.may_use_host and getattr(logits, "is_cpu", True):
             try:
                 with slots.lock:
@@ -88,13 +92,12 @@ class Sampler:
                     )
             except (TypeError, _core.Error):
                 pass  # The general route converts the arrays, or says what is wrong with them.
-            else:
-                if token < 0:
-                    raise RowError(-token)
-                return token
-        tokens = slots.step(logits, mask, None, accept=True).tolist()
-        if tokens and tokens[0] >= 0:
-            return int(tokens[0])
+        if token is None:
+            token = next(iter(slots.step(logits, mask, None, accept=True).tolist()), -1)
+        if token >= 0:
+            return token
+        if token < -1:
+            raise Rewind(-1 - token)
         # Nothing was accepted, so a second draw fails in the same way and says why.
         return self.draw(logits, mask, accept=True).token
 
@@ -152,7 +155,7 @@ class Sampler:
             verification=verification,
             details=Details(self._kind(logprobs, top), top),
         )
-        if status := int(verdicts.statuses[0]):
+        if (status := int(verdicts.statuses[0])) not in (Status.ok, Status.rewind):
             self.roll_back(int(verdicts.n_accepted[0]))
             raise RowError(status)
         return verdicts._only()
@@ -167,7 +170,7 @@ class Sampler:
         return Proposal(draws._only().token, sets[0])
 
     def accept_prompt(self, tokens: Tokens) -> None:
-        """Extends the prompt. There must be no output yet."""
+        """Extends the prompt. After output it starts a new turn: all the history is its prompt."""
         with self._sequence() as sequence:
             sequence.accept_prompt(host_ints("prompt", tokens))
 
@@ -265,6 +268,24 @@ class Sampler:
     def prompt_size(self) -> int:
         with self._sequence() as sequence:
             return sequence.prompt_size
+
+    @property
+    def n_held(self) -> int:
+        """How many of the newest tokens a rewind may still take back."""
+        with self._sequence() as sequence:
+            return sequence.n_held
+
+    @property
+    def loop_period(self) -> int:
+        """That of the loop which the output ends in, before any stop token. 0 for none."""
+        with self._sequence() as sequence:
+            return sequence.loop_period
+
+    @property
+    def is_thinking(self) -> bool:
+        """Whether the next token is part of the thinking, where a setting follows the thinking."""
+        with self._sequence() as sequence:
+            return sequence.is_thinking
 
 
 def _shown(value: object) -> str:

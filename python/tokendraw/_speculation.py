@@ -8,7 +8,7 @@ from tokendraw import _core
 from tokendraw._arrays import Array, Tokens, as_logits, as_mask, export, host_ints, within
 from tokendraw._details import Details
 from tokendraw._place import Place
-from tokendraw._results import Candidates, Draws
+from tokendraw._results import Candidates, Draws, taken_back_by
 from tokendraw._slots import Slots
 
 Verification: TypeAlias = Literal["shared_noise", "block"]
@@ -27,6 +27,9 @@ class Verdict(NamedTuple):
     last_accepted: int  # an index into the draft, or -1; in a tree it names the path
     logprobs: list[float] | None
     top: list[Candidates] | None
+    # After a rewind the target has no token of its own. `tokens` joined the history, and then
+    # this many left it.
+    take_back: int = 0
 
 
 class Verdicts(NamedTuple):
@@ -40,6 +43,7 @@ class Verdicts(NamedTuple):
     top: Candidates | None
     n_top: Array | None
     ranks: Array | None = None
+    take_back: Array = 0  # as in Verdict
 
     def _only(self) -> Verdict:
         tokens = [token for token in self.tokens[0].tolist() if token >= 0]
@@ -48,7 +52,8 @@ class Verdicts(NamedTuple):
             counts = enumerate(self.n_top[0, : len(tokens)].tolist())
             top = [Candidates(*(field[0, i, :n] for field in self.top)) for i, n in counts]
         logprobs = None if self.logprobs is None else self.logprobs[0, : len(tokens)].tolist()
-        return Verdict(tokens, int(self.n_accepted[0]), int(self.last_accepted[0]), logprobs, top)
+        accepted = int(self.n_accepted[0]), int(self.last_accepted[0])
+        return Verdict(tokens, *accepted, logprobs, top, int(self.take_back[0]))
 
 
 def propose(
@@ -123,6 +128,7 @@ def verify(
         each.top,
         each.n_top,
         each.ranks,
+        taken_back_by(words[:, 1]),
     )
 
 

@@ -76,7 +76,8 @@ Plan plan_memory(const Request& request, const Workload& workload) {
                               n_sequences * (sizeof(BatchRow) + sizeof(Draft));
   } else {
     scratch.device_bytes = ends[2] - ends[1];
-    sequences.device_bytes = n_sequences * cuda::Device::sequence_bytes(request, workload.context);
+    sequences.device_bytes = n_sequences * cuda::Device::sequence_bytes(request, workload.context) +
+                             cuda::Device::shared_bytes(request);
     outputs.device_bytes = ends[0];
     sets.device_bytes = ends[1] - ends[0];
     bookkeeping.host_bytes += sizeof(Batch::Impl) + cuda::Device::host_bytes(workload.sequences);

@@ -41,7 +41,8 @@ void Sampler::Impl::check(const Sequence& sequence, const Logits& logits,
   if (logits.head != nullptr) {
     if (device) throw Error("head: on a device it needs a Batch");
     if (logits.ids != nullptr || logits.stride != 1) throw Error("hidden: the state must be dense");
-    require_size("hidden", logits.size, check_head(logits.head, Backend::cpu, static_cast<i32>(size)), "elements");
+    require_size("hidden", logits.size,
+                 check_head(logits.head, Backend::cpu, static_cast<i32>(size)), "elements");
     n_logits = logits.head->layer().n_vocab;
   } else if (logits.ids == nullptr) {
     require_size("logits", logits.size, size, "elements");
@@ -78,9 +79,7 @@ void Sampler::Impl::sample(std::span<BatchRow> rows, const Trial* proposal) {
     if (row.sequence != nullptr) row.sequence->impl().reserve(1);
   }
   draw(rows, proposal);
-  for (const BatchRow& row : rows) {
-    if (row.result.status == Status::ok) row.sequence->impl().state.accept(row.result.token);
-  }
+  for (const BatchRow& row : rows) row.sequence->impl().advance(row.result);
 }
 
 Sampler::Sampler(std::int32_t n_vocab, const SamplerOptions& options)
@@ -100,7 +99,7 @@ void Sampler::draw(std::span<BatchRow> rows) { impl_->draw(rows, nullptr); }
 Draw Sampler::sample(Sequence& sequence, const Logits& logits, const DrawOptions& options) {
   sequence.impl().reserve(1);
   const Draw result = draw(sequence, logits, options);
-  if (result.status == Status::ok) sequence.impl().state.accept(result.token);
+  sequence.impl().advance(result);
   return result;
 }
 
@@ -129,6 +128,8 @@ std::string_view name_of(Status status) {
       return "no_sequence";
     case Status::bad_draft:
       return "bad_draft";
+    case Status::rewind:
+      return "rewind";
   }
   return "unknown";
 }

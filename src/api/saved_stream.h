@@ -34,6 +34,13 @@ class ByteWriter {
   }
 
   void write_one(const SequenceBias& entry) { write(entry.tokens, entry.bias); }
+  void write_one(const Overrides& overrides) { write(overrides.json); }
+
+  void write_one(const std::string& text) {
+    write(static_cast<std::uint32_t>(text.size()));
+    const auto raw = std::as_bytes(std::span(text));
+    bytes.insert(bytes.end(), raw.begin(), raw.end());
+  }
 
   template <class T>
   void write_one(const std::optional<T>& value) {
@@ -77,6 +84,7 @@ class ByteReader {
 
   void read_one(bool& value) { value = next<std::uint8_t>() != 0; }
   void read_one(SequenceBias& entry) { read(entry.tokens, entry.bias); }
+  void read_one(Overrides& overrides) { read(overrides.json); }
 
   template <class T>
   void read_one(std::optional<T>& value) {

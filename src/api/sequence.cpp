@@ -31,6 +31,13 @@ Buffer allocate(SequenceState& state, const StateNeeds& needs) {
   return memory;
 }
 
+// Comes before the output so far becomes part of the prompt.
+void start_turn(SequenceState& state) {
+  SoloTeam team;
+  state.counts.roll_back(team, state.history, 0);
+  if (state.steering != nullptr) state.steering->thinking.start_turn(state.history.length);
+}
+
 // Adds tokens to the history, or throws and changes nothing. They may lie in the history's own
 // memory.
 void append(Sequence::Impl& sequence, std::span<const Token> tokens, bool is_output) {
@@ -41,12 +48,17 @@ void append(Sequence::Impl& sequence, std::span<const Token> tokens, bool is_out
       cpu::kernels()[0].digest(tokens, state.n_forgotten + state.history.length);
   if (largest >= static_cast<u32>(n_vocab)) check_tokens("history", tokens, n_vocab);
   const Buffer old = sequence.reserve(tokens.size());
-  if (is_output) state.learn_from(tokens.front());
+  if (is_output) {
+    state.learn_from(tokens.front());
+  } else if (state.history.length > state.history.prompt) {
+    start_turn(state);
+  }
   state.drawn = kNoToken;
   memmove(state.history.tokens + state.history.length, tokens.data(), tokens.size_bytes());
   state.history.length += static_cast<i32>(tokens.size());
   state.hash += hash;
-  state.watermark.follow(state.history.tokens, state.history.length);
+  if (!is_output) state.history.prompt = state.history.length;
+  state.follow_history();
 }
 
 }  // namespace
@@ -88,6 +100,7 @@ Buffer Sequence::Impl::reserve(std::size_t extra) {
   Buffer larger = allocate(grown, request.impl().needs);
   std::copy_n(state.history.tokens, state.history.length, grown.history.tokens);
   std::copy_n(state.undo, state.n_undo, grown.undo);
+  if (state.steering != nullptr) *grown.steering = *state.steering;
   grown.watermark.forget();
   grown.watermark.follow(grown.history.tokens, grown.history.length);
   state = grown;
@@ -101,16 +114,21 @@ Sequence::Sequence(Request request, const SequenceOptions& options) {
   state.feedback = request.impl().first_feedback;
   state.watermark = request.impl().watermark;
   Buffer memory = allocate(state, request.impl().needs);
-  state.watermark.follow(state.history.tokens, 0);
+  if (state.steering != nullptr)
+    *state.steering = {.tables = tables_of(request),
+                       .can_rewind = options.can_rewind && tables_of(request).has_phrases()};
+  state.follow_history();
   impl_ = std::make_unique<Impl>(Impl{std::move(request), std::move(memory), state});
   impl_->capacity_was_given = options.capacity.has_value();
+  impl_->can_rewind = options.can_rewind;
   give_seed(*impl_, options.seed ? options.seed : impl_->request.settings().seed);
 }
 
 Sequence::Sequence(const Sequence& other) {
   const Impl& from = *other.impl_;
-  impl_ = std::make_unique<Impl>(Impl{from.request, Buffer(from.memory.size(), kAlignment),
-                                      from.state, from.has_seed, from.capacity_was_given});
+  impl_ =
+      std::make_unique<Impl>(Impl{from.request, Buffer(from.memory.size(), kAlignment), from.state,
+                                  from.has_seed, from.capacity_was_given, from.can_rewind});
   SequenceState& state = impl_->state;
   Arena arena(impl_->memory.data());
   state.place(arena, from.request.impl().needs);
@@ -129,13 +147,7 @@ Sequence& Sequence::operator=(Sequence&& other) noexcept = default;
 Sequence::~Sequence() = default;
 
 void Sequence::accept_prompt(std::span<const Token> tokens) {
-  SequenceState& state = impl_->state;
-  if (tokens.empty()) return;
-  if (state.history.length > state.history.prompt) {
-    throw Error("accept_prompt: the sequence already has output; roll it back first");
-  }
-  append(*impl_, tokens, /*is_output=*/false);
-  state.history.prompt = state.history.length;
+  if (!tokens.empty()) append(*impl_, tokens, /*is_output=*/false);
 }
 
 void Sequence::accept(Token token) {
@@ -175,6 +187,28 @@ void Sequence::set_seed(std::uint64_t seed, std::uint32_t stream) {
 }
 
 const Request& Sequence::request() const { return impl_->request; }
+const Request& Sequence::active_request() const { return impl_->active(); }
+bool Sequence::can_rewind() const { return impl_->can_rewind; }
+
+std::int32_t Sequence::n_held() const {
+  const SequenceState& state = impl_->state;
+  return state.can_rewind() ? state.history.length - state.steering->rewinds.settled : 0;
+}
+
+std::int32_t Sequence::loop_period() const {
+  const Request::Impl& active = impl_->active().impl();
+  const History& history = impl_->state.history;
+  if (active.loops.longest == 0 || history.length == 0) return 0;
+  const bool has_stopped =
+      std::ranges::binary_search(active.stop_tokens, history.tokens[history.length - 1]);
+  SoloTeam team;
+  return active.loops.period_at(team, history, history.length - (has_stopped ? 1 : 0));
+}
+
+bool Sequence::is_thinking() const {
+  const SequenceState& state = impl_->state;
+  return state.steering != nullptr && state.steering->is_thinking(state.history);
+}
 
 std::uint64_t Sequence::seed() const {
   impl_->settle_seed();

@@ -43,7 +43,7 @@ Draw draw_without(StageSet skipped, Sampler& sampler, Sequence& sequence, const 
   rest.size = rest.edits_end = 0;
   rest.learns = false;
   for (i32 i = 0; i < whole.size; ++i) {
-    const StageSet stage = set_of(sequence.request().stages()[i]);
+    const StageSet stage = set_of(sequence.active_request().stages()[i]);
     if ((std::exchange(skipped, skipped & ~stage) & stage) != 0) continue;
     rest.stages[rest.size++] = whole.stages[i];
     if (whole.stages[i].edits()) rest.edits_end = rest.size;

@@ -17,6 +17,7 @@ struct Sequence::Impl {
   SequenceState state;    // points into `memory`
   bool has_seed = false;  // until then, state.seed means nothing
   bool capacity_was_given = false;
+  bool can_rewind = false;
   u64 batch_mark = 0;  // of the latest batch that held it
 
   // The size of `memory`.
@@ -34,8 +35,16 @@ struct Sequence::Impl {
     has_seed = true;
   }
 
-  [[nodiscard]] const Program& program() const { return request.impl().program; }
-  [[nodiscard]] const StepPlan& plan() const { return request.impl().plan; }
+  // Accepts a draw's token, for which there is room, or makes its rewind.
+  void advance(const Draw& draw) {
+    if (draw.status == Status::ok) return state.accept(draw.token);
+    SoloTeam team;
+    state.rewind(team, draw);
+  }
+
+  [[nodiscard]] const Request& active() const { return in_phase(request, state.phase()); }
+  [[nodiscard]] const Program& program() const { return active().impl().program; }
+  [[nodiscard]] const StepPlan& plan() const { return active().impl().plan; }
 };
 
 // Notices a sequence that one batch holds twice.

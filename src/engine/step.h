@@ -33,6 +33,11 @@ struct Task {
     if (top_is_requested) top_capacity = lesser(top_capacity, program.n_probs);
   }
 
+  // Whether its token is the sequence's next, which a banned phrase can turn into a rewind.
+  [[nodiscard]] TD_FN bool draws_next(const Program& program) const {
+    return given < 0 && last_stage >= program.size;
+  }
+
   [[nodiscard]] TD_FN bool wants_final_outputs() const {
     return kept_capacity > 0 || processed != nullptr || logprobs == LogProbs::final || given >= 0 ||
            entropy != nullptr;

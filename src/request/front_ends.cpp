@@ -70,19 +70,27 @@ class FrontEnd {
     s_.dynatemp_range = static_cast<float>((hottest - coldest) / 2);
   }
 
-  // SillyTavern has a line for each entry, and the others ids with commas between them.
+  // SillyTavern has a line for each entry, and the others ids with commas between them. A string in
+  // a list, or a line in quotes, is a phrase.
   void read_bans(const Value& value) {
     if (!value.json().is_string()) {
       for (const Value& item : value.items()) {
-        if (item.json().is_string()) refuse_phrase(item);
-        ban(item.as<std::vector<Token>>());
+        if (item.json().is_string()) {
+          item.read(texts_in(s_, "banned_strings"));
+        } else {
+          ban(item.as<std::vector<Token>>());
+        }
       }
       return;
     }
     const bool may_hold_text = origin_ == Origin::sillytavern && value.field() == "banned_tokens";
     for (const std::string_view line :
          pieces_of(value.text(), "\n", may_hold_text ? "\r" : " \r")) {
-      if (line.starts_with('"') && line.ends_with('"')) refuse_phrase(value);
+      if (line.size() > 1 && line.starts_with('"') && line.ends_with('"')) {
+        if (line.size() > 2)
+          texts_in(s_, "banned_strings").emplace_back(line.substr(1, line.size() - 2));
+        continue;
+      }
       const bool is_text = may_hold_text && !(line.starts_with('[') && line.ends_with(']'));
       ban(is_text ? value.tokenize(line) : value.list_in<std::vector<Token>>(line));
     }
@@ -122,10 +130,6 @@ class FrontEnd {
 
   void ban(const std::vector<Token>& tokens) {
     for (const Token token : tokens) s_.logit_bias.push_back({token, -kInfinity});
-  }
-
-  [[noreturn]] static void refuse_phrase(const Value& value) {
-    value.refuse("tokens, as tokendraw bans no phrase by rewinding");
   }
 
   const GivenFields& given_;

@@ -25,6 +25,9 @@ std::string why_inactive(const RegisteredSetting& setting, const Request& reques
   if (!setting.replaced_by.empty() && registry.find_setting(setting.replaced_by)->is_set(settings))
     return std::string(setting.replaced_by) + " replaces it";
   if (setting.name == "watermark_key" && is_greedy(request)) return "every draw is greedy";
+  if (setting.info->section == "thinking" && setting.name != "thinking_message" &&
+      request.impl().markers)
+    return "";
   const std::vector<Stage>& readers = setting.info->stages;
   const auto runs = [&](Stage stage) { return std::ranges::count(request.stages(), stage) > 0; };
   if (readers.empty() || std::ranges::any_of(readers, runs)) return "";
@@ -64,8 +67,18 @@ std::vector<Request::Inactive> Request::inactive() const {
   }
   for (const RegisteredSetting& setting : Registry::instance().settings) {
     if (!setting.is_set(settings())) continue;
-    if (std::string reason = why_inactive(setting, *this); !reason.empty())
+    const Request* later = post_thinking();
+    const bool serves_later = later != nullptr &&
+                              later->settings().get(setting.name) == settings().get(setting.name) &&
+                              why_inactive(setting, *later).empty();
+    if (std::string reason = why_inactive(setting, *this); !reason.empty() && !serves_later)
       found.push_back({setting.name, std::move(reason)});
+  }
+  if (const Request* later = post_thinking()) {
+    for (const auto& [name, reason] : later->inactive()) {
+      if (later->settings().get(name) != settings().get(name))
+        found.push_back({"post_thinking", "its " + std::string(name) + " is off: " + reason});
+    }
   }
   find_banned_forced_tokens(settings(), found);
   return found;

@@ -95,7 +95,9 @@ bool is_neutral(const LackingField& field, const Json& given) {
 
 std::size_t most_items_in(std::string_view field) {
   if (std::ranges::count(kOrderFields, field) > 0) return kMaxListedStages;
-  return field.starts_with("bad_words") || field.starts_with("dry_") ? kMaxPhrases : SIZE_MAX;
+  return field.starts_with("bad_words") || field.starts_with("dry_") || field == "banned_strings"
+             ? kMaxPhrases
+             : SIZE_MAX;
 }
 
 // Strings wait for the vocabulary's cache; ids and arrays of ids are ready as they are.
@@ -108,6 +110,16 @@ void read_breakers(const Value& value, Settings& settings) {
       breaker.read(settings.dry_breaker_ids.emplace_back());
     }
   });
+}
+
+// A thinking marker that is given as one text is also a tag, which is found however it is spelt.
+void read_marker_as_tag(const Value& value, std::string_view setting, Settings& settings) {
+  if (setting != "thinking_start_tokens" && setting != "thinking_end_tokens") return;
+  const Json& json = value.json();
+  if (!(json.is_array() && json.size() == 1 ? json[0] : json).is_string()) return;
+  const char* tags =
+      setting == "thinking_start_tokens" ? "thinking_start_tags" : "thinking_end_tags";
+  value.read(texts_in(settings, tags));
 }
 
 // Lists are added to, since one field can fill another.
@@ -125,6 +137,7 @@ void read(const Value& value, const RegisteredSetting& setting, Settings& settin
       value.read(place);
     }
   });
+  read_marker_as_tag(value, setting.name, settings);
 }
 
 // A sequence of one token needs no history, so it joins logit_bias.
@@ -201,7 +214,33 @@ class Parser {
     return settings;
   }
 
+  // Replaces those of `first`'s settings that the requests give.
+  [[nodiscard]] Settings over(const Settings& first, std::int32_t n_vocab) {
+    const Settings given = settings(n_vocab);
+    if (!given.passed_over.empty())
+      throw Error(shown(given.passed_over[0]) + " is no sampling setting");
+    Settings result = first;
+    for (const RegisteredSetting& setting : Registry::instance().settings) {
+      if (!given_.has(setting.name) && !setting.is_set(given)) continue;
+      const SettingValue value = given.get(setting.name);
+      if (holds_throughout(*setting.info) && value != first.get(setting.name))
+        refuse(setting.name, "holds for the whole request");
+      setting.visit(result, [&]<class T>(T& place) { place = std::get<T>(value); });
+    }
+    // It also turns off settings that are inherited.
+    if (const Value* samples = given_.find("do_sample"))
+      std::ranges::find(translated_fields(), "do_sample", &TranslatedField::name)
+          ->apply(*samples, result);
+    return result;
+  }
+
  private:
+  static bool holds_throughout(const SettingInfo& info) {
+    return info.section == "thinking" || info.section == "reporting" ||
+           info.section == "watermark" || info.name == "dialect" || info.name == "seed" ||
+           info.name == "banned_strings_margin";
+  }
+
   void check_neutral(const LackingField& field, const Value& value) {
     if (is_neutral(field, value.json())) return;
     problems_.add(field.name,
@@ -266,7 +305,8 @@ class Parser {
   void note(const Dictionary::Entry& entry, const Value& value) {
     const Value& first = given_.values.emplace(entry.canonical(), value).first->second;
     if (first.json() == value.json()) return;
-    if (const auto* setting = entry.as<RegisteredSetting>(); setting != nullptr && setting->is_secret) {
+    if (const auto* setting = entry.as<RegisteredSetting>();
+        setting != nullptr && setting->is_secret) {
       return problems_.add(value.field(), std::string(value.field()) + ": two keys are given");
     }
     problems_.add(value.field(), std::string(first.field()) + " is " + shown(first.json()) +
@@ -296,6 +336,18 @@ Settings parse_settings_for(std::int32_t n_vocab, std::string_view text,
 Settings parse_settings(std::string_view json, const Vocabulary* vocabulary,
                         const ParseOptions& options) {
   return parse_settings_for(kUnknownVocabulary, json, vocabulary, options);
+}
+
+Settings post_thinking_of(const Settings& settings, std::int32_t n_vocab,
+                          const Vocabulary* vocabulary) {
+  const StandardFloats standard;
+  Parser parser(vocabulary, {});
+  parser.add_request(R"({"dialect": ")" + std::string(name_of(settings.dialect)) + "\"}");
+  parser.add_request(std::get<Overrides>(settings.get("post_thinking")).json);
+  Settings later = parser.over(settings, n_vocab);
+  later.others.erase("post_thinking");
+  later.thinking_budget = -1;
+  return later;
 }
 
 SettingValue Settings::get(std::string_view name) const {

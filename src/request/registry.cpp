@@ -43,14 +43,22 @@ std::vector<SettingSpec> reporting_settings() {
            .companion = "n_probs"}};
 }
 
+std::vector<SettingSpec> phase_settings() {
+  return {{.name = "post_thinking",
+           .place = Overrides(),
+           .help = "An object of settings that take over whenever the thinking has ended"}};
+}
+
 std::vector<SettingSpec> watermark_settings() {
   return {{.name = "watermark_key",
            .place = std::optional<std::uint64_t>(),
-           .help = "Marks the text, so that `detect` finds it with the same key. A 64-bit integer, or any text",
+           .help = "Marks the text, so that `detect` finds it with the same key. A 64-bit integer, "
+                   "or any text",
            .is_secret = true},
           {.name = "watermark_delay",
            .place = 0,
-           .help = "Draws this many tokens of output with the seed before the mark starts, so that answers to one prompt differ",
+           .help = "Draws this many tokens of output with the seed before the mark starts, so that "
+                   "answers to one prompt differ",
            .range = kNotNegative,
            .companion = "watermark_key"}};
 }
@@ -113,6 +121,7 @@ Registry::Registry() : middles(std::size(kDialects)) {
     return false;
   });
   add_settings(cut_settings(), "cuts");
+  add_settings(phase_settings(), "thinking");
   add_settings(reporting_settings(), "reporting");
   add_settings(watermark_settings(), "watermark");
 
@@ -122,6 +131,11 @@ Registry::Registry() : middles(std::size(kDialects)) {
     };
     for (const SettingSpec& spec : stage.settings) read_by_it(spec.name);
     std::ranges::for_each(stage.also_reads, read_by_it);
+    if (stage.position != Position::first) continue;
+    firsts.insert(stage.after.empty()
+                      ? firsts.end()
+                      : std::ranges::find(firsts, find_stage(stage.after[0])->stage) + 1,
+                  stage.stage);
   }
   for (std::size_t i = 0; i < settings.size(); ++i) settings[i].info = &setting_infos[i];
   for (std::size_t dialect = 0; dialect < middles.size(); ++dialect) append_followers("", dialect);
@@ -140,7 +154,8 @@ void Registry::add_settings(const std::vector<SettingSpec>& specs, std::string_v
                              spec.help,
                              section,
                              {},
-                             spec.turns_on, spec.is_secret});
+                             spec.turns_on,
+                             spec.is_secret});
   }
 }
 
@@ -206,14 +221,18 @@ std::vector<Stage> Registry::order_of(const Settings& given) const {
     }
   }
   std::erase_if(order, [&](Stage stage) { return is_skipped(stage, given); });
-  std::ptrdiff_t n_first = 0;
+  order.insert(order.begin(), firsts.begin(), firsts.end());
   for (const RegisteredStage& stage : stages) {
-    if (stage.position == Position::first) order.insert(order.begin() + n_first++, stage.stage);
     const bool may_run =
         !given.samplers || stage.letter == 0 || holds(*given.samplers, stage.stage);
     if (stage.position == Position::last && may_run) order.push_back(stage.stage);
   }
   return order;
+}
+
+std::vector<std::string>& texts_in(Settings& settings, const std::string& name) {
+  using Texts = std::vector<std::string>;
+  return std::get<Texts>(settings.others.try_emplace(name, Texts()).first->second);
 }
 
 std::span<const StageInfo> stage_infos() { return Registry::instance().stage_infos; }

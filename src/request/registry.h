@@ -61,6 +61,7 @@ class Registry {
   std::vector<RegisteredSetting> settings;
   std::vector<StageInfo> stage_infos;
   std::vector<SettingInfo> setting_infos;
+  std::vector<Stage> firsts;
   std::vector<std::vector<Stage>> middles;  // a dialect each
 
  private:
@@ -71,5 +72,8 @@ class Registry {
 
   std::unordered_map<std::string, std::size_t> setting_by_name_;  // folded
 };
+
+// A setting that is a list of texts, for a field that adds to it.
+std::vector<std::string>& texts_in(Settings& settings, const std::string& name);
 
 }  // namespace tokendraw

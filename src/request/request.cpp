@@ -2,6 +2,7 @@
 
 #include "numeric/standard_floats.h"
 #include "request/compiled.h"
+#include "request/limited_tokenizer.h"
 #include "request/registry.h"
 #include "request/resolve.h"
 
@@ -14,6 +15,7 @@ FromVocabulary taken_from(const Vocabulary* vocabulary) {
     taken.end_tokens.assign(vocabulary->end_tokens().begin(), vocabulary->end_tokens().end());
   }
   taken.breakers = [=](const Settings& settings) { return resolve_breakers(settings, vocabulary); };
+  taken.texts = vocabulary;
   return taken;
 }
 
@@ -53,10 +55,79 @@ void add_watermark(Request::Impl& request, Builder& builder) {
   if (request.whole_history_reader.empty()) request.whole_history_reader = "watermark_key";
 }
 
+using Texts = std::vector<std::string>;
+
+void add_text_tables(Request::Impl& request, Builder& builder, const Vocabulary* vocabulary) {
+  const Settings& settings = request.settings;
+  const auto texts_of = [&](std::string_view setting) {
+    auto texts = builder.get<Texts>(setting);
+    if (!texts.empty() && vocabulary == nullptr) refuse(setting, "text needs a vocabulary");
+    return texts;
+  };
+  if (settings.others.contains("banned_strings")) {
+    if (Texts phrases = texts_of("banned_strings"); !phrases.empty())
+      request.phrases = phrase_words(std::move(phrases), *vocabulary);
+  }
+  if (const std::string_view follower = follower_of_thinking(settings); !follower.empty()) {
+    texts_of("thinking_start_tags");
+    texts_of("thinking_end_tags");
+    if (settings.thinking_end_tokens.empty())
+      refuse(follower, "needs thinking_end_tokens or thinking_end_tags");
+    if (vocabulary != nullptr) request.turn_ends = vocabulary->end_tokens();
+    request.markers = marker_words(settings, request.turn_ends);
+  }
+  if (!request.phrases && !request.markers) return;
+  if (vocabulary != nullptr) request.texts = token_text_words(*vocabulary);
+  if (request.phrases) builder.phrases = PhraseTable(request.phrases->data());
+  request.margin = builder.get<i32>("banned_strings_margin");
+  builder.needs.steering = true;
+}
+
+// One sequence serves both phases, with one feedback.
+void add_phase(Request::Impl& request, Request later) {
+  const Request::Impl& second = later.impl();
+  if (request.program.learns && second.program.learns &&
+      request.stages.back() != second.stages.back()) {
+    refuse("post_thinking", std::string(name_of(second.stages.back())) + " cannot take over from " +
+                                std::string(name_of(request.stages.back())));
+  }
+  if (!request.program.learns) request.first_feedback = second.first_feedback;
+  request.needs.add(second.needs);
+  request.needs.reach = kMaxHistory;
+  request.needs_spare |= second.needs_spare;
+  if (request.whole_history_reader.empty()) request.whole_history_reader = "post_thinking";
+  // An integration that runs some stages itself could not change them with the phase.
+  for (split::PlannedStage& planned : request.planned) planned = {planned.stage};
+  request.post_thinking = std::move(later);
+}
+
+Request request_of(Settings settings, i32 n_vocab, const Vocabulary* vocabulary) {
+  const FromVocabulary taken = taken_from(vocabulary);
+  if (settings.others.empty()) return compile(std::move(settings), n_vocab, taken);
+  validate(settings, n_vocab);
+  const auto end_tags = std::get<Texts>(settings.get("thinking_end_tags"));
+  if (settings.thinking_end_tokens.empty() && !end_tags.empty() &&
+      !follower_of_thinking(settings).empty()) {
+    settings.thinking_end_tokens =
+        LimitedTokenizer(vocabulary).tokenize("thinking_end_tags", end_tags[0]);
+  }
+  std::optional<Request> later;
+  if (settings.get("post_thinking") != SettingValue(Overrides())) {
+    try {
+      later = compile(post_thinking_of(settings, n_vocab, vocabulary), n_vocab, taken);
+    } catch (const Error& error) {
+      // A fault of the request's own settings is in both phases, and is reported as theirs.
+      compile(settings, n_vocab, taken);
+      refuse("post_thinking", error.what());
+    }
+  }
+  return compile(std::move(settings), n_vocab, taken, std::move(later));
+}
+
 }  // namespace
 
-std::shared_ptr<const Request::Impl> compile(Settings settings, i32 n_vocab,
-                                             const FromVocabulary& vocabulary) {
+Request compile(Settings settings, i32 n_vocab, const FromVocabulary& vocabulary,
+                std::optional<Request> post_thinking) {
   const StandardFloats standard;
   validate(settings, n_vocab);
   auto made = std::make_shared<Request::Impl>();
@@ -69,6 +140,7 @@ std::shared_ptr<const Request::Impl> compile(Settings settings, i32 n_vocab,
   builder.needs.n_vocab = n_vocab;
   const Registry& registry = Registry::instance();
   Problems problems;
+  problems.attempt("text", [&] { add_text_tables(*made, builder, vocabulary.texts); });
   for (const Stage stage : registry.order_of(made->settings)) {
     std::optional<Instruction> instruction;
     builder.own_settings = registry[stage].settings;
@@ -109,11 +181,13 @@ std::shared_ptr<const Request::Impl> compile(Settings settings, i32 n_vocab,
   program.learns = builder.needs.learns;
   made->plan = plan_step(program);
   made->planned = plan_stages(program, made->stages);
-  return made;
+  made->loops = builder.loops;
+  if (post_thinking) add_phase(*made, std::move(*post_thinking));
+  return Request(std::move(made));
 }
 
 Request::Request(Settings settings, std::int32_t n_vocab, const Vocabulary* vocabulary)
-    : Request(compile(std::move(settings), n_vocab, taken_from(vocabulary))) {}
+    : Request(request_of(std::move(settings), n_vocab, vocabulary)) {}
 
 Request Request::from_json(std::string_view json, std::int32_t n_vocab,
                            const Vocabulary* vocabulary, const ParseOptions& options) {
@@ -123,6 +197,9 @@ Request Request::from_json(std::string_view json, std::int32_t n_vocab,
 const Settings& Request::settings() const { return impl_->settings; }
 std::int32_t Request::n_vocab() const { return impl_->program.n_vocab; }
 std::span<const Stage> Request::stages() const { return impl_->stages; }
+const Request* Request::post_thinking() const {
+  return impl_->post_thinking ? &*impl_->post_thinking : nullptr;
+}
 std::span<const std::string> Request::passed_over() const { return settings().passed_over; }
 
 }  // namespace tokendraw

@@ -22,6 +22,10 @@ void validate(const Settings& settings, std::int32_t n_vocab);
 Settings parse_settings_for(std::int32_t n_vocab, std::string_view text,
                             const Vocabulary* vocabulary, const ParseOptions& options);
 
+// The settings that hold once the thinking has ended.
+Settings post_thinking_of(const Settings& settings, std::int32_t n_vocab,
+                          const Vocabulary* vocabulary);
+
 // The request's DRY breakers as the words of a BreakerTable (sequence/breakers.h); never null.
 // Requests with the same breakers and vocabulary get the same table.
 std::shared_ptr<const std::vector<std::int32_t>> resolve_breakers(const Settings& settings,

@@ -138,7 +138,7 @@ class StringResolver {
   std::unordered_map<i32, std::unordered_map<StringSet, i32>> lists_;
 };
 
-BreakerWords words_of(const BreakerList& given, const Vocabulary* vocabulary) {
+Words words_of(const TableKey& given, const Vocabulary* vocabulary) {
   Breakers breakers;
   if (!given.strings.empty()) {
     StringResolver resolver(given.strings, *vocabulary, breakers);
@@ -162,16 +162,16 @@ BreakerWords words_of(const BreakerList& given, const Vocabulary* vocabulary) {
 
 }  // namespace
 
-BreakerWords resolve_breakers(const Settings& settings, const Vocabulary* vocabulary) {
+Words resolve_breakers(const Settings& settings, const Vocabulary* vocabulary) {
   if (vocabulary == nullptr) return words_of({.ids = settings.dry_breaker_ids}, nullptr);
 
-  BreakerList breakers{
+  TableKey breakers{
       settings.dry_sequence_breakers.value_or(std::vector<std::string>{"\n", ":", "\"", "*"}),
       settings.dry_breaker_ids};
-  BreakerCache& cache = vocabulary->impl().breakers;
-  if (BreakerWords known = cache.find(breakers)) return known;
+  TableCache& cache = vocabulary->impl().breakers;
+  if (Words known = cache.find(breakers)) return known;
   // No lock is held here: the caller's tokenizer may take locks of its own.
-  BreakerWords words = words_of(breakers, vocabulary);
+  Words words = words_of(breakers, vocabulary);
   return cache.remember(std::move(breakers), std::move(words));
 }
 

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "request/registry.h"
+#include "request/text_words.h"
 
 namespace tokendraw {
 namespace {
@@ -81,23 +82,19 @@ void bad_words(const Value& value, Settings& settings) {
   }
 }
 
-// llama-server sends its tags with the budget off too, where they must not ask for a vocabulary.
-template <Tokens Settings::* marker>
-void thinking_tag(const Value& value, Settings& settings) {
-  if (settings.thinking_budget < 0) return;
-  if (value.json().is_array() && value.json().size() > 1) value.refuse("one tag");
-  const auto tokens = value.as<Tokens>();
-  if (tokens.empty()) return;
-  if (!(settings.*marker).empty() && settings.*marker != tokens) {
-    value.refuse("the marker that the request gives elsewhere");
-  }
-  settings.*marker = tokens;
+// llama-server sends these with the budget off too, where they must not ask for a vocabulary.
+void thinking_start_tag(const Value& value, Settings& settings) {
+  if (!follower_of_thinking(settings).empty())
+    value.read(texts_in(settings, "thinking_start_tags"));
+}
+
+void thinking_end_tags(const Value& value, Settings& settings) {
+  if (!follower_of_thinking(settings).empty()) value.read(texts_in(settings, "thinking_end_tags"));
 }
 
 void thinking_message(const Value& value, Settings& settings) {
-  if (settings.thinking_budget >= 0 && !value.text().empty()) {
-    value.refuse("no message, as tokendraw forces the end marker alone");
-  }
+  if (!follower_of_thinking(settings).empty() && !value.is_empty())
+    settings.others.insert_or_assign("thinking_message", value.as<Tokens>());
 }
 
 constexpr auto kTranslatedFields = std::to_array<TranslatedField>({
@@ -109,9 +106,9 @@ constexpr auto kTranslatedFields = std::to_array<TranslatedField>({
     {"allowed_tokens", allowed_tokens},
     {"use_default_badwordsids", use_default_badwordsids},
     {"bad_words", bad_words},
-    {"reasoning_budget_start_tag", thinking_tag<&Settings::thinking_start_tokens>},
-    {"reasoning_budget_end_tag", thinking_tag<&Settings::thinking_end_tokens>},
-    {"reasoning_budget_end_tags", thinking_tag<&Settings::thinking_end_tokens>},
+    {"reasoning_budget_start_tag", thinking_start_tag},
+    {"reasoning_budget_end_tag", thinking_end_tags},
+    {"reasoning_budget_end_tags", thinking_end_tags},
     {"reasoning_budget_message", thinking_message},
 });
 

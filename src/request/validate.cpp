@@ -86,12 +86,31 @@ class FieldCheck {
     }
   }
 
-  void operator()(const std::vector<std::string>& breakers) const {
-    check_size(breakers.size(), kMaxBreakerStrings, "strings");
-    for (const std::string& breaker : breakers) {
-      check_size(breaker.size(), kMaxBreakerBytes, "bytes in one string");
+  void operator()(const std::vector<std::string>& texts) const {
+    const bool has_range = range_.high != ValueRange().high;
+    check_size(texts.size(), has_range ? static_cast<std::size_t>(range_.high) : kMaxBreakerStrings,
+               "strings");
+    std::size_t n_bytes = 0;
+    for (const std::string& text : texts) {
+      if (has_range && text.empty()) refuse_with(name_, "holds an empty string");
+      check_size(text.size(), kMaxStringBytes, "bytes in one string");
+      check_size(n_bytes += text.size(), kMaxTextBytes, "bytes");
     }
   }
+
+  void operator()(const LoopDetection& loops) const {
+    const auto check = [&](const char* field, int value, int low, int high) {
+      if (value < low || value > high)
+        refuse_with(name_, field, " must be from ", low, " to ", high, ", not ", value);
+    };
+    check("max_pattern_size", loops.max_pattern_size, 0, kMaxLoopPeriod);
+    check("min_pattern_size", loops.min_pattern_size, 0, loops.max_pattern_size);
+    check("min_count", loops.min_count, loops.max_pattern_size > 0 ? 2 : 0, kMaxLoopCount);
+    check("action", static_cast<int>(loops.action), 0, static_cast<int>(LoopAction::report));
+  }
+
+  // They are checked when they are applied.
+  void operator()(const Overrides& /*overrides*/) const {}
 
   void operator()(const std::vector<Stage>& stages) const {
     check_size(stages.size(), kMaxListedStages, "stages");

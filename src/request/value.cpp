@@ -159,6 +159,50 @@ Enum Value::one_of(std::span<const Enum> choices) const {
 void Value::read(Dialect& out) const { out = one_of<Dialect>(kDialects); }
 void Value::read(DryRule& out) const { out = one_of<DryRule>(kDryRules); }
 
+void Value::with_object(const std::function<void(const Json&)>& use) const {
+  if (json_->is_object()) return use(*json_);
+  std::optional<Document> held;
+  try {
+    if (json_->is_string()) held.emplace(text());
+  } catch (const Error&) {
+    refuse("an object, or a string that holds one as JSON");
+  }
+  if (!held || !held->root().is_object()) refuse("an object");
+  use(held->root());
+}
+
+void Value::read(LoopDetection& out) const {
+  with_object([&](const Json& object) {
+    for (const auto& [key, json] : object.items()) {
+      if (json.is_null()) continue;
+      if (key == "max_pattern_size") {
+        part(json).read(out.max_pattern_size);
+      } else if (key == "min_pattern_size") {
+        part(json).read(out.min_pattern_size);
+      } else if (key == "min_count") {
+        part(json).read(out.min_count);
+      } else if (key == "action") {
+        out.action = part(json).one_of<LoopAction>(kLoopActions);
+      } else {
+        tokendraw::refuse(field_,
+                          "has no field " + shown(key) +
+                              ", only max_pattern_size, min_pattern_size, min_count and action");
+      }
+    }
+  });
+}
+
+void Value::read(Overrides& out) const {
+  with_object([&](const Json& object) { out.json = object.empty() ? "" : object.dump(); });
+}
+
+void Value::read(std::vector<std::string>& out) const {
+  for (const Value& item : json_->is_string() ? std::vector{*this} : items()) {
+    const bool is_known = out.size() <= kMaxTags && std::ranges::count(out, item.text()) > 0;
+    if (!item.text().empty() && !is_known) out.push_back(item.text());
+  }
+}
+
 void Value::read(std::vector<Token>& out) const {
   if (json_->is_array()) {
     for (const Json& item : *json_) part(item).read(out);

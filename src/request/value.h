@@ -33,6 +33,9 @@ class Value {
   [[nodiscard]] std::uint64_t secret_key() const;
   void read(Dialect& out) const;
   void read(DryRule& out) const;
+  // Each is an object, or a string that holds one as JSON.
+  void read(LoopDetection& out) const;
+  void read(Overrides& out) const;
 
   // These append. Tokens are an id, a text, or an array of those.
   void read(std::vector<Token>& out) const;
@@ -41,6 +44,8 @@ class Value {
   void read(std::vector<Stage>& out) const;
   void read(std::vector<SequenceBias>& out) const;
   void read(std::vector<ForcedToken>& out) const;
+  // A text, or an array of them. Empty ones are left out, and so are repeats in a short list.
+  void read(std::vector<std::string>& out) const;
 
   // Calls use(the array that the text holds as JSON). Front ends may leave its brackets out.
   void with_list_in(std::string_view text, const std::function<void(const Value&)>& use) const;
@@ -72,6 +77,7 @@ class Value {
   [[nodiscard]] Json unquoted() const;
   template <class Enum>
   Enum one_of(std::span<const Enum> choices) const;
+  void with_object(const std::function<void(const Json&)>& use) const;
   [[nodiscard]] double whole_number() const;
   [[nodiscard]] std::vector<Token> sillytavern_tokens() const;
   void read_bias(const Json& tokens, const Json& bias, std::vector<LogitBias>& out) const;

@@ -12,11 +12,10 @@ void check_token(std::string_view role, Token token, std::int32_t size) {
               std::to_string(size) + " tokens");
 }
 
-std::size_t bytes_in(const BreakerList& breakers) {
+std::size_t bytes_in(const TableKey& key) {
   std::size_t bytes = 0;
-  for (const std::string& text : breakers.strings) bytes += sizeof(std::string) + text.size();
-  for (const auto& ids : breakers.ids)
-    bytes += sizeof(std::vector<Token>) + ids.size() * sizeof(Token);
+  for (const std::string& text : key.strings) bytes += sizeof(std::string) + text.size();
+  for (const auto& ids : key.ids) bytes += sizeof(std::vector<Token>) + ids.size() * sizeof(Token);
   return bytes;
 }
 
@@ -50,15 +49,15 @@ std::vector<Token> Vocabulary::tokenize(std::string_view text) const {
 
 const std::vector<Token>& Vocabulary::end_tokens() const { return impl_->end_tokens; }
 
-BreakerWords BreakerCache::find(const BreakerList& breakers) {
+Words TableCache::find(const TableKey& key) {
   const std::scoped_lock lock(mutex_);
-  return promote(breakers);
+  return promote(key);
 }
 
-BreakerWords BreakerCache::remember(BreakerList breakers, BreakerWords words) {
+Words TableCache::remember(TableKey key, Words words) {
   const std::scoped_lock lock(mutex_);
-  if (BreakerWords earlier = promote(breakers)) return earlier;
-  newest_first_.emplace_front(std::move(breakers), words);
+  if (Words earlier = promote(key)) return earlier;
+  newest_first_.emplace_front(std::move(key), words);
   std::size_t count = 0;
   std::size_t bytes = 0;
   newest_first_.remove_if([&](const auto& entry) {
@@ -68,9 +67,9 @@ BreakerWords BreakerCache::remember(BreakerList breakers, BreakerWords words) {
   return words;
 }
 
-BreakerWords BreakerCache::promote(const BreakerList& breakers) {
-  const auto found = std::ranges::find_if(
-      newest_first_, [&](const auto& entry) { return entry.first == breakers; });
+Words TableCache::promote(const TableKey& key) {
+  const auto found =
+      std::ranges::find_if(newest_first_, [&](const auto& entry) { return entry.first == key; });
   if (found == newest_first_.end()) return nullptr;
   newest_first_.splice(newest_first_.begin(), newest_first_, found);
   return found->second;

@@ -4,35 +4,35 @@
 #include <mutex>
 
 #include "request/text_index.h"
+#include "request/text_words.h"
 #include "tokendraw/vocabulary.h"
 
 namespace tokendraw {
 
-struct BreakerList {
+// What a table was compiled from.
+struct TableKey {
   std::vector<std::string> strings;
   std::vector<std::vector<Token>> ids;
 
-  bool operator==(const BreakerList&) const = default;
+  bool operator==(const TableKey&) const = default;
 };
 
-using BreakerWords = std::shared_ptr<const std::vector<std::int32_t>>;
-
-// The most recently used breaker tables. Any thread may call it.
-class BreakerCache {
+// The most recently used tables of one kind. Any thread may call it.
+class TableCache {
  public:
   // Null where there is none.
-  BreakerWords find(const BreakerList& breakers);
+  Words find(const TableKey& key);
   // Returns the table to share, which is another thread's if that one came first.
-  BreakerWords remember(BreakerList breakers, BreakerWords words);
+  Words remember(TableKey key, Words words);
 
  private:
   static constexpr std::size_t kMostEntries = 32;
   static constexpr std::size_t kMostBytes = std::size_t{16} << 20;
 
-  BreakerWords promote(const BreakerList& breakers);
+  Words promote(const TableKey& key);
 
   std::mutex mutex_;
-  std::list<std::pair<BreakerList, BreakerWords>> newest_first_;
+  std::list<std::pair<TableKey, Words>> newest_first_;
 };
 
 struct Vocabulary::Impl {
@@ -42,7 +42,10 @@ struct Vocabulary::Impl {
   TextIndex index{texts};
   Tokenize tokenize;
   std::vector<Token> end_tokens;
-  BreakerCache breakers;
+  TableCache breakers;
+  TableCache phrases;
+  std::mutex text_mutex;
+  Words text_words;  // null until a request reads the text
 };
 
 }  // namespace tokendraw

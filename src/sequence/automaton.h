@@ -26,11 +26,16 @@ class Automaton {
   // Its children end where those of the next node begin.
   [[nodiscard]] TD_FN i32 first_child(i32 node) const { return words_[2 * n_nodes_ + node]; }
 
+  // -1 where it has none with that symbol.
+  [[nodiscard]] TD_FN i32 child(i32 node, i32 wanted) const {
+    const i32 first = first_child(node);
+    const i32 found = index_of(words_ + first, first_child(node + 1) - first, wanted);
+    return found >= 0 ? first + found : -1;
+  }
+
   [[nodiscard]] TD_FN i32 next(i32 node, i32 wanted) const {
     for (;; node = fallback(node)) {
-      const i32 first = first_child(node);
-      const i32 found = index_of(words_ + first, first_child(node + 1) - first, wanted);
-      if (found >= 0) return first + found;
+      if (const i32 found = child(node, wanted); found >= 0) return found;
       if (node == kRoot) return kRoot;
     }
   }

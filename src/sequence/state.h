@@ -7,6 +7,7 @@
 #include "sequence/counts.h"
 #include "sequence/history.h"
 #include "sequence/repeats.h"
+#include "sequence/steering.h"
 #include "sequence/text_hash.h"
 #include "sequence/watermark.h"
 
@@ -29,13 +30,17 @@ struct StateNeeds {
   bool breaker_starts = false;
   bool learns = false;
   bool watermark = false;
-};
+  bool steering = false;
 
-// The latest thinking marker in the first `covered` tokens.
-struct ThinkingState {
-  i32 covered = 0;
-  i32 marker_end = 0;  // 0: there is none
-  bool open = false;
+  // Makes room for another phase's stages too.
+  void add(const StateNeeds& other) {
+    for (i32 StateNeeds::* size :
+         {&StateNeeds::counts_window, &StateNeeds::dry_window, &StateNeeds::ngram_window,
+          &StateNeeds::fading_window, &StateNeeds::reach})
+      this->*size = greater(this->*size, other.*size);
+    breaker_starts |= other.breaker_starts;
+    learns |= other.learns;
+  }
 };
 
 struct alignas(16) SequenceState {
@@ -50,7 +55,9 @@ struct alignas(16) SequenceState {
   u32 stream = 0;
   i32 capacity = 0;
   History history;
-  Watermark watermark;  // it follows every change to the history at once
+  // These two follow every change to the history at once.
+  Watermark watermark;
+  Steering* steering = nullptr;  // null unless the request has thinking or phrases
 
   // Stages bring these up to date when they run, so accepting a token costs nothing.
   Counts counts;
@@ -58,7 +65,6 @@ struct alignas(16) SequenceState {
   TokenTable dry_longest;  // empty between stages, so fading penalties borrow it
   BreakerStarts breaker_starts;
   Repeats ngram_repeats;
-  ThinkingState thinking;
 
   Feedback feedback;
   Token drawn = kNoToken;  // accepting this token next makes `if_accepted` the feedback
@@ -92,6 +98,7 @@ struct alignas(16) SequenceState {
     ngram_repeats.place(arena, lesser(needs.ngram_window, capacity));
     breaker_starts.place(arena, needs.breaker_starts ? capacity : 0);
     if (needs.watermark) watermark.place(arena, capacity);
+    steering = arena.take<Steering>(needs.steering ? 1 : 0);
     tables_offset = arena.size();
     counts.place(arena, lesser(needs.counts_window, capacity), needs.n_vocab);
     const i32 fading_window = lesser(needs.fading_window, capacity);
@@ -131,8 +138,9 @@ struct alignas(16) SequenceState {
   // The hashes of different texts are unrelated, so adding the stream tells siblings apart without
   // making the noise of one that of another text.
   [[nodiscard]] TD_FN Noise noise(u32 attempt = 0) const {
- if (watermark.marks(history.length - history.prompt)) return watermark.noise(attempt);
- return {seed, hash + stream, attempt}; }
+    if (watermark.marks(history.length - history.prompt)) return watermark.noise(attempt);
+    return {seed, hash + stream, attempt};
+  }
 
   // Comes just before the token joins the history.
   TD_FN void learn_from(Token token) {
@@ -147,7 +155,25 @@ struct alignas(16) SequenceState {
     drawn = kNoToken;
     hash += hash_term(n_forgotten + history.length, token);
     history.tokens[history.length++] = token;
+    follow_history();
+  }
+
+  TD_FN void follow_history() {
     watermark.follow(history.tokens, history.length);
+    if (steering != nullptr) steer();
+  }
+
+  [[nodiscard]] TD_FN i32 phase() const { return steering != nullptr ? steering->phase : 0; }
+  [[nodiscard]] TD_FN bool can_rewind() const {
+    return steering != nullptr && steering->can_rewind;
+  }
+  [[nodiscard]] TD_FN bool learns() const { return undo != nullptr; }
+
+  TD_OUTLINE void steer() {
+    const i32 before = steering->phase;
+    steering->follow(history);
+    // The other phase searches with other windows and breakers.
+    if (steering->phase != before) forget_searches(0);
   }
 
   // Whether a step on a device must fail, or first make room.
@@ -197,16 +223,21 @@ struct alignas(16) SequenceState {
     once(team, [&] {
       hash -= removed;
       history.length = length;
-      watermark.follow(history.tokens, length);
       overflowed = false;
       history.prompt = lesser(history.prompt, length);
+      follow_history();
       is_lost |= !can_roll_back_to(length);
       forget_searches(length);
-      if (thinking.marker_end > length) thinking = {};
-      thinking.covered = lesser(thinking.covered, length);
       while (n_undo > 0 && undo[n_undo - 1].position >= length) feedback = undo[--n_undo].feedback;
       drawn = kNoToken;
     });
+  }
+
+  // Makes the rewind that a draw asks for, if it asks for one.
+  template <class Team>
+  TD_FN void rewind(Team& team, const Draw& draw) {
+    if (draw.status == Status::rewind)
+      roll_back_to(team, history.length - taken_back_by(draw.token));
   }
 
   // Drops what the searches know of the tokens from `length` on.

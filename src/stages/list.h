@@ -15,11 +15,13 @@
 #include "stages/cuts/xtc.h"
 #include "stages/edits/allowed_tokens.h"
 #include "stages/edits/bad_words.h"
+#include "stages/edits/banned_strings.h"
 #include "stages/edits/begin_suppress.h"
 #include "stages/edits/bias.h"
 #include "stages/edits/dry.h"
 #include "stages/edits/fading_penalties.h"
 #include "stages/edits/forced_tokens.h"
+#include "stages/edits/loop_end.h"
 #include "stages/edits/min_tokens.h"
 #include "stages/edits/no_repeat_ngram.h"
 #include "stages/edits/penalties.h"
@@ -43,7 +45,7 @@ using AllStages =
               Dry, TopNSigma, TopH, TopK, TailFree, Typical, TopP, MinP, TopA, Epsilon, Eta, PLess,
               Xtc, FixedTemperature, DynamicTemperature, Greedy, Smoothing, Mirostat1, Mirostat2,
               AdaptiveP, Skew, FadingPenalties, SequenceBiases, BeginSuppress, ForcedTokens,
-              ForcedEnd>;
+              ForcedEnd, PhraseTokens, BannedStrings, LoopEnd>;
 
 // The stages' reductions and rewrites of a whole row. A GPU shares these among the row's blocks.
 using StageReductions = StageList<CountReduction, MassReduction, EntropyReduction, PLess::Squares,

@@ -44,14 +44,14 @@ struct SettingSpec {
   // Its member of Settings. A newer setting has none, and gives its default value here.
   PlaceOf<SettingValue>::Type place;
   std::string_view help;
-  ValueRange range{};
+  ValueRange range{};  // for a list of texts, of its length
   std::vector<std::string_view> aliases{};
   bool turns_on = false;  // as in SettingInfo
   bool spoils_greedy =
       false;  // it can make another token the best, so `do_sample: false` resets it
   std::string_view companion{};    // it does nothing while this setting has its default
   std::string_view replaced_by{};  // it does nothing unless this setting has its default
-  bool is_secret = false;  // as in SettingInfo
+  bool is_secret = false;          // as in SettingInfo
 };
 
 struct StageSpec {
@@ -60,7 +60,8 @@ struct StageSpec {
   char letter = 0;
   Position position = Position::middle;
   // In the middle: for each Dialect, the stage that it follows. A dialect that is left out has the
-  // first one's entry, and with none the stage leads.
+  // first one's entry, and with none the stage leads. Among those that run first: the stage that it
+  // follows, where that is not the one before it in the list.
   std::vector<std::string_view> after{};
   std::string_view section;  // of docs/settings.md
   std::vector<SettingSpec> settings{};

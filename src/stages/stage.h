@@ -17,6 +17,7 @@
 #include "numeric/noise.h"
 #include "numeric/weight.h"
 #include "sequence/breakers.h"
+#include "sequence/loops.h"
 #include "sequence/state.h"
 #include "stages/limits.h"
 #include "stages/spec.h"
@@ -44,6 +45,8 @@ struct Builder {
   bool needs_spare = false;
   i32 n_coins = 0;
   Slice allowed{};  // allowed_token_ids as a bit mask, where it is set
+  PhraseTable phrases{};
+  LoopRule loops{};
   std::vector<i32> pool{};
   std::span<const SettingSpec> own_settings{};  // of the stage that is being made
 

@@ -133,7 +133,7 @@ static void test_every_status_is_in_the_header(void) {
   CHECK(strcmp(tokendraw_status_name(TOKENDRAW_STATUS_HISTORY_FULL), "history_full") == 0);
   CHECK(strcmp(tokendraw_status_name(TOKENDRAW_STATUS_NO_SEQUENCE), "no_sequence") == 0);
   CHECK(strcmp(tokendraw_status_name(TOKENDRAW_STATUS_BAD_DRAFT), "bad_draft") == 0);
-  CHECK(strcmp(tokendraw_status_name(TOKENDRAW_STATUS_BAD_DRAFT + 1), "unknown") == 0);
+  CHECK(strcmp(tokendraw_status_name(1000), "unknown") == 0);
 }
 
 int main(void) {

@@ -1,5 +1,5 @@
 add_library(tokendraw-device-suite OBJECT batch_test.cpp device_test.cpp drafts_test.cpp head_test.cpp
-  long_history_test.cpp routes_test.cpp)
+  long_history_test.cpp routes_test.cpp steering_test.cpp)
 target_link_libraries(tokendraw-device-suite PUBLIC tokendraw-gtest GTest::gmock)
 
 tokendraw_test(cuda-emulated emulated.cpp counts_test.cpp

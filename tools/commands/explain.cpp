@@ -83,9 +83,12 @@ void compare(const std::vector<Candidate>& before, const std::vector<Candidate>&
 
 // Runs ever longer prefixes of the chain. Each tosses the same coins as the whole chain does.
 Explanation explain_row(Sampler& sampler, Case& inputs, std::size_t row, std::size_t top) {
-  const std::span<const Stage> stages = inputs.request().stages();
+  const std::span<const Stage> stages = inputs.start.active_request().stages();
   const std::size_t n_vocab = inputs.request().n_vocab();
   Explanation explanation{.row = row, .seed = inputs.start.seed()};
+  explanation.is_thinking = inputs.start.is_thinking();
+  explanation.is_post_thinking = &inputs.start.active_request() != &inputs.start.request();
+  explanation.loop_period = inputs.start.loop_period();
   Snapshot before;
   for (std::int32_t count = 0; count <= std::ssize(stages); ++count) {
     Snapshot after{std::vector<Candidate>(n_vocab), std::vector<float>(n_vocab)};

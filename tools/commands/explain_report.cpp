@@ -83,6 +83,10 @@ Json demotions(const std::vector<Change>& tokens) {
 std::string as_chart(const Explanation& explanation, const ModelInfo* model) {
   std::string text = explanation.row == 0 ? "" : "\n";
   text += format("row %zu, seed %s\n", explanation.row, std::to_string(explanation.seed).c_str());
+  if (explanation.is_thinking) text += "inside the thinking\n";
+  if (explanation.is_post_thinking) text += "after the thinking, so post_thinking holds\n";
+  if (explanation.loop_period > 0)
+    text += format("the output ends in a loop with a period of %d\n", explanation.loop_period);
   for (const StageReport& stage : explanation.stages) text += chart_of(stage, model);
   const Draw& draw = explanation.draw;
   if (draw.status != Status::ok)
@@ -104,10 +108,13 @@ std::string as_json(const Explanation& explanation) {
                       {"n_demoted", stage.n_demoted},
                       {"demoted", demotions(stage.demoted)}});
   }
-  const Json row{{"row", explanation.row},
-                 {"status", name_of(draw.status)},
-                 {"token", draw.status == Status::ok ? Json(draw.token) : Json()},
-                 {"stages", stages}};
+  Json row{{"row", explanation.row},
+           {"status", name_of(draw.status)},
+           {"token", draw.status == Status::ok ? Json(draw.token) : Json()},
+           {"stages", stages}};
+  if (explanation.is_thinking) row["phase"] = "thinking";
+  if (explanation.is_post_thinking) row["phase"] = "post_thinking";
+  if (explanation.loop_period > 0) row["loop_period"] = explanation.loop_period;
   return row.dump() + '\n';
 }
 

@@ -36,6 +36,9 @@ struct Explanation {
   std::uint64_t seed = 0;
   std::vector<StageReport> stages;  // the first is the row as given
   Draw draw;
+  bool is_thinking = false;
+  bool is_post_thinking = false;
+  std::int32_t loop_period = 0;
 };
 
 // A model adds token texts, and may be null.

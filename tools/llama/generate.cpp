@@ -6,11 +6,10 @@
 
 #include "commands/commands.h"
 #include "io/signals.h"
-#include "io/stop_filter.h"
 #include "io/text.h"
 #include "llama/draft_options.h"
 #include "llama/head_options.h"
-#include "llama/recording.h"
+#include "llama/outlet.h"
 #include "llama/start.h"
 #include "model/hub.h"
 #include "options/engine_options.h"
@@ -35,46 +34,13 @@ struct GenerateOptions {
   SaveOptions save;
 };
 
-// Writes the text to standard output as it comes.
-class Printer {
- public:
-  Printer(const Model& model, const Request& request, const std::vector<std::string>& stops)
-      : model_(model), stop_tokens_(request.settings().stop_token_ids), filter_(stops) {}
-  ~Printer() {
-    std::cout << stream_.push(filter_.finish()) << stream_.finish() << '\n' << std::flush;
-  }
-
-  // Returns whether the text goes on.
-  bool print(Token token) {
-    if (llama_vocab_is_eog(model_.vocab(), token) || std::ranges::count(stop_tokens_, token) > 0)
-      return false;
-    std::cout << stream_.push(filter_.push(model_.piece(token))) << std::flush;
-    return std::cout && !filter_.stopped();
-  }
-
- private:
-  const Model& model_;
-  std::span<const Token> stop_tokens_;
-  StopFilter filter_;
-  TextStream stream_;
-};
-
 // Runs until the text ends, a row fails, the sequence is full or a signal comes.
 Status decode(Decoder& decoder, Printer&& printer, Recording& recording) {
-  const auto n_vocab = static_cast<std::size_t>(decoder.sequence().request().n_vocab());
-  while (decoder.room() > 0 && held_signal() == 0) {
-    const auto [status, tokens, rows] = decoder.next();
-    for (std::size_t i = 0; i < rows.size() / n_vocab; ++i) {
-      const std::span row = rows.subspan(i * n_vocab, n_vocab);
-      recording.add(recording.saves_logits() ? decoder.target().computed(row) : row,
-                    i < tokens.size() ? tokens[i] : kNoToken);
-      if (i == tokens.size()) return status;
-      if (printer.print(tokens[i])) continue;
-      decoder.sequence().roll_back(static_cast<std::int32_t>(tokens.size() - 1 - i));
-      return Status::ok;
-    }
+  Outlet outlet(decoder, printer, recording);
+  while (decoder.room() > 0 && held_signal() == 0 && outlet.add(decoder.next())) {
   }
-  return Status::ok;
+  outlet.release(0);
+  return outlet.status();
 }
 
 // However the text ends, what there is of it is saved. The caller releases the signals.
@@ -172,6 +138,10 @@ int generate(CLI::App& command, const GenerateOptions& options) {
     if (decoder.room() == 0 && wanted <= room && options.length < 0) {
       std::cerr << "The text has reached the default length; -n sets another.\n";
     }
+    if (const int period = decoder.sequence().loop_period(); period > 0)
+      std::cerr << format("The text ends in a loop with a period of %d.\n", period);
+    if (const int count = decoder.totals().rewinds; count > 0)
+      std::cerr << format("Rewinds for banned strings: %d\n", count);
     if (head) report_head("Drawn", *head);
     if (draft_head) report_head("Drafted", *draft_head);
     report(decoder, elapsed, options.engine.simd);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <optional>
 
 #include "model/model.h"
 #include "tokendraw/plan.h"
@@ -23,18 +24,21 @@ class Decoder {
 
   struct Round {
     Status status = Status::ok;
-    std::span<const Token> tokens;  // the new ones, until the sequence changes
-    std::span<const float> rows;    // the target's for each, and then for a row that failed
+    std::span<const Token> tokens;  // the new ones, before any rewind, until the next round
+    std::span<const float> rows;    // the target's for each, and then for a row that gave none
+    std::int32_t take_back = 0;
   };
 
   struct Totals {
     int rounds = 0;
     int drafted = 0;
     int accepted = 0;
+    int rewinds = 0;
     Seconds sampling{};  // for the drafts too
   };
 
-  // Reads the prompt. The contexts have room for it and for `length` more tokens.
+  // Reads the prompt. A rewind drops the tokens from the contexts' caches too. The contexts have
+  // room for it and for `length` more tokens.
   Decoder(Context& target, const Request& request, std::span<const Token> prompt,
           std::int32_t length, const Drafting& drafting, const SamplerOptions& engine = {});
 
@@ -48,8 +52,8 @@ class Decoder {
 
  private:
   // Each leaves up to `length` tokens at the end of the sequence.
-  void look_up(std::int32_t length);
-  void ask_model(std::int32_t length);
+  static void look_up(Sequence& text, std::int32_t length);
+  void ask_model(Sequence& text, std::int32_t length);
 
   template <class Work>
   void timed(const Work& work);
@@ -57,6 +61,9 @@ class Decoder {
   Context* target_;
   Drafting drafting_;
   PlannedSampler sampler_;
+  // Drafting on the target's own sequence gives the drafter its seed, history and feedback. But a
+  // drafter's token must not make the target rewind, so with banned strings it has this one.
+  std::optional<Sequence> drafter_;
   std::vector<Token> draft_;
   Totals totals_;
 };

@@ -37,7 +37,7 @@ bool is_one_of(const SettingInfo& info) {
 bool is_list(const SettingInfo& info) {
   using Tokens = std::vector<Token>;
   return is_one_of<Tokens, std::optional<Tokens>, std::vector<Tokens>, std::vector<LogitBias>,
-                   std::optional<Texts>>(info);
+                   std::optional<Texts>, Texts>(info);
 }
 
 std::string quoted(const std::string& text) {
@@ -51,6 +51,7 @@ std::string entries_of(const SettingInfo& info, const std::string& text) {
   if (is_one_of<std::optional<Texts>>(info)) {
     return text == "none" ? "" : quoted(CLI::detail::remove_escaped_characters(text));
   }
+  if (is_one_of<Texts>(info)) return quoted(text);
   if (is_one_of<std::vector<LogitBias>>(info)) {
     const std::size_t sign = text.find_first_not_of("0123456789");
     char* end = nullptr;

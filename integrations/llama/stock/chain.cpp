@@ -101,6 +101,7 @@ llama_sampler* stock_stage(Stage stage, const Request& request, const StockOptio
 }  // namespace
 
 llama_sampler_ptr make_stock_chain(const Request& request, const StockOptions& options) {
+  if (request.post_thinking() != nullptr) return nullptr;
   llama_sampler_ptr chain(llama_sampler_chain_init({.no_perf = true}));
   bool selects = false;
   for (const Stage stage : request.stages()) {

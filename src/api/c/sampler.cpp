@@ -54,7 +54,7 @@ const char* tokendraw_sampler_simd(const tokendraw_sampler* sampler) {
 }
 
 const char* tokendraw_status_name(int32_t status) {
-  static_assert(TOKENDRAW_STATUS_BAD_DRAFT == static_cast<int>(Status::bad_draft));
+  static_assert(TOKENDRAW_STATUS_REWIND == static_cast<int>(Status::rewind));
   // Status names are string literals, so they end in a zero.
   return name_of(static_cast<Status>(status)).data();
 }

@@ -13,6 +13,7 @@ tokendraw_result tokendraw_sequence_new(const tokendraw_request* request,
       if (given.capacity != 0) chosen.capacity = given.capacity;
       if (given.has_seed) chosen.seed = given.seed;
       chosen.stream = given.stream;
+      chosen.can_rewind = given.can_rewind;
     }
     return tokendraw::Sequence(required(request, "request").value, chosen);
   });
@@ -84,4 +85,16 @@ int32_t tokendraw_sequence_prompt_size(const tokendraw_sequence* sequence) {
 tokendraw_tokens tokendraw_sequence_history(const tokendraw_sequence* sequence) {
   const auto history = sequence->value.history();
   return {history.data(), history.size()};
+}
+
+int32_t tokendraw_sequence_n_held(const tokendraw_sequence* sequence) {
+  return sequence->value.n_held();
+}
+
+int32_t tokendraw_sequence_loop_period(const tokendraw_sequence* sequence) {
+  return sequence->value.loop_period();
+}
+
+bool tokendraw_sequence_is_thinking(const tokendraw_sequence* sequence) {
+  return sequence->value.is_thinking();
 }

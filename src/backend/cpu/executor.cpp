@@ -18,6 +18,14 @@ std::size_t Executor::bookkeeping_bytes(i32 n_threads) {
   return n_threads * sizeof(Scratch) + (n_threads - 1) * sizeof(std::thread);
 }
 
+Draw Executor::run(int worker, const Job& job) {
+  const Head* head = job.logits.head;
+  const Draw draw = head == nullptr ? kernel_.run(scratch_[worker], job)
+                                    : head->impl().host->draw(kernel_, scratch_[worker], job);
+  if (!job.sequence.can_rewind() || !job.task.draws_next(job.program)) return draw;
+  return job.sequence.steering->review(job.sequence.history, draw);
+}
+
 Draw Executor::run(int worker, Sequence& sequence, const BatchStep& step, i32 index,
                    const RowJob& job) {
   Sequence::Impl& host = sequence.impl();
@@ -37,7 +45,7 @@ void Executor::verify(int worker, Sequence& sequence, const BatchDrafts& drafts,
   const BatchStep step = completed(step_for(drafts), program.n_vocab);
   SoloTeam team;
   Finding finding;
-  const DraftView view = view_of(drafts, mode, index, program.learns);
+  const DraftView view = view_of(drafts, mode, index, state.learns());
   Round<> round(team, state, view, &finding);
   i32 expected_end = 0;  // of the rows that a head has been told of
   while (!round.is_over()) {

@@ -40,16 +40,14 @@ class Executor {
     for (std::size_t i = 0; i < n; ++i) has_head |= row_at(i).head != nullptr;
     each(n, has_head, [&](int worker, std::size_t item) {
       if (has_head && item % Head::kRowsAtOnce == 0) {
-        expect(lesser<std::size_t>(n - item, Head::kRowsAtOnce), [&](std::size_t i) { return row_at(item + i); });
+        expect(lesser<std::size_t>(n - item, Head::kRowsAtOnce),
+               [&](std::size_t i) { return row_at(item + i); });
       }
       work(worker, item);
     });
   }
 
-  Draw run(int worker, const Job& job) {
-    if (job.logits.head == nullptr) return kernel_.run(scratch_[worker], job);
-    return job.logits.head->impl().host->draw(kernel_, scratch_[worker], job);
-  }
+  Draw run(int worker, const Job& job);
   // Row `index` of a completed step.
   Draw run(int worker, Sequence& sequence, const BatchStep& step, i32 index, const RowJob& job);
   // The round of sequence `index`, which has room for its new tokens.

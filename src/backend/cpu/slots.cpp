@@ -53,7 +53,7 @@ void Slots::step(const BatchStep& step, const Trial* proposal) {
     if (Sequence* sequence = find(step.slots, row)) {
       draw =
           runner.run(worker, *sequence, whole, row, {.row = row, .output = row, .trial = proposal});
-      if (step.accept && draw.status == Status::ok) sequence->impl().state.accept(draw.token);
+      if (step.accept) sequence->impl().advance(draw);
     }
     if (step.tokens != nullptr) step.tokens[row] = draw.token;
     if (step.draws != nullptr) step.draws[row] = draw;

@@ -113,9 +113,10 @@ TD_FN void publish(Team& team, const BatchDrafts& all, i32 index, Verdict verdic
   if (all.new_tokens == nullptr) return;
   const i32 count = verdict.n_accepted + (verdict.status == Status::ok ? 1 : 0);
   Token* out = all.new_tokens + i64{index} * (all.draft_length + 1);
-  team.each(all.draft_length + 1, [=](i32 i) {
-    out[i] = i < count ? history.tokens[history.length - count + i] : Token{kNoToken};
-  });
+  // The tokens that a rewind took back still lie past the history's end.
+  const i32 first = history.length + taken_back_by(verdict.token) - count;
+  team.each(all.draft_length + 1,
+            [=](i32 i) { out[i] = i < count ? history.tokens[first + i] : Token{kNoToken}; });
 }
 
 }  // namespace tokendraw

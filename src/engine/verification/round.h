@@ -47,8 +47,10 @@ class Round {
   TD_FN Round(Team& team, SequenceState& sequence, const DraftView& draft, Finding* finding)
       : draft_(draft), first_(sequence.history.length) {
     trial_.finding = finding;
-    // Block verification draws with other noise, which would cancel a watermark.
-    if (sequence.watermark.is_on()) draft_.mode = Verification::shared_noise;
+    // Block verification draws with other noise, which would cancel a watermark. It also accepts
+    // tokens on trial, which would settle them.
+    if (sequence.watermark.is_on() || sequence.can_rewind())
+      draft_.mode = Verification::shared_noise;
     reach_row(team, sequence);
   }
 
@@ -88,7 +90,10 @@ class Round {
 
   template <class Team>
   TD_FN void after_draw(Team& team, SequenceState& sequence, Draw draw) {
-    if (draw.status != Status::ok) return end(draw.status);
+    if (draw.status != Status::ok) {
+      sequence.rewind(team, draw);
+      return end(draw.status, draw.token);
+    }
     accept(team, sequence, draw.token);
     const i32 last = draft_.parents != nullptr ? draft_.size : lesser(row_ + 1, draft_.size);
     for (i32 i = row_; i < last; ++i) {

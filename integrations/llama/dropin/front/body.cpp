@@ -108,7 +108,8 @@ class Split {
     return reach == Reach::all;
   }
 
-  // Returns whether the field must leave the body, because the server would refuse, misread or log it.
+  // Returns whether the field must leave the body, because the server would refuse, misread or log
+  // it.
   bool take(std::string_view key, const json::value& value, bool is_seen) {
     const bool is_chats_count = key == "top_logprobs" && endpoint_ == Endpoint::chat;
     if (is_seen && (server_reads(key, value) || is_chats_count)) {
@@ -162,7 +163,7 @@ class Split {
 
   // We apply a budget that has our end marker. Without one the server can, in a chat.
   void place_thinking_budget() {
-    if (has("thinking_end_tokens")) {
+    if (has("thinking_end_tokens") || has("thinking_end_tags")) {
       if (const auto budget = servers_.find(kBudget); budget != servers_.end()) {
         ours_[kBudget] = budget->second;
       }

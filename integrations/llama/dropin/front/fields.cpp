@@ -127,6 +127,9 @@ struct ToJson {
     for (const T& value : values) array.push_back((*this)(value));
     return array;
   }
+  // llama-server has no field of these types.
+  json::value operator()(const LoopDetection& /*loops*/) const { return nullptr; }
+  json::value operator()(const Overrides& /*overrides*/) const { return nullptr; }
   json::value operator()(const auto& plain) const { return json::value_from(plain); }
 };
 

@@ -26,14 +26,31 @@ struct alignas(8) RoughMass {
   float sum = 0;
 };
 
+// What a sequence runs in one phase.
+struct Phase {
+  StepPlan plan;
+  Program program;
+};
+
 // A sequence on the device. An empty slot is all zero bytes.
 struct alignas(16) Slot {
   SequenceState state;
   u32* spare = nullptr;
+  const Phase* phases = nullptr;  // null where there is only one
+  i32 phase = 0;                  // the one that the plan and the program are copies of
+  bool is_steered = false;        // whether it has phases or can rewind
   StepPlan plan;
   Program program;
 
   [[nodiscard]] TD_FN bool is_empty() const { return program.n_vocab == 0; }
+
+  // One thread calls it, after the history has changed.
+  TD_OUTLINE void enter_phase(i32 next) {
+    if (next == phase) return;
+    phase = next;
+    plan = phases[next].plan;
+    program = phases[next].program;
+  }
 };
 
 // What a row's sequence lets a step do, worked out while the row is being read.
@@ -44,7 +61,7 @@ struct alignas(8) RowRoute {
   bool has_edits;  // before the route, in the row or as late bans
   bool accepts;
   bool edits_late;  // whether a long list may be edited in place of the row
-  bool reports;     // whether raw log-probabilities follow the token
+  bool goes_on;     // after the token: with raw log-probabilities, a rewind or a change of phase
   bool has_crew;    // see backend/cuda/passes/crew.h
 };
 

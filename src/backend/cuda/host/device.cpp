@@ -1,6 +1,8 @@
 // Moves sequences to and from a device, and grows them there.
 #include "backend/cuda/host/device.h"
 
+#include <set>
+
 namespace tokendraw::cuda {
 namespace {
 
@@ -20,17 +22,33 @@ i64 words_in(const std::vector<i32>* words) { return words != nullptr ? std::ssi
 
 // A sequence's block of device memory. The state's arrays come first, as they lie on the host.
 struct SlotArrays {
-  i32* pool;
-  i32* breakers;
+  i32* pools[kPhases] = {};
+  i32* breakers[kPhases] = {};
+  Phase* phases;
   u32* spare;
 
-  SlotArrays(Arena& arena, SequenceState& state, const Request::Impl& request) {
-    state.place(arena, request.needs);
-    pool = arena.take<i32>(words_in(&request.pool));
-    breakers = arena.take<i32>(words_in(request.breakers.get()));
-    spare = arena.take<u32>(request.needs_spare ? spare_words(request.needs.n_vocab) : 0);
+  SlotArrays(Arena& arena, SequenceState& state, const Request& request) {
+    const Request::Impl& first = request.impl();
+    state.place(arena, first.needs);
+    for (i32 phase = 0; phase < n_phases(request); ++phase) {
+      const Request::Impl& own = in_phase(request, phase).impl();
+      pools[phase] = arena.take<i32>(words_in(&own.pool));
+      breakers[phase] = arena.take<i32>(words_in(own.breakers.get()));
+    }
+    phases = arena.take<Phase>(first.post_thinking ? kPhases : 0);
+    spare = arena.take<u32>(first.needs_spare ? spare_words(first.needs.n_vocab) : 0);
   }
 };
+
+// The text tables of a request, each once.
+std::set<Words> shared_words(const Request& request) {
+  std::set<Words> all;
+  tables_of(request, [&](const Words& words) {
+    if (words) all.insert(words);
+    return nullptr;
+  });
+  return all;
+}
 
 void require_replayable(const Request& request, bool capacity_was_given) {
   const std::string_view reader = request.impl().whole_history_reader;
@@ -60,8 +78,14 @@ std::size_t Device::sequence_bytes(const Request& request, i32 capacity) {
   Arena measure;
   SequenceState state;
   state.capacity = capacity;
-  [[maybe_unused]] const SlotArrays arrays(measure, state, request.impl());
+  [[maybe_unused]] const SlotArrays arrays(measure, state, request);
   return measure.size();
+}
+
+std::size_t Device::shared_bytes(const Request& request) {
+  std::size_t bytes = 0;
+  for (const Words& words : shared_words(request)) bytes += words->size() * sizeof(i32);
+  return bytes;
 }
 
 std::size_t Device::host_bytes(i32 n_slots) {
@@ -100,19 +124,26 @@ void Device::join(i32 slot, const Sequence& sequence, Stream stream) {
   upload(slot, roomier, grows, stream);
 }
 
+const i32* Device::copy_of(const Words& words, Stream stream) {
+  if (!words) return nullptr;
+  DeviceMemory& memory = shared_tables_[words].memory;
+  if (memory.data() == nullptr) {
+    DeviceMemory copy(*runtime_, words->size() * sizeof(i32), stream);
+    runtime_->upload(copy.data(), words->data(), copy.size(), stream);
+    memory = std::move(copy);
+  }
+  return reinterpret_cast<const i32*>(memory.data());
+}
+
 void Device::upload(i32 slot, const Sequence& sequence, bool grows, Stream stream) {
   const Sequence::Impl& host = sequence.impl();
-  const Request::Impl& request = host.request.impl();
   DeviceMemory memory(*runtime_, sequence_bytes(host.request, host.state.capacity), stream);
-  Slot made{host.state, nullptr, request.plan, request.program};
+  Slot made{host.state};
   // The copy picks its own seed, since a kernel cannot.
   if (!host.has_seed) made.state.seed = random_seed();
   made.state.may_forget = grows;
   Arena arena(memory.data());
-  const SlotArrays arrays(arena, made.state, request);
-  made.spare = arrays.spare;
-  made.program.pool = arrays.pool;
-  made.program.breakers = BreakerTable(arrays.breakers);
+  const SlotArrays arrays(arena, made.state, host.request);
 
   host.state.each_live_range([&](std::size_t offset, std::size_t bytes) {
     runtime_->upload(memory.data() + offset, host.memory.data() + offset, bytes, stream);
@@ -120,21 +151,47 @@ void Device::upload(i32 slot, const Sequence& sequence, bool grows, Stream strea
   made.state.reset_tables_in_full([&](std::size_t offset, std::size_t bytes) {
     runtime_->zero(memory.data() + offset, bytes, stream);
   });
+  if (made.state.steering != nullptr) {
+    const TextTables tables =
+        tables_of(host.request, [&](const Words& words) { return copy_of(words, stream); });
+    runtime_->upload(&made.state.steering->tables, &tables, sizeof(tables), stream);
+  }
+
   const auto upload_words = [&](i32* to, const std::vector<i32>* words) {
     if (to != nullptr) runtime_->upload(to, words->data(), words->size() * sizeof(i32), stream);
   };
-  upload_words(arrays.pool, &request.pool);
-  upload_words(arrays.breakers, request.breakers.get());
+  bool weighs = false;
+  for (i32 phase = 0; phase < n_phases(host.request); ++phase) {
+    const Request::Impl& request = in_phase(host.request, phase).impl();
+    upload_words(arrays.pools[phase], &request.pool);
+    upload_words(arrays.breakers[phase], request.breakers.get());
+    Phase copy{request.plan, request.program};
+    copy.program.pool = arrays.pools[phase];
+    copy.program.breakers = BreakerTable(arrays.breakers[phase]);
+    weighs |= copy.plan.read_scale > 0;
+    if (arrays.phases != nullptr) {
+      // A row's other blocks may read this while the step changes the phase, so both must agree.
+      copy.plan.opens_few = false;
+      runtime_->upload(arrays.phases + phase, &copy, sizeof(copy), stream);
+    }
+    if (phase != host.state.phase()) continue;
+    made.plan = copy.plan;
+    made.program = copy.program;
+  }
+  made.spare = arrays.spare;
+  made.phases = arrays.phases;
+  made.phase = host.state.phase();
+  made.is_steered = arrays.phases != nullptr || host.state.can_rewind();
   runtime_->upload(slots_.table + slot, &made, sizeof(made), stream);
+  for (const Words& words : shared_words(host.request)) ++shared_tables_[words].n_users;
   evict(slot, stream);
 
   const i32 capacity = host.state.capacity;
-  const bool weighs = made.plan.read_scale > 0;
   const i64 full_at =
       grows && capacity < kMaxHistory ? clock_ + capacity - host.state.history.length : kNever;
-  residents_[slot] =
-      Resident{host.request, capacity, host.capacity_was_given, weighs, full_at, std::move(memory)};
-  n_vocab_ = request.program.n_vocab;
+  residents_[slot] = Resident{host.request, capacity, host.capacity_was_given, host.can_rewind,
+                              weighs,       full_at,  std::move(memory)};
+  n_vocab_ = host.request.n_vocab();
   n_weighing_ += weighs ? 1 : 0;
   first_full_at_ = lesser(first_full_at_, full_at);
 }
@@ -143,6 +200,12 @@ void Device::evict(i32 slot, Stream stream) {
   std::optional<Resident>& old = residents_[slot];
   if (!old) return;
   old->memory.release(stream);
+  for (const Words& words : shared_words(old->request)) {
+    SharedTable& table = shared_tables_[words];
+    if (--table.n_users > 0) continue;
+    table.memory.release(stream);
+    shared_tables_.erase(words);
+  }
   n_weighing_ -= old->weighs ? 1 : 0;
   old.reset();
 }
@@ -160,7 +223,8 @@ const Request* Device::request_in(i32 slot) const {
 
 Sequence Device::read(i32 slot, Stream stream) {
   const Resident& from = residents_[slot].value();  // NOLINT(bugprone-unchecked-optional-access)
-  Sequence sequence(from.request, {.capacity = from.capacity, .seed = 0});
+  Sequence sequence(from.request,
+                    {.capacity = from.capacity, .seed = 0, .can_rewind = from.can_rewind});
   sequence.impl().capacity_was_given = from.capacity_was_given;
   download(slot, sequence, stream);
   if (sequence.impl().state.is_lost) {
@@ -181,6 +245,7 @@ void Device::download(i32 slot, Sequence& sequence, Stream stream) {
   state.each_live_range([&](std::size_t offset, std::size_t bytes) {
     runtime_->download(host.memory.data() + offset, device + offset, bytes, stream);
   });
+  if (state.steering != nullptr) state.steering->tables = tables_of(host.request);
   host.state = state;
 }
 

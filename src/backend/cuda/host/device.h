@@ -1,6 +1,7 @@
 // The host's side of the back end: a table of sequences on a device, and launches over it.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -14,9 +15,10 @@ class Device final : public SlotStore {
  public:
   Device(i32 n_vocab, i32 n_slots, const BatchOptions& options);
 
-  // The three kinds of device memory that there are, and the host's.
+  // The kinds of device memory that there are, and the host's.
   static std::size_t table_bytes(i32 n_slots);
   static std::size_t sequence_bytes(const Request& request, i32 capacity);
+  static std::size_t shared_bytes(const Request& request);  // once for all its sequences
   static std::size_t scratch_bytes(i32 n_vocab, i32 n_rows);
   static std::size_t verify_scratch_bytes(i32 n_vocab, i32 n_sequences);
   static std::size_t host_bytes(i32 n_slots);
@@ -45,11 +47,20 @@ class Device final : public SlotStore {
     Request request;
     i32 capacity;
     bool capacity_was_given;
+    bool can_rewind;
     bool weighs;
     i64 full_at;  // the first value of clock_ at which its history could be full
     DeviceMemory memory;
   };
 
+  // The device's copy of a table that requests share, such as a vocabulary's texts.
+  struct SharedTable {
+    DeviceMemory memory;
+    i32 n_users = 0;
+  };
+
+  // Null for null. It lasts while a resident uses it.
+  const i32* copy_of(const Words& words, Stream stream);
   void evict(i32 slot, Stream stream);
   // From now on a graph may advance the sequences unseen. Throws Error where one would then need
   // a capacity that it was not given.
@@ -69,6 +80,7 @@ class Device final : public SlotStore {
   u32* arrivals_ = nullptr;
   i32 n_weighing_ = 0;
   std::vector<std::optional<Resident>> residents_;
+  std::map<Words, SharedTable> shared_tables_;
   // The host does not see which slots a step advances, so it counts the most that any can have.
   i64 clock_ = 0;
   i64 first_full_at_ = kNever;

@@ -45,20 +45,39 @@ TD_FN Draw rest_of_step() {
     shared.task.resolve(shared.slot.program);
     if (shared.drawn == kNoToken) state.last_route = Route::general;
   });
-  if (shared.drawn != kNoToken)
-    return with_raw_logprobs(passes, shared.task, {Status::ok, shared.drawn});
+  if (shared.drawn != kNoToken) {
+    const Draw draw{Status::ok, shared.drawn};
+    return shared.task.logprobs == LogProbs::raw ? with_raw_logprobs(passes, shared.task, draw)
+                                                 : draw;
+  }
   state.make_room(team, shared.route.accepts ? 1 : 0);
   if (state.is_full(shared.route.accepts)) return {Status::history_full};
   const i32 listed = shared.route.edits_late ? list_long_with_late_edits<Hw>(passes) : 0;
   return run_step(passes, shared.step, shared.slot.program, shared.task, nullptr, listed);
 }
 
+// Every thread gets the draw, or the rewind that takes its place.
+template <class Hw>
+TD_OUTLINE Draw reviewed(Draw draw) {
+  Shared& shared = Hw::shared();
+  BlockTeam<Hw> team;
+  SequenceState& state = shared.slot.state;
+  once(team, [&] { shared.drawn = state.steering->review(state.history, draw).token; });
+  if (taken_back_by(shared.drawn) > 0) draw = {Status::rewind, shared.drawn};
+  if (shared.route.accepts) state.rewind(team, draw);
+  return draw;
+}
+
 template <class Hw>
 TD_OUTLINE void finish_step() {
-  const Draw draw = rest_of_step<Hw>();
+  Shared& shared = Hw::shared();
+  const SequenceState& state = shared.slot.state;
+  Draw draw = rest_of_step<Hw>();
   Hw::barrier();
   dismiss_any_crew<Hw>();
-  conclude_step<Hw>(draw, Hw::thread() == 0 ? Hw::shared().slot.state.last_route : Route::general);
+  if (state.can_rewind() && shared.task.draws_next(shared.slot.program)) draw = reviewed<Hw>(draw);
+  conclude_step<Hw>(draw, Hw::thread() == 0 ? state.last_route : Route::general);
+  if (shared.slot.is_steered && Hw::thread() == 0) shared.stored->enter_phase(state.phase());
 }
 
 // What a block has left to do.
@@ -74,7 +93,7 @@ enum class Left : std::uint8_t {
 template <class Hw, bool kMayHaveCrew = false>
 TD_FN Left conclude_route(Token token, Route route) {
   Shared& shared = Hw::shared();
-  if (shared.route.reports) {
+  if (shared.route.goes_on) {
     if (Hw::thread() == 0) {
       shared.drawn = token;
       shared.slot.state.last_route = route;
@@ -176,15 +195,16 @@ TD_FN void run_block(const AmendLaunch& launch) {
   if (launch.roll_back > 0)
     state.roll_back_to(team, greater(state.history.length - launch.roll_back, 0));
   const Token token = launch.tokens != nullptr ? launch.tokens[row] : kNoToken;
-  if (token < 0 || token >= slot->program.n_vocab) return;
-  state.make_room(team, 1);
+  const bool accepts = token >= 0 && token < slot->program.n_vocab;
+  if (accepts) state.make_room(team, 1);
   team.sync();
   if (team.rank() != 0) return;
-  if (state.history.length < state.capacity) {
+  if (accepts && state.history.length < state.capacity) {
     state.accept(token);
-  } else {
+  } else if (accepts) {
     state.overflowed = true;
   }
+  slot->enter_phase(state.phase());
 }
 
 }  // namespace tokendraw::cuda

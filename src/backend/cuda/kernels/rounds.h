@@ -39,12 +39,13 @@ TD_FN void run_block(const RoundLaunch& launch) {
     if (all.draws != nullptr && team.rank() == 0) all.draws[launch.jobs[index].output] = draw;
     round.advance(team, slot->state, draw);
   } else if (slot != nullptr && !slot->is_empty()) {
-    const DraftView draft = view_of(all, launch.mode, index, slot->program.learns);
+    const DraftView draft = view_of(all, launch.mode, index, slot->state.learns());
     slot->state.make_room(team, draft.size + 1);
     round = Round<>(team, slot->state, draft, &progress.finding);
   }
 
   once(team, [&] {
+    if (slot != nullptr) slot->enter_phase(slot->state.phase());
     progress.round = round;
     launch.jobs[index] = job_of(all, index, progress.round);
   });

@@ -47,7 +47,7 @@ TD_FN RowRoute route_of(const StepLaunch& launch, i32 index, const Slot& slot) {
           .has_edits = plan.early_edits > 0,
           .accepts = launch.step.accept,
           .edits_late = launch.runs_all && has_room && plan.route == Route::late_edits,
-          .reports = logprobs != LogProbs::none,
+          .goes_on = logprobs != LogProbs::none || slot.is_steered,
           .has_crew = has_crew(launch, options, slot)};
 }
 
