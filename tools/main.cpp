@@ -38,7 +38,8 @@ void spell_out_long_options(std::span<const char*> arguments) {
                                                            {"-no-cnv", "--no-chat"},
                                                            {"-sys", "--system-prompt"}};
   const std::set<std::string_view> take_any_text{
-      "-p", "--prompt", "--system", "--system-prompt", "-r", "--stop", "--reverse-prompt", "--watermark-key"};
+      "-p", "--prompt", "--system",         "--system-prompt",
+      "-r", "--stop",   "--reverse-prompt", "--watermark-key"};
   for (std::size_t i = 1; i < arguments.size(); ++i) {
     const std::string_view argument = arguments[i];
     if (argument == "--" || (i == 1 && argument == "exec")) return;

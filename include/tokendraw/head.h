@@ -77,7 +77,7 @@ class TOKENDRAW_API Head {
     std::int64_t exact_logits = 0;
   };
 
-  explicit Head(const OutputLayer& layer, HeadOptions options = {});
+  explicit Head(const OutputLayer& given, HeadOptions options = {});
   Head(const Head&) = delete;
   Head(Head&& other) noexcept;
   Head& operator=(const Head&) = delete;

@@ -72,7 +72,7 @@ BatchDrafts batch_of(Draft& draft) {
           .top = data_or_null(draft.top),
           .top_size = static_cast<i32>(std::ssize(draft.top) / (length + 1)),
           .mask_words = draft.mask_words,
-.head = draft.logits.head};
+          .head = draft.logits.head};
 }
 
 }  // namespace
@@ -86,7 +86,8 @@ void verify(Sampler& sampler, std::span<Draft> drafts, Verification mode) {
     Buffer old = draft.sequence->impl().reserve(draft.tokens.size() + 1);
     if (old.data() != nullptr) outgrown.push_back(std::move(old));
   }
-  const bool has_head = std::ranges::any_of(drafts, [](const Draft& draft) { return draft.logits.head != nullptr; });
+  const bool has_head =
+      std::ranges::any_of(drafts, [](const Draft& draft) { return draft.logits.head != nullptr; });
   impl.executor.each(drafts.size(), has_head, [&](int worker, std::size_t i) {
     if (impl.device) return impl.device->verify(*drafts[i].sequence, batch_of(drafts[i]), mode);
     impl.executor.verify(worker, *drafts[i].sequence, batch_of(drafts[i]), mode, 0);

@@ -6,7 +6,8 @@
 
 namespace tokendraw {
 
-// Equal runs of keys, down from the highest. Each round of them narrows a range of keys 4,096 times.
+// Equal runs of keys, down from the highest. Each round of them narrows a range of keys 4,096
+// times.
 struct KeyBuckets {
   static constexpr i32 kBits = 12;
   static constexpr i32 kCount = 1 << kBits;
@@ -27,7 +28,9 @@ struct DistanceBuckets {
 
   float origin;
 
-  [[nodiscard]] TD_FN u64 of(Key key, Key /*high*/) const { return static_cast<u64>(of_value(logit_of(key))); }
+  [[nodiscard]] TD_FN u64 of(Key key, Key /*high*/) const {
+    return static_cast<u64>(of_value(logit_of(key)));
+  }
 
   // It never falls as the value does.
   [[nodiscard]] TD_FN i32 of_value(float value) const {

@@ -16,7 +16,8 @@ TD_FN i32 padded_width(i32 width) { return ceil_div(width, i32{kPartialSums}) * 
 // A product differs from the true one by at most this share of the sum of its terms' sizes. There
 // is room for two more roundings of each term.
 inline double product_error(i32 width) {
-  return (padded_width(width) / kPartialSums + 8) * 0x1p-24;
+  const i32 n_roundings = padded_width(width) / kPartialSums + 8;
+  return n_roundings * 0x1p-24;
 }
 
 // Rows of weights. Its `row_bytes` is not 0.

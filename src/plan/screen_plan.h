@@ -21,7 +21,7 @@ struct ScreenPlan {
   bool has_cuts = false;
   i32 edits_end = 0;
   i32 cuts_end = 0;
-  i32 top_p = -1;                // its index
+  i32 top_p = -1;              // its index
   i32 n_listed = kMostListed;  // how many of the best tokens the cuts look at
 };
 

@@ -181,7 +181,8 @@ std::string shown(const Json& value) {
   // A request of the wrong shape can hold a key anywhere, as in "watermark_key=7".
   const std::string start = folded(std::string_view(text).substr(0, 2 * kLongest));
   if (const std::size_t name = start.find("watermarkkey");
-      name != std::string::npos && start.find_first_of(":=,0123456789", name) != std::string::npos) {
+      name != std::string::npos &&
+      start.find_first_of(":=,0123456789", name) != std::string::npos) {
     return "a value that may hold a watermark_key";
   }
   return text.size() <= kLongest ? text : text.substr(0, kLongest) + "...";

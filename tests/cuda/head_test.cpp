@@ -15,7 +15,8 @@ constexpr int kKept = 50;
 
 // A random layer on both sides.
 struct Twins {
-  Twins(Random& random, std::int32_t n_vocab, HeadOptions options = {}, bool has_screen = true)
+  Twins(Random& random, std::int32_t n_vocab, const HeadOptions& options = {},
+        bool has_screen = true)
       : given(random, n_vocab, random.pick({32, 45}), options.draft),
         host(given.layer(), given.options(options)),
         weights(n_vocab * host.layer().row_bytes),

@@ -62,7 +62,8 @@ Run define_detect(CLI::App& command) {
   const auto options = std::make_shared<DetectOptions>();
   command.add_option("text", options->text_path, "A file of text, or - for standard input")
       ->type_name("FILE");
-  command.add_option("--history", options->history, R"(Tokens in place of text: {"output": [ids]})")
+  command
+      .add_option("--history", options->history, R"(Tokens in place of text: {"output": [ids]})")
       ->type_name("FILE");
   CLI::Option* key =
       command.add_option("--watermark-key", options->key, "The key that the text may have")

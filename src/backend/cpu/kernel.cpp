@@ -48,7 +48,8 @@ Search search(Scratch& scratch, const Job& job, const ScreenPlan& plan, const Se
   const u32* mask = whole_mask(scratch, job);
   Step step =
       step_of(job.program, job.sequence, job.sequence.noise(job.task.attempt), mask, scratch.spare);
-  return SearchRound(Passes(scratch, job, mask), step, job.program, plan, before).run(job.task.first_stage);
+  return SearchRound(Passes(scratch, job, mask), step, job.program, plan, before)
+      .run(job.task.first_stage);
 }
 
 Digest digest(std::span<const Token> tokens, i32 position) {
@@ -66,8 +67,10 @@ Digest digest(std::span<const Token> tokens, i32 position) {
 namespace tokendraw::cpu {
 
 std::span<const Kernel> kernels() {
-#define TOKENDRAW_KERNEL(name, choose) Kernel{name, choose(run), choose(search), choose(digest)}
-  static const auto supported = supported_kernels<Kernel>({TOKENDRAW_EACH_TARGET(TOKENDRAW_KERNEL)});
+#define TOKENDRAW_KERNEL(name, choose) \
+  Kernel { name, choose(run), choose(search), choose(digest) }
+  static const auto supported =
+      supported_kernels<Kernel>({TOKENDRAW_EACH_TARGET(TOKENDRAW_KERNEL)});
 #undef TOKENDRAW_KERNEL
   return supported;
 }

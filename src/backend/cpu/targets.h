@@ -16,17 +16,18 @@
 #include "tokendraw/types.h"
 
 #ifdef HWY_NEON_WITHOUT_AES
-#define TOKENDRAW_PLAIN_NEON(make) {HWY_NEON_WITHOUT_AES, make("neon", HWY_CHOOSE_NEON_WITHOUT_AES)},
+#define TOKENDRAW_PLAIN_NEON(make) \
+  {HWY_NEON_WITHOUT_AES, make("neon", HWY_CHOOSE_NEON_WITHOUT_AES)},
 #else
 #define TOKENDRAW_PLAIN_NEON(make)
 #endif
 
 // The argument of supported_kernels. make(name, choose) makes a kernel, where choose(function) is
 // that function for the target, or null.
-#define TOKENDRAW_EACH_TARGET(make)                                                           \
-  {HWY_AVX3, make("avx512", HWY_CHOOSE_AVX3)}, {HWY_AVX2, make("avx2", HWY_CHOOSE_AVX2)},     \
-      {HWY_NEON, make("neon", HWY_CHOOSE_NEON)}, TOKENDRAW_PLAIN_NEON(make) {                 \
-    HWY_EMU128 | HWY_SCALAR, make("portable", HWY_CHOOSE_FALLBACK)                            \
+#define TOKENDRAW_EACH_TARGET(make)                                                       \
+  {HWY_AVX3, make("avx512", HWY_CHOOSE_AVX3)}, {HWY_AVX2, make("avx2", HWY_CHOOSE_AVX2)}, \
+      {HWY_NEON, make("neon", HWY_CHOOSE_NEON)}, TOKENDRAW_PLAIN_NEON(make) {             \
+    HWY_EMU128 | HWY_SCALAR, make("portable", HWY_CHOOSE_FALLBACK)                        \
   }
 
 namespace tokendraw::cpu {

@@ -55,8 +55,8 @@ MatrixXf random_rotation(i32 size) {
 // makes the product of their lengths least.
 Basis::Basis(i32 width, std::span<const float> states, std::span<const float> rows)
     : width_(width) {
-  const Eigen::LLT<MatrixXf> cholesky(
-      shrunk(covariance_of(states, width), static_cast<float>(std::ssize(states) / width)));
+  const Eigen::LLT<MatrixXf> cholesky(shrunk(
+      covariance_of(states, width), static_cast<float>(states.size()) / static_cast<float>(width)));
   const MatrixXf root = cholesky.matrixL();
   const MatrixXf half = covariance_of(rows, width) * root;
   const MatrixXf spread = root.transpose() * half;
