@@ -127,7 +127,7 @@ test-sanitize: sanitized
 	$(call core_test,sanitize,0.25)
 
 fuzz: sanitized
-	for name in $(or $(FUZZER),files request reference preset saved screen); do \
+	for name in $(or $(FUZZER),files request reference phrases preset saved screen); do \
 	  tests/fuzz/run.sh $(BUILD)-sanitize $$name $(or $(ARGS),-max_total_time=300) || exit; done
 
 # The emulator has one real thread, and the sanitizer cannot follow its fibers.

@@ -24,6 +24,7 @@ int main(int argc, char** argv) {
     run_history(report);
     run_dry(report);
     run_logprobs(report);
+    run_steering(report);
     run_start_up(report);
     run_hostile_rows(report);
     run_worst_inputs(report);

@@ -13,6 +13,7 @@ void run_wide(Report& report);
 void run_history(Report& report);
 void run_dry(Report& report);
 void run_logprobs(Report& report);
+void run_steering(Report& report);
 void run_start_up(Report& report);
 void run_llama_cpp(Report& report);
 void run_head(Report& report);

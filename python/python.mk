@@ -10,6 +10,7 @@ NEWEST_TRANSFORMERS := .cache/transformers-$(firstword $(shell echo $(NEWEST_TRA
 
 .PHONY: generate python python-bundle test-wheel test-vllm test-llama-cpp-python test-transformers-newest
 .PHONY: test-vllm-server test-trl bench-head bench-python bench-vllm bench-score bench-watermark
+.PHONY: bench-loops
 
 python: configure
 	$(CMAKE) --build $(BUILD) --target tokendraw_python
@@ -87,6 +88,9 @@ bench-score: python .cache/logits/history.json
 
 bench-watermark: python .cache/logits/history.json
 	$(IMPORTS) $(PYTHON) python/bench/bench_watermark.py $(ARGS)
+
+bench-loops: python
+	$(IMPORTS) $(PYTHON) python/bench/bench_loops.py $(ARGS)
 
 bench-python: python .cache/logits/history.json
 	$(IMPORTS) $(PYTHON) python/bench/bench_python.py $(ARGS)

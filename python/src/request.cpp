@@ -65,6 +65,7 @@ void bind_request(nb::module_& module) {
       .def_prop_ro("passed_over", [](const Request& self) { return self.settings().passed_over; })
       .def_prop_ro("n_vocab", &Request::n_vocab)
       .def_prop_ro("stages", stage_names)
+      .def_prop_ro("post_thinking", &Request::post_thinking, nb::rv_policy::copy)
       .def_prop_ro("n_probs", [](const Request& self) { return self.settings().n_probs; })
       .def_prop_ro("post_sampling_probs",
                    [](const Request& self) { return self.settings().post_sampling_probs; });

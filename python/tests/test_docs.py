@@ -37,7 +37,6 @@ def test_the_links_lead_somewhere(page):
     broken = [
         f"{path.name}#{anchor}"
         for path, anchor in links_of(page)
-        if path.exists() or path.name != "steering.md"  # that page is not written yet
         if not path.exists() or (anchor and anchor not in anchors_of(path))
     ]
     assert not broken

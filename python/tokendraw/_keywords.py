@@ -50,10 +50,16 @@ class Keywords(TypedDict, total=False):
     reasoning_budget: int | None
     thinking_budget_tokens: int | None
     thinking_token_budget: int | None
-    # The start marker of the thinking. Empty: the output starts inside it
+    # Texts that open the thinking. With no start marker, the output starts inside it
+    thinking_start_tags: str | Iterable[str] | None
+    # Texts that close the thinking. The first is the one that is forced
+    thinking_end_tags: str | Iterable[str] | None
+    # A start marker as tokens. A text here is a tag
     thinking_start_tokens: TokenList | None
-    # The end marker of the thinking
+    # An end marker as tokens, which is then the one that is forced. A text here is a tag
     thinking_end_tokens: TokenList | None
+    # A text, or tokens, to force before a forced end marker
+    thinking_message: TokenList | None
     # Divides a repeated token's logit if that is positive, and multiplies any other
     repeat_penalty: float | None
     repetition_penalty: float | None
@@ -190,9 +196,18 @@ class Keywords(TypedDict, total=False):
     # That limit, on the whole history, where there is none on the output. A request's `max_length`
     # gives it
     forced_eos_length: int | None
+    # Phrases that the output never holds, in any letter case or spelling in tokens
+    banned_strings: str | Iterable[str] | None
+    # How many tokens before a phrase a dead end may take back. A stream holds as many more
+    banned_strings_margin: int | None
+    # Finds loops: `max_pattern_size`, `min_pattern_size`, `min_count`, and an `action` of `end`,
+    # `close_thinking` or `report`
+    repetition_detection: Mapping[str, Any] | str | None
     # Keeps at least this many in each cut but `top_k` and `top_n_sigma`. It revives no banned token
     min_keep: int | None
     min_tokens_to_keep: int | None
+    # An object of settings that take over whenever the thinking has ended
+    post_thinking: Mapping[str, Any] | str | None
     # How many of the likeliest tokens to report. -1 is all
     n_probs: int | None
     top_logprobs: int | None

@@ -36,6 +36,8 @@ class Chain:
     sets_from: int = 0
 
     def __post_init__(self) -> None:
+        if self.sampler._request.post_thinking is not None:
+            raise _core.Error("post_thinking: score the tokens of each phase with its own settings")
         self.stages = self.sampler.stages
         self.learns = any(_schema.STAGES[name].learns for name in self.stages)
         self.settings = {each.name: each.default for each in _schema.SETTINGS}

@@ -14,6 +14,7 @@ from tokendraw._settings import canonical
 from tokendraw._tokenizer import Tokenizer
 from tokendraw._transformers_head import ModelHead
 from tokendraw._transformers_pipelines import filled_in, set_fields
+from tokendraw._transformers_rewinds import Rewinder
 from tokendraw._transformers_seeds import SeedSeries, fingerprint
 from tokendraw._transformers_settings import (
     SHAPING,
@@ -93,6 +94,9 @@ class Call:
             self._seeds = installation.seeds
         self.has_settings = bool(self.settings)
         self._choose_sampling(given, {name: given[name] for name in kwargs if name in given})
+        self.rewinder = Rewinder() if self._may_rewind() else None
+        if self.rewinder:
+            self.kwargs["custom_generate"] = self.rewinder
 
     def delegated(self, inner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
         """The arguments for an inner model, to which the outer need not pass `do_sample` on."""
@@ -164,6 +168,23 @@ class Call:
             self.kwargs["temperature"] = float(self.settings.pop("temperature"))
         elif do_sample and (installed or _asks_for_sampling(own)):
             self.kwargs["temperature"] = float(self._effective("temperature", 1.0))
+
+    def _may_rewind(self) -> bool:
+        """Whether it bans phrases, in a call that transformers' plain loop could serve."""
+        mixin = transformers.GenerationMixin
+        is_plain = all(
+            getattr(type(self.model), name, None) is getattr(mixin, name)
+            for name in ("generate", "_sample")
+        )
+        if not is_plain or self.is_custom or self._searches():
+            return False
+        if self._effective("dola_layers", None) or self._effective("assistant_ensemble_weight", 0):
+            return False
+        configured = without(ours(vars(self.model.generation_config)), self.chosen)
+        settings = configured | self.settings
+        if not settings.keys() & {"banned_strings", "post_thinking"}:
+            return False
+        return "banned_strings" in stages(vocabulary_size(self.model), self.tokenizer, settings)
 
     def _searches(self) -> bool:
         """Whether it is a beam search or a contrastive one, which sampling would replace."""

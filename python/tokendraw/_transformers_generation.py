@@ -21,6 +21,7 @@ from tokendraw import _core
 from tokendraw._tokenizer import Tokenizer
 from tokendraw._transformers_call import Call
 from tokendraw._transformers_head import current_run
+from tokendraw._transformers_rewinds import RewindingRows
 from tokendraw._transformers_rows import Rows
 from tokendraw._transformers_seeds import seeded_generator
 from tokendraw._transformers_settings import (
@@ -86,6 +87,7 @@ class Generation:
             call,
             self._tokenizer,
             end_tokens=as_list(config.eos_token_id),
+            pad=next(iter(as_list(config.pad_token_id) + as_list(config.eos_token_id)), None),
             prompt_width=arguments.get("input_ids_seq_length"),
             attention_mask=(arguments.get("model_kwargs") or {}).get(mask_name),
         )
@@ -103,10 +105,11 @@ class Generation:
             self.processors, arguments.get("logits_processor") or (), self._stock_config
         )
         settings = stock.settings | settings
-        if config.do_sample:
+        # A greedy call may sample once its thinking has ended.
+        if config.do_sample or "post_thinking" in settings:
             first_input = arguments.get("encoder_input_ids")
             self._seed = call.take_seed(configured.get("seed"), first_input, has_encoder)
-        else:
+        if not config.do_sample:
             settings = without(settings, SHAPING)
         self.processors = transformers.LogitsProcessorList(self._arrange(stock, settings))
 
@@ -195,8 +198,8 @@ class Generation:
         on = stages(self._n_vocab, self._tokenizer, settings)
         self._call.served |= not on
         processors = list(stock.head)
-        # A `samplers` list fixes the place of the penalties among the other stages.
-        apart = not stock.middle_only_bans and "samplers" not in settings
+        # A `samplers` list fixes the place of the penalties, and a phase changes all the stages.
+        apart = not stock.middle_only_bans and not settings.keys() & {"samplers", "post_thinking"}
         if apart and on & {"penalties", "no_repeat_ngram"}:
             penalties, settings = split_penalties(settings, "penalties" in on)
             processors.append(Process(self._stages(penalties, seed=0), cuts=False))
@@ -207,23 +210,37 @@ class Generation:
         if self._run and only_bans and self._only_draws():
             self._run.draws_alone = True
             bans, processors = processors, []
-            if not self.config.do_sample:
-                settings = settings | {"temperature": 0}
-        elif not self.config.do_sample:
-            return [*processors, *self._process(settings), *stock.tail, *self._check_best()]
+        if not self.config.do_sample:
+            draws_alone = self._run is not None and self._run.draws_alone
+            if not (draws_alone or self._needs_own_draw(settings, stock)):
+                return [*processors, *self._process(settings), *stock.tail, *self._check_best()]
+            settings = settings | {"temperature": 0}
         if self._loop_draws():
             return [*processors, *self._process(self._for_loop(settings, on)), *stock.tail]
         if stock.tail:
+            if "post_thinking" in settings and on & LEARNING_STAGES:
+                raise _core.Error(
+                    "post_thinking: no stage can learn beside transformers' watermark"
+                )
             settings, others = split_learning(settings)
             processors += [*self._process(others), *stock.tail]
         self._outcomes = Outcomes(self._call.kept)
         self.config.do_sample = False
         keeps_scores = bool(self.config.output_scores and self.config.return_dict_in_generate)
-        last = self._stages(settings, self._seed)
+        last = Stages(functools.partial(self._start.rows, settings, self._seed, draws=True))
+        if self._call.rewinder and not stock.tail:
+            self._call.rewinder.outcomes = self._outcomes
         return [
             *processors,
             Draw(last, self._outcomes, keeps_scores, not self._has_settings, self._run, bans),
         ]
+
+    def _needs_own_draw(self, settings: Settings, stock: StockList) -> bool:
+        """Whether a greedy call has to draw here, to rewind or to sample in its second phase."""
+        if self._loop_draws() or stock.tail:
+            return False
+        reports_scores = self.config.output_scores and self.config.return_dict_in_generate
+        return "post_thinking" in settings or bool(self._call.rewinder and not reports_scores)
 
     def _process(self, settings: Settings) -> list[Process]:
         if not stages(self._n_vocab, self._tokenizer, settings):
@@ -272,16 +289,27 @@ class _Start:
     call: Call
     tokenizer: Tokenizer | None
     end_tokens: list[int]
+    pad: int | None  # the token of a row that has finished
     prompt_width: int | None
     attention_mask: torch.Tensor | None
 
     def rows(
-        self, settings: Settings, seed: int | None, input_ids: torch.Tensor, n_vocab: int
+        self,
+        settings: Settings,
+        seed: int | None,
+        input_ids: torch.Tensor,
+        n_vocab: int,
+        draws: bool = False,
     ) -> Rows:
+        """`draws` says that these stages end in the draw whose token the loop takes."""
         self.call.served = True
         prompts = input_ids[:, : self.prompt_width]
         request = with_end_tokens(settings, [end for end in self.end_tokens if 0 <= end < n_vocab])
-        return Rows(prompts, self._counted(prompts), n_vocab, request, self.tokenizer, seed)
+        arguments = (prompts, self._counted(prompts), n_vocab, request, self.tokenizer, seed)
+        if draws and (rewinder := self.call.rewinder) and rewinder.is_on:
+            rewinder.rows = RewindingRows(*arguments, pad=self.pad)
+            return rewinder.rows
+        return Rows(*arguments)
 
     def _counted(self, prompts: torch.Tensor) -> torch.Tensor:
         """Marks the tokens that are not padding. The mask may also cover a cache before them."""

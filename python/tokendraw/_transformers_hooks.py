@@ -1,6 +1,6 @@
 """The methods that `install` sets on a model, and on every model inside it that can generate.
 
-Three are private to transformers, because its public hooks do not suffice. A processor that is
+Several are private to transformers, because its public hooks do not suffice. A processor that is
 passed to `generate` runs before the temperature and the cuts, and never sees the final config; a
 stopping criterion cannot see the others' verdicts; `custom_generate` loses the streamer and the
 assistant; and a model that delegates need not pass any of them on.
@@ -21,6 +21,7 @@ from tokendraw import _core
 from tokendraw._transformers_call import Call, Installation, config_in
 from tokendraw._transformers_generation import Generation
 from tokendraw._transformers_pipelines import set_fields
+from tokendraw._transformers_rewinds import Rewinder
 from tokendraw._transformers_settings import ours
 
 
@@ -195,6 +196,16 @@ def _get_candidate_generator(
     return hook.original(**arguments)
 
 
+def _extract_generation_mode_kwargs(
+    hook: _Hook, installation: Installation, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    """A custom loop is not given the streamer or the tokenizer, which ours needs."""
+    arguments = hook.by_name(args, kwargs)
+    if isinstance(arguments.get("custom_generate"), Rewinder):
+        arguments["custom_generate"] = None
+    return hook.original(**arguments)
+
+
 def _heal_tokens(
     hook: _Hook, installation: Installation, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
@@ -230,6 +241,7 @@ _HANDLERS = {
     "heal_tokens": _heal_tokens,
     "generate_batch": _continuous_batching,
     "init_continuous_batching": _continuous_batching,
+    "_extract_generation_mode_kwargs": _extract_generation_mode_kwargs,
     "_get_logits_processor": _get_logits_processor,
     "_get_stopping_criteria": _get_stopping_criteria,
     "_get_candidate_generator": _get_candidate_generator,

@@ -29,6 +29,8 @@ class Rows:
     from PyTorch's generator, so that `torch.manual_seed` repeats a run.
     """
 
+    CAN_REWIND = False
+
     def __init__(
         self,
         prompts: torch.Tensor,
@@ -43,7 +45,7 @@ class Rows:
         self._seen = prompts.clone()
         self._counted = counted.cpu()
         request = merged({"dialect": "transformers"}, settings)
-        first = Sampler(n_vocab, request, vocabulary=tokenizer)
+        first = Sampler(n_vocab, request, vocabulary=tokenizer, can_rewind=self.CAN_REWIND)
 
         self._batch = Batch.empty(n_vocab, len(prompts))
         siblings: collections.Counter[tuple[int, ...]] = collections.Counter()

@@ -58,10 +58,11 @@ def vocabulary_size(model: Any) -> int:
 
 
 def stages(n_vocab: int, tokenizer: Tokenizer | None, settings: Mapping[str, Any]) -> set[str]:
-    """The stages that are on. Bad settings raise."""
+    """The stages that are on, in either phase. Bad settings raise."""
     # Only a call knows the model's end tokens, so any token stands in for them.
     request = merged({"dialect": "transformers"}, with_end_tokens(settings, [0]))
-    return set(Sampler(n_vocab, request, vocabulary=tokenizer, capacity=0).stages)
+    parsed = Sampler(n_vocab, request, vocabulary=tokenizer, capacity=0)._request
+    return {*parsed.stages, *(parsed.post_thinking.stages if parsed.post_thinking else ())}
 
 
 def checked(n_vocab: int, tokenizer: Tokenizer | None, *layers: Request | None) -> Settings:

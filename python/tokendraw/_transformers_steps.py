@@ -62,6 +62,12 @@ class Outcomes:
                 ended = self._finished
                 self.kept.append(outcome.kept if ended is None else outcome.kept.emptied(ended))
 
+    def rewind(self, n_steps: int, finished: torch.Tensor) -> None:
+        """The loop goes on from the text of its first steps, in which these rows had finished."""
+        self._pending, self._finished = {}, finished
+        if self.kept is not None:
+            del self.kept[n_steps:]
+
     def finish(self, done: torch.Tensor) -> None:
         # Speculation also asks whether a mere draft would finish, and it has only one row.
         if not self.speculates:

@@ -109,9 +109,11 @@ class Sequences:
             self.has_twin[slot] = True
         self.batch[slot] = samplers[0]
         self._bytes[slot] = size
-        if "top_k" not in samplers[0].stages:
-            return self._n_vocab
-        return int(_core.changed_settings(samplers[0]._request)["top_k"])
+        phases = filter(None, (samplers[0]._request, samplers[0]._request.post_thinking))
+        return max(
+            int(_core.changed_settings(each)["top_k"]) if "top_k" in each.stages else self._n_vocab
+            for each in phases
+        )
 
     def _sampler(self, request: Settings, history: History, capacity: int) -> Sampler:
         tokens = np.asarray(history.tokens, np.int32)

@@ -104,6 +104,7 @@ void add_phase(Request::Impl& request, Request later) {
 Request request_of(Settings settings, i32 n_vocab, const Vocabulary* vocabulary) {
   const FromVocabulary taken = taken_from(vocabulary);
   if (settings.others.empty()) return compile(std::move(settings), n_vocab, taken);
+  const StandardFloats standard;
   validate(settings, n_vocab);
   const auto end_tags = std::get<Texts>(settings.get("thinking_end_tags"));
   if (settings.thinking_end_tokens.empty() && !end_tags.empty() &&

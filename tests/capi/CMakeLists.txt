@@ -12,6 +12,7 @@ test_c(capi-drafts capi_drafts_test.c)
 test_c(capi-batch capi_batch_test.c)
 test_c(capi-growth capi_growth_test.c)
 test_c(capi-head capi_head_test.c)
+test_c(capi-steering capi_steering_test.c)
 test_c(capi-watermark capi_watermark_test.c)
 # The header of version 0.1.0, which never changes: programs that were built with it still run.
 test_c(capi-released capi_test.c released)

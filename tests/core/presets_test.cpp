@@ -115,7 +115,8 @@ TEST(Kobold, ABodyHasItsOwnNeutralValues) {
   EXPECT_TRUE(settings.ignore_eos);
   EXPECT_THAT(settings.logit_bias, ElementsAre(FieldsAre(3, -kInf), FieldsAre(4, -kInf)));
   EXPECT_THAT(settings.passed_over, Contains("max_length"));
-  EXPECT_THAT(refusal(R"({"banned_tokens": ["a phrase"]})"), HasSubstr("banned_tokens"));
+  EXPECT_EQ(read(R"({"banned_tokens": ["a phrase"]})").get("banned_strings"),
+            SettingValue(std::vector<std::string>{"a phrase"}));
 }
 
 TEST(Webui, APresetIsYaml) {
@@ -215,8 +216,9 @@ TEST(SillyTavern, ReadsItsBansAndBiases) {
   EXPECT_THAT(settings.logit_bias,
               ElementsAre(FieldsAre(3, 1), FieldsAre(1, 2), FieldsAre(9, 3), FieldsAre(7, -kInf),
                           FieldsAre(8, -kInf), FieldsAre(4, -kInf)));
-  EXPECT_THAT(refusal(kTextPreset + R"(, "banned_tokens": "\"a phrase\""})", "vllm"),
-              HasSubstr("banned_tokens"));
+  EXPECT_EQ(
+      read(kTextPreset + R"(, "banned_tokens": "\"a phrase\""})", "vllm").get("banned_strings"),
+      SettingValue(std::vector<std::string>{"a phrase"}));
 }
 
 TEST(Bodies, TabbyApi) {

@@ -86,8 +86,9 @@ TEST(Request, TokenizesText) {
       read(R"({"penalty_exempt_tokens": ["\n", 0]})", &kVocabulary).get("penalty_exempt_tokens"),
       SettingValue(Tokens{5, 0}));
   EXPECT_EQ(settings.thinking_budget, 9);
-  EXPECT_EQ(settings.thinking_start_tokens, Tokens{10});
-  EXPECT_EQ(settings.thinking_end_tokens, (Tokens{5, 11}));
+  EXPECT_EQ(settings.get("thinking_start_tags"), SettingValue(std::vector<std::string>{"<think>"}));
+  EXPECT_EQ(Request(settings, kVocabulary.size(), &kVocabulary).settings().thinking_end_tokens,
+            (Tokens{5, 11}));
   EXPECT_THAT(*settings.dry_sequence_breakers, ElementsAre(":"));
   EXPECT_THAT(settings.dry_breaker_ids, ElementsAre(Tokens{1, 2}, Tokens{7}));
 }

@@ -17,14 +17,18 @@ constexpr std::size_t kChecksumAt = 12;
 constexpr std::size_t kBodyAt = 20;
 const std::vector<float> kLogits{3, 2, 2, 1, 0, 1, 0, 0, 1, 2, 0, 0, 0, 2};
 
-// It has every type of setting, breakers and an end token from a vocabulary, and a drawn token that
-// mirostat has yet to learn from.
-Bytes version_1() {
-  std::ifstream file(TOKENDRAW_SOURCE_DIR "/tests/data/sequence-v1.bin", std::ios::binary);
+Bytes pinned(const std::string& name) {
+  std::ifstream file(TOKENDRAW_SOURCE_DIR "/tests/data/" + name, std::ios::binary);
   const std::string text(std::istreambuf_iterator<char>(file), {});
   const auto bytes = std::as_bytes(std::span(text));
   return {bytes.begin(), bytes.end()};
 }
+
+// It has every type of setting, breakers and an end token from a vocabulary, and a drawn token that
+// mirostat has yet to learn from.
+Bytes version_1() { return pinned("sequence-v1.bin"); }
+// It is in its second turn's thinking, has post_thinking, and has just made a rewind.
+Bytes version_2() { return pinned("sequence-v2.bin"); }
 
 std::vector<Token> continue_for(Sequence& sequence, int count) {
   Sampler sampler(std::ssize(kLogits));
@@ -51,6 +55,15 @@ TEST(Saved, Version1OpensWhole) {
               ElementsAre(2, 1, 3, 1, 13, 5, 1, 9, 1, 8, 1, 5, 9, 9, 13, 3));
   sequence.roll_back(20);
   EXPECT_THAT(continue_for(sequence, 8), ElementsAre(2, 13, 9, 2, 2, 1, 3, 1));
+}
+
+TEST(Saved, Version2OpensWhole) {
+  Sequence sequence = Sequence::restore(version_2());
+  EXPECT_THAT(std::vector(sequence.history().begin(), sequence.history().end()),
+              ElementsAre(10, 1, 2, 3, 10, 9, 5, 1, 2, 9, 2));
+  EXPECT_EQ(sequence.n_held(), 6);
+  EXPECT_THAT(continue_for(sequence, 16),
+              ElementsAre(3, 13, 1, 13, 11, 2, 9, 9, 2, 1, -2, 2, 2, -2, 1, -2));
 }
 
 TEST(Saved, ARestoredSequenceDrawsAndRollsBackAsItsOriginal) {
@@ -94,12 +107,12 @@ TEST(Saved, DamageIsRefusedByName) {
   }
 }
 
-TEST(Saved, WrongContentsUnderARightChecksumAreRefusedOrHarmless) {
+void spoil_each_byte(const Bytes& whole) {
   int n_refused = 0;
   int n_run = 0;
-  for (std::size_t at = kBodyAt; at < version_1().size(); ++at) {
+  for (std::size_t at = kBodyAt; at < whole.size(); ++at) {
     for (const int value : {0x00, 0x01, 0x7F, 0xFF}) {
-      Bytes bytes = version_1();
+      Bytes bytes = whole;
       bytes[at] = static_cast<std::byte>(value);
       std::uint64_t sum = 0xCBF29CE484222325;
       for (const std::byte byte : std::span(bytes).subspan(kBodyAt)) {
@@ -119,6 +132,11 @@ TEST(Saved, WrongContentsUnderARightChecksumAreRefusedOrHarmless) {
   }
   EXPECT_GT(n_refused, 500);
   EXPECT_GT(n_run, 500);
+}
+
+TEST(Saved, WrongContentsUnderARightChecksumAreRefusedOrHarmless) {
+  spoil_each_byte(version_1());
+  spoil_each_byte(version_2());
 }
 
 }  // namespace

@@ -176,6 +176,19 @@ def test_a_thinking_budget_forces_its_marker(server, name):
     assert tokens[3:5] == [1000, 2000]
 
 
+def test_steering_by_text(server):
+    def text(**fields):
+        return server.complete(PROMPT, n_predict=12, temperature=0, **fields)["content"]
+
+    phrase = " ".join(text().split()[1:3])
+    assert phrase not in text(banned_strings=[phrase.upper()])
+    loops = {"max_pattern_size": 2, "min_count": 3}
+    assert text(logit_bias=[[SEVEN, 50]], repetition_detection=loops) == "777"
+    answer = {"allowed_token_ids": [EIGHT]}
+    thinking = {"thinking_budget": 0, "thinking_end_tags": ["</think>"], "post_thinking": answer}
+    assert text(**thinking).endswith("888888888")
+
+
 def test_a_chat_leaves_a_budget_without_a_marker_to_the_server(server):
     assert post(server, "/v1/chat/completions", thinking_budget=3).status_code == 200
     assert "thinking" in post(server, thinking_budget=3).json()["error"]["message"]

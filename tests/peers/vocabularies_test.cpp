@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <ranges>
 
@@ -173,12 +174,101 @@ void check_breakers(const RealVocabulary& real) {
   EXPECT_GT(n_broken, 10);
 }
 
+// Spells texts from some letters at random: each token is any that the rest of the text starts
+// with.
+class Speller {
+ public:
+  Speller(const Vocabulary& vocabulary, std::string_view letters) {
+    for (Token token = 0; token < vocabulary.size(); ++token) {
+      const std::string_view text = vocabulary.text(token);
+      if (!text.empty() && text.find_first_not_of(letters) == std::string_view::npos)
+        tokens_.emplace(text, token);
+    }
+  }
+
+  // Empty where the vocabulary lacks a letter.
+  Tokens spell(std::string_view text) {
+    Tokens tokens;
+    while (!text.empty()) {
+      std::vector<std::string_view> choices;
+      for (std::size_t size = 1; size <= text.size(); ++size) {
+        if (tokens_.contains(text.substr(0, size))) choices.push_back(text.substr(0, size));
+      }
+      if (choices.empty()) return {};
+      const std::string_view piece = choices[random_.below(choices.size())];
+      tokens.push_back(tokens_[piece]);
+      text.remove_prefix(piece.size());
+    }
+    return tokens;
+  }
+
+ private:
+  std::map<std::string_view, Token> tokens_;
+  Random random_{3};
+};
+
+// After each prefix of a text, exactly the tokens that would put a phrase into it are banned.
+void check_phrases(const RealVocabulary& real) {
+  const Vocabulary& vocabulary = real.vocabulary();
+  const Request request =
+      Request::from_json(R"({"banned_strings": ["a SHIVER", "ver d", "🦙!", "tapestry"]})",
+                         vocabulary.size(), &vocabulary);
+  const auto holds_one = [](std::string text) {
+    for (char& byte : text) byte = byte >= 'A' && byte <= 'Z' ? static_cast<char>(byte + 32) : byte;
+    return std::ranges::any_of(
+        std::array{"a shiver", "ver d", "🦙!", "tapestry"},
+        [&](const char* phrase) { return text.find(phrase) != std::string::npos; });
+  };
+  Speller speller(vocabulary, "A ShIvenrso🦙tap");
+  Sampler sampler(vocabulary.size());
+  const std::vector<float> flat(vocabulary.size());
+  std::vector<float> processed(vocabulary.size());
+  for (const char* start : {"A ShIve", "never", "so 🦙", " tap"}) {
+    Sequence sequence(request);
+    const Tokens tokens = speller.spell(start);
+    sequence.accept(tokens);
+    sampler.draw(sequence, flat, {.processed = processed});
+    const std::string text = real.decoded(tokens);
+    for (Token token = 0; token < vocabulary.size(); ++token) {
+      // Most tokens have no letter that could end a phrase.
+      const std::string_view piece = vocabulary.text(token);
+      const bool may_end = piece.find_first_of("rRdD!yY") != std::string_view::npos;
+      ASSERT_EQ(processed[token] == -kInfinity, may_end && holds_one(text + std::string(piece)))
+          << start << '|' << piece;
+    }
+  }
+}
+
+void check_tags(const RealVocabulary& real) {
+  const Vocabulary& vocabulary = real.vocabulary();
+  const Request request = Request::from_json(
+      R"({"thinking_budget": 99, "thinking_start_tokens": "<think>", "thinking_end_tags": ["</think>", "<call"]})",
+      vocabulary.size(), &vocabulary);
+  Speller speller(vocabulary, "so </think>\n.xcal");
+  for (const char* text :
+       {"so <think>\n", "<think>ok.</think>\n\n", "<think>x<call>", "<think></thin"}) {
+    for (int round = 0; round < 20; ++round) {
+      Sequence sequence(request);
+      for (const Token token : speller.spell(text)) {
+        sequence.accept(token);
+        const std::string decoded =
+            real.decoded({sequence.history().begin(), sequence.history().end()});
+        const auto has = [&](const char* tag) { return decoded.find(tag) != std::string::npos; };
+        ASSERT_EQ(sequence.is_thinking(), has("<think>") && !has("</think>") && !has("<call"))
+            << decoded;
+      }
+    }
+  }
+}
+
 void check_all(const RealVocabulary& real) {
   check_texts(real);
   check_control_tokens(real);
   check_spellings(real);
   check_bad_words(real);
   check_breakers(real);
+  check_phrases(real);
+  check_tags(real);
 }
 
 class Vocabularies : public ::testing::TestWithParam<const char*> {};

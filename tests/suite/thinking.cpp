@@ -45,7 +45,7 @@ std::string text_from(Sampler& sampler, const Vocabulary& vocabulary, const std:
   return text;
 }
 
-Vocabulary fog_vocabulary() {
+Vocabulary small_vocabulary() {
   const std::vector<std::string> texts{"#", "ok", "\xE9\x9B", "\xA8", " <",  "t>",
                                        "<", "/",  "call>",    "!",    "\xE9"};
   const auto tokenize = [](std::string_view text) {
@@ -111,7 +111,7 @@ TEST_P(BackendSuite, EachPhaseDrawsAsItsOwnRequestWould) {
 }
 
 TEST_P(BackendSuite, TheBudgetReadsTheText) {
-  const Vocabulary vocabulary = fog_vocabulary();
+  const Vocabulary vocabulary = small_vocabulary();
   Sampler sampler = sampler_for(vocabulary.size());
   const auto text = [&](const std::string& more, const Tokens& prompt, const Tokens& wanted,
                         int count) {
@@ -131,7 +131,7 @@ TEST_P(BackendSuite, TheBudgetReadsTheText) {
 }
 
 TEST_P(BackendSuite, ALoopEndsTheTextOrTheThinking) {
-  const Vocabulary vocabulary = fog_vocabulary();
+  const Vocabulary vocabulary = small_vocabulary();
   Sampler sampler = sampler_for(vocabulary.size());
   const auto text = [&](const std::string& action, const Tokens& prompt, const Tokens& wanted) {
     return text_from(
@@ -144,7 +144,7 @@ TEST_P(BackendSuite, ALoopEndsTheTextOrTheThinking) {
   EXPECT_EQ(text("end", {1, 1, 1, 4, 5}, {1}), "okokok#");
   EXPECT_EQ(text("close_thinking", {4, 5}, {1}), "okokok!!</t>okokok#");
   EXPECT_EQ(text("close_thinking", {}, {1, 9}), "ok!ok!ok!#");
-  EXPECT_EQ(text("close_thinking", {4, 5, 2}, {3, 2}), "\xA8霧霧霧!!</t>");
+  EXPECT_EQ(text("close_thinking", {4, 5, 2}, {3, 2}), "\xA8雨雨雨!!</t>");
   EXPECT_EQ(text("report", {}, {9}), "!!!!!!!!!!!!");
 }
 

@@ -86,6 +86,15 @@ def assert_settings_apply_or_are_refused(server):
     assert tokens(vllm_xargs=DRY) == tokens(**DRY) != tokens()
     assert tokens(vllm_xargs=DRY | {"kv_cache_report_mode": "incremental"}) == tokens(**DRY)
     assert tokens(vllm_xargs={"bad_words": ["three"]})[0] != tokens()[0]
+    assert tokens(banned_strings=["THREE one"])[1] != tokens()[1]
+    loops = json.dumps({"max_pattern_size": 1, "min_count": 2})
+    assert len(tokens(logit_bias={"7": 100}, vllm_xargs={"repetition_detection": loops})) == 3
+    phases = {
+        "thinking_budget": 1,
+        "thinking_end_tokens": [9],
+        "post_thinking": '{"allowed_token_ids": [8]}',
+    }
+    assert tokens(vllm_xargs=phases) == [tokens()[0], 9, 8, 8]
     for body, cause in [
         ({"vllm_xargs": {"dry_multipler": 2}}, "dry_multiplier"),
         ({"dry_multipler": 2}, "dry_multiplier"),
