@@ -60,6 +60,20 @@ double milliseconds_to_compile(const std::string& field) {
   return times[times.size() / 2];
 }
 
+// The median over rounds of 50 steps each, on a row that stays in the cache.
+double warm_difference(const std::function<void(std::size_t)>& ours, const std::function<void(std::size_t)>& plain) {
+  constexpr int kSteps = 50;
+  const auto microseconds = [](const auto& step) {
+    const auto start = std::chrono::steady_clock::now();
+    for (int i = 0; i < kSteps; ++i) step(0);
+    return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();
+  };
+  std::vector<double> differences(41);
+  for (double& difference : differences) difference = (microseconds(ours) - microseconds(plain)) / kSteps;
+  std::ranges::sort(differences);
+  return differences[differences.size() / 2];
+}
+
 // The history is all output, since that is what phrases and loops are looked for in.
 void run_steps(Report& report, const std::string& chain, const std::string& fields, bool can_rewind,
                std::optional<double> goal) {
@@ -77,7 +91,8 @@ void run_steps(Report& report, const std::string& chain, const std::string& fiel
     ours.sequence.accept(load.accepted(ours.sequence.history().size(), draw.token));
   };
   const auto us = report.race({{.step = step, .rows = &rows}, plain.contender()}, rows.count(), 4);
-  report.row({number(us[0]), number(us[1]), report.at_most(us[0] - us[1], goal)});
+  const double warm = warm_difference(step, plain.contender().step);
+  report.row({number(us[0]), number(us[1]), report.at_most(us[0] - us[1], goal), report.at_most(warm, goal)});
 }
 
 }  // namespace
@@ -95,7 +110,7 @@ void run_steering(Report& report) {
       report.row({report.at_most(milliseconds_to_compile(field_of(count)), goal_for(count, 50))});
   }
 
-  report.table("steering", "Steering by text, at 262k", {"Step with it", "Step without", "Added"});
+  report.table("steering", "Steering by text, at 262k", {"Step with it", "Step without", "Added", "Added, in cache"});
   for (const int count : {10, kGoalCount}) {
     for (const bool can_rewind : {true, false}) {
       const std::string name =

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <memory>
 #include <vector>
@@ -44,20 +45,29 @@ inline const Request& in_phase(const Request& request, i32 phase) {
   return phase > 0 && later ? *later : request;
 }
 
-// `place` gives the address at which a sequence finds some words, or null for null.
-template <class Place>
-TextTables tables_of(const Request& request, Place place) {
+inline constexpr std::size_t kTextTables = 2 + kPhases;
+
+// The words of a request's TextTables. Some may be null, and the last two may be the same.
+inline std::array<Words, kTextTables> text_words_of(const Request& request) {
   const Request::Impl& first = request.impl();
-  const Request::Impl& second = in_phase(request, 1).impl();
-  return {.texts = TokenTexts(place(first.texts)),
-          .markers = MarkerTable(place(first.markers)),
-          .phrases = {PhraseTable(place(first.phrases)), PhraseTable(place(second.phrases))},
-          .margin = first.margin,
-          .has_phases = first.post_thinking.has_value()};
+  return {first.texts, first.markers, first.phrases, in_phase(request, 1).impl().phrases};
 }
 
+// For a sequence that finds those words at these addresses.
+inline TextTables tables_at(const std::array<const i32*, kTextTables>& at, const Request& request) {
+  return {.texts = TokenTexts(at[0]),
+          .markers = MarkerTable(at[1]),
+          .phrases = {PhraseTable(at[2]), PhraseTable(at[3])},
+          .margin = request.impl().margin,
+          .has_phases = request.impl().post_thinking.has_value()};
+}
+
+// For a sequence on the host.
 inline TextTables tables_of(const Request& request) {
-  return tables_of(request, [](const Words& words) { return words ? words->data() : nullptr; });
+  std::array<const i32*, kTextTables> addresses{};
+  std::ranges::transform(text_words_of(request), addresses.begin(),
+                         [](const Words& words) { return words ? words->data() : nullptr; });
+  return tables_at(addresses, request);
 }
 
 // What a request takes from a vocabulary. A saved sequence holds it in the vocabulary's place.

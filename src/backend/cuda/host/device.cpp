@@ -1,8 +1,6 @@
 // Moves sequences to and from a device, and grows them there.
 #include "backend/cuda/host/device.h"
 
-#include <set>
-
 namespace tokendraw::cuda {
 namespace {
 
@@ -40,16 +38,6 @@ struct SlotArrays {
   }
 };
 
-// The text tables of a request, each once.
-std::set<Words> shared_words(const Request& request) {
-  std::set<Words> all;
-  tables_of(request, [&](const Words& words) {
-    if (words) all.insert(words);
-    return nullptr;
-  });
-  return all;
-}
-
 void require_replayable(const Request& request, bool capacity_was_given) {
   const std::string_view reader = request.impl().whole_history_reader;
   if (reader.empty() || capacity_was_given) return;
@@ -83,8 +71,11 @@ std::size_t Device::sequence_bytes(const Request& request, i32 capacity) {
 }
 
 std::size_t Device::shared_bytes(const Request& request) {
+  const std::array all = text_words_of(request);
   std::size_t bytes = 0;
-  for (const Words& words : shared_words(request)) bytes += words->size() * sizeof(i32);
+  for (const Words& words : all) {
+    if (words && &words == &*std::ranges::find(all, words)) bytes += words->size() * sizeof(i32);
+  }
   return bytes;
 }
 
@@ -124,15 +115,31 @@ void Device::join(i32 slot, const Sequence& sequence, Stream stream) {
   upload(slot, roomier, grows, stream);
 }
 
-const i32* Device::copy_of(const Words& words, Stream stream) {
-  if (!words) return nullptr;
-  DeviceMemory& memory = shared_tables_[words].memory;
-  if (memory.data() == nullptr) {
-    DeviceMemory copy(*runtime_, words->size() * sizeof(i32), stream);
-    runtime_->upload(copy.data(), words->data(), copy.size(), stream);
-    memory = std::move(copy);
+Device::SharedTable* Device::find_table(const Words& words) {
+  for (std::optional<Resident>& resident : residents_) {
+    if (!resident) continue;
+    auto* found = std::ranges::find(resident->tables, words, &SharedTable::words);
+    if (found != resident->tables.end()) return found;
   }
-  return reinterpret_cast<const i32*>(memory.data());
+  return nullptr;
+}
+
+Device::SharedTables Device::share_tables(const Request& request, Stream stream) {
+  SharedTables tables;
+  for (auto* table = tables.begin(); const Words& words : text_words_of(request)) {
+    const SharedTable* known = std::ranges::find(tables.begin(), table, words, &SharedTable::words);
+    if (words && known == table) known = find_table(words);
+    table->words = words;
+    if (known != nullptr) {
+      table->address = known->address;
+    } else {
+      table->memory = DeviceMemory(*runtime_, words->size() * sizeof(i32), stream);
+      table->address = reinterpret_cast<const i32*>(table->memory.data());
+      runtime_->upload(table->memory.data(), words->data(), table->memory.size(), stream);
+    }
+    ++table;
+  }
+  return tables;
 }
 
 void Device::upload(i32 slot, const Sequence& sequence, bool grows, Stream stream) {
@@ -151,9 +158,11 @@ void Device::upload(i32 slot, const Sequence& sequence, bool grows, Stream strea
   made.state.reset_tables_in_full([&](std::size_t offset, std::size_t bytes) {
     runtime_->zero(memory.data() + offset, bytes, stream);
   });
+  SharedTables shared = share_tables(host.request, stream);
   if (made.state.steering != nullptr) {
-    const TextTables tables =
-        tables_of(host.request, [&](const Words& words) { return copy_of(words, stream); });
+    std::array<const i32*, kTextTables> addresses{};
+    std::ranges::transform(shared, addresses.begin(), &SharedTable::address);
+    const TextTables tables = tables_at(addresses, host.request);
     runtime_->upload(&made.state.steering->tables, &tables, sizeof(tables), stream);
   }
 
@@ -183,37 +192,32 @@ void Device::upload(i32 slot, const Sequence& sequence, bool grows, Stream strea
   made.phase = host.state.phase();
   made.is_steered = arrays.phases != nullptr || host.state.can_rewind();
   runtime_->upload(slots_.table + slot, &made, sizeof(made), stream);
-  for (const Words& words : shared_words(host.request)) ++shared_tables_[words].n_users;
-  evict(slot, stream);
 
   const i32 capacity = host.state.capacity;
   const i64 full_at =
       grows && capacity < kMaxHistory ? clock_ + capacity - host.state.history.length : kNever;
-  residents_[slot] = Resident{host.request, capacity, host.capacity_was_given, host.can_rewind,
-                              weighs,       full_at,  std::move(memory)};
+  replace(slot, Resident{host.request, capacity, host.capacity_was_given, host.can_rewind, weighs, full_at, std::move(memory), std::move(shared)}, stream);
   n_vocab_ = host.request.n_vocab();
   n_weighing_ += weighs ? 1 : 0;
   first_full_at_ = lesser(first_full_at_, full_at);
 }
 
-void Device::evict(i32 slot, Stream stream) {
-  std::optional<Resident>& old = residents_[slot];
+void Device::replace(i32 slot, std::optional<Resident> next, Stream stream) {
+  std::optional<Resident> old = std::exchange(residents_[slot], std::move(next));
   if (!old) return;
   old->memory.release(stream);
-  for (const Words& words : shared_words(old->request)) {
-    SharedTable& table = shared_tables_[words];
-    if (--table.n_users > 0) continue;
-    table.memory.release(stream);
-    shared_tables_.erase(words);
-  }
   n_weighing_ -= old->weighs ? 1 : 0;
-  old.reset();
+  for (SharedTable& table : old->tables) {
+    SharedTable* heir = table.memory.data() != nullptr ? find_table(table.words) : nullptr;
+    if (heir != nullptr) std::swap(heir->memory, table.memory);
+    table.memory.release(stream);
+  }
 }
 
 void Device::leave(i32 slot, Stream stream) {
   if (!residents_[slot]) return;
   runtime_->zero(slots_.table + slot, sizeof(Slot), stream);
-  evict(slot, stream);
+  replace(slot, std::nullopt, stream);
 }
 
 const Request* Device::request_in(i32 slot) const {

@@ -1,7 +1,7 @@
 // The host's side of the back end: a table of sequences on a device, and launches over it.
 #pragma once
 
-#include <map>
+#include <array>
 #include <optional>
 #include <vector>
 
@@ -43,6 +43,16 @@ class Device final : public SlotStore {
  private:
   static constexpr i64 kNever = INT64_MAX;
 
+  // The device's copy of a table that requests share, such as a vocabulary's texts. One of the
+  // residents that use it owns the memory, and hands it on when it leaves.
+  struct SharedTable {
+    Words words;
+    const i32* address = nullptr;
+    DeviceMemory memory;
+  };
+
+  using SharedTables = std::array<SharedTable, kTextTables>;
+
   struct Resident {
     Request request;
     i32 capacity;
@@ -51,17 +61,14 @@ class Device final : public SlotStore {
     bool weighs;
     i64 full_at;  // the first value of clock_ at which its history could be full
     DeviceMemory memory;
+    SharedTables tables;
   };
 
-  // The device's copy of a table that requests share, such as a vocabulary's texts.
-  struct SharedTable {
-    DeviceMemory memory;
-    i32 n_users = 0;
-  };
-
-  // Null for null. It lasts while a resident uses it.
-  const i32* copy_of(const Words& words, Stream stream);
-  void evict(i32 slot, Stream stream);
+  // Of any resident, or null.
+  SharedTable* find_table(const Words& words);
+  // Uploads those that no resident has.
+  SharedTables share_tables(const Request& request, Stream stream);
+  void replace(i32 slot, std::optional<Resident> next, Stream stream);
   // From now on a graph may advance the sequences unseen. Throws Error where one would then need
   // a capacity that it was not given.
   void expect_replays();
@@ -80,7 +87,6 @@ class Device final : public SlotStore {
   u32* arrivals_ = nullptr;
   i32 n_weighing_ = 0;
   std::vector<std::optional<Resident>> residents_;
-  std::map<Words, SharedTable> shared_tables_;
   // The host does not see which slots a step advances, so it counts the most that any can have.
   i64 clock_ = 0;
   i64 first_full_at_ = kNever;
