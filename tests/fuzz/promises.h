@@ -15,9 +15,10 @@ inline void expect_one_clean_line(const Error& error) {
   expect(is_text && message.size() < 400, message);
 }
 
-// Draws, and accepts the token if there is one.
+// Draws, and accepts the token if there is one, or rewinds.
 inline Draw expect_a_sound_step(Sampler& sampler, Sequence& sequence, const Row& row) {
   const Observation seen = observe(sampler, sequence, row, {.kept = sequence.request().n_vocab()});
+  sequence.roll_back(seen.draw.take_back());
   if (seen.draw.status != Status::ok) return seen.draw;
   double total = 0;
   for (const Candidate& kept : seen.kept()) total += kept.probability;
