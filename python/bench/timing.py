@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -98,4 +99,5 @@ def _number(value: float) -> str:
 
 def _print(line: str) -> None:
     print(line, flush=True)
-    _printed.append(line)
+    # Goals belong to the output, and not to the page.
+    _printed.append(re.sub(r" \([<>]=[\d.]+\)( MISS)?", "", line))

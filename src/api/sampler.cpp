@@ -33,7 +33,7 @@ Sampler::Impl::Impl(i32 largest_vocabulary, const SamplerOptions& options)
 
 void Sampler::Impl::check(const Sequence& sequence, const Logits& logits,
                           const DrawOptions& options) const {
-  const auto size = static_cast<std::size_t>(sequence.request().n_vocab());
+  const auto size = static_cast<std::size_t>(sequence.impl().program().n_vocab);
   require_size("sampler", static_cast<std::size_t>(n_vocab), size, "tokens");
   check_logits(logits.data, logits.size > 0, logits.type);
   if (logits.stride == 0) throw Error("logits: the stride is 0");

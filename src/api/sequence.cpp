@@ -151,7 +151,7 @@ void Sequence::accept_prompt(std::span<const Token> tokens) {
 }
 
 void Sequence::accept(Token token) {
-  check_tokens("history", {&token, 1}, request().n_vocab());
+  check_tokens("history", {&token, 1}, impl_->program().n_vocab);
   impl_->reserve(1);
   impl_->state.accept(token);
 }

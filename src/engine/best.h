@@ -72,26 +72,4 @@ TD_FN float bound_holding(const ByMass& mass, Mass target, i32 n_vocab) {
   return greater(-kLargest, mass.weigher.logit_at(rough_log2(each)));
 }
 
-// As select, with the tokens ranked by their distance from a logit.
-template <class Passes, class Amount>
-TD_FN Key nearest_reaching(Passes& passes, Key floor, ByDistance ranking, Amount amount,
-                           u64 target) {
-  const Key nearest = ByDistance::nearest();
-  // It first looks among the best tokens alone. If the logits that it keeps there all lie above
-  // their bound, no other token is nearer, and the answer holds for the whole row.
-  float bound = 0;
-  if constexpr (kIsAlone<Passes> || !std::is_same_v<Amount, ByMass>) {
-    bound = passes.bound_for(kLikelyBest);
-  } else {
-    bound = bound_holding(amount, target, passes.source().n_vocab);
-  }
-  const bool is_near = bound < ranking.top + ranking.offset;
-  Key low = kAnyLive;
-  for (Key from = is_near ? greater(floor, floor_at(bound)) : floor;; from = floor) {
-    const Key cut = select(passes, from, ranking, low, nearest, amount, target);
-    if (from == floor || ranking.range(cut, nearest).low >= bound) return cut;
-    low = cut;  // more tokens can only reach the target sooner
-  }
-}
-
 }  // namespace tokendraw

@@ -42,6 +42,8 @@ concept RowPasses = requires(T& passes, i32 count, Key floor, Groups groups, flo
   passes.refresh();
   // A logit that at least `count` tokens reach, or -kLargest. The count is at most kShortLimit.
   { passes.bound_for(count) } -> std::same_as<float>;
+  // How many groups the floor opens.
+  { passes.count_open(floor) } -> std::convertible_to<i32>;
 
   // The reduction of the tokens that the floor admits.
   { passes.sweep(floor, MassReduction()) } -> std::same_as<MassReduction>;
@@ -61,8 +63,7 @@ concept RowPasses = requires(T& passes, i32 count, Key floor, Groups groups, flo
 
 // Whether one thread works on the row. A larger team's passes also have:
 //   share(pass)          runs a Gather or a Histogram on all the threads that it can find;
-//   rewrite(floor, map)  edits every token of the open groups, and leaves their maxima known;
-//   count_open(floor)    counts the open groups.
+//   rewrite(floor, map)  edits every token of the open groups, and leaves their maxima known.
 template <class Passes>
 inline constexpr bool kIsAlone =
     std::remove_reference_t<decltype(std::declval<Passes&>().team())>::size() == 1;

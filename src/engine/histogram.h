@@ -46,16 +46,9 @@ struct DistanceBuckets {
 
   // The floor that admits exactly those values. The subtraction rounds, so this bisects.
   [[nodiscard]] TD_FN Key floor_of(i32 bucket) const {
-    u32 least = sortable(bound_of(bucket));
-    for (u32 inside = sortable(origin); least < inside;) {
-      const u32 middle = least + (inside - least) / 2;
-      if (of_value(from_sortable(middle)) <= bucket) {
-        inside = middle;
-      } else {
-        least = middle + 1;
-      }
-    }
-    return Key{least} << 32;
+    return Key{least_where(bound_of(bucket), origin,
+                           [&](float value) { return of_value(value) <= bucket; })}
+           << 32;
   }
 
  private:

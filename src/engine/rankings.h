@@ -32,6 +32,12 @@ struct ByDistance {
 
   [[nodiscard]] TD_FN Key key(float logit, Token id) const { return make_key(value(logit), id); }
 
+  // The least logit that is no further away than this one. The distance rounds, so this bisects.
+  [[nodiscard]] TD_FN float least_as_near_as(float logit) const {
+    return from_sortable(
+        least_where(-kLargest, logit, [&](float other) { return value(other) >= value(logit); }));
+  }
+
   [[nodiscard]] TD_FN LogitRange range(Key low, Key high) const {
     const double far = -logit_of(greater(low, kAnyLive));
     const double near = -logit_of(high);

@@ -4,6 +4,7 @@
 
 #include "engine/bracket.h"
 #include "engine/histogram.h"
+#include "engine/outlined.h"
 
 namespace tokendraw {
 
@@ -54,6 +55,15 @@ TD_FN i32 gather(Passes& passes, Key floor, Ranking ranking, Key low, Key high, 
 template <class Passes>
 TD_FN i32 gather(Passes& passes, Key floor, Key* keys, i32 capacity) {
   return gather(passes, floor, ByRank{}, floor, ~Key{0}, keys, capacity);
+}
+
+// How many survivors have a key in [low, high]; some number above `most` where they are more. It
+// overwrites the list.
+template <class Passes, class Ranking>
+TD_FN i32 count_within(Passes& passes, Key floor, Ranking ranking, Key low, Key high, i32 most) {
+  return outlined(passes, [=](Passes& same) {
+    return gather(same, floor, ranking, low, high, same.list(), most);
+  });
 }
 
 // What bracket_by_sampling is to one thread: many do better with a histogram of the whole range.

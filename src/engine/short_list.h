@@ -12,6 +12,7 @@ class ShortList : public Scale {
  public:
   static constexpr bool kIsSorted = true;
   static constexpr bool kSortsSlowly = false;
+  static constexpr bool kEstimates = false;
 
   // keys has room for twice kShortLimit.
   TD_FN ShortList(const Team& team, const Scale& scale, Key* keys, i32 size)
@@ -110,6 +111,7 @@ class ShortList : public Scale {
     if constexpr (Team::size() == 1) {
       // A whole vector of noise costs about as much as two tokens' alone, so the best runs again.
       for (; n_scored % Team::kLanes != 0; ++n_scored) keys_[n_scored] = keys[0];
+      n_scored &= -Team::kLanes;  // tells the compiler that it needs no code for a remainder
     }
     const Token winner = token_of(max_over(team_, n_scored, [=, weights = weigher()](i32 i) {
       const Token id = id_of(keys[i]);

@@ -155,7 +155,7 @@ template <class Passes>
 i32 list_with_late_edits(WideRow<Passes>& row, Step& step, const Program& program,
                          const StepPlan& plan) {
   // Where the candidates are much of the row, editing the row costs less.
-  if (!plan.lowers_many || program.n_vocab < 4 * plan.n_candidates) return 0;
+  if (plan.early_edits == program.edits_end || program.n_vocab < 4 * plan.n_candidates) return 0;
   if (row.check() != Status::ok) return 0;
   const std::span late(program.stages + plan.early_edits, program.stages + program.edits_end);
   ListFinder<Passes> finder(row.passes(), row.top(), step, late);
@@ -177,7 +177,8 @@ TD_FN Draw run_stages(WideRow<Passes>& row, Step& step, const Program& program, 
        !checked || (next < end && (listed == 0 || next < program.edits_end));) {
     if constexpr (kIsAlone<Passes>) {
       if (plan != nullptr && plan->route == Route::late_edits && next == plan->early_edits) {
-        listed = list_with_late_edits(row, step, program, *plan);
+        listed = outlined(
+            row, [&](auto& same) { return list_with_late_edits(same, step, program, *plan); });
         if (listed > 0) {
           next = program.edits_end;
           route = Route::late_edits;

@@ -2,8 +2,8 @@
 // whose key is at least a floor. A top-p cut may also be waiting: see engine/nucleus.h.
 #pragma once
 
-#include "engine/best.h"
 #include "engine/edited_row.h"
+#include "engine/nearest.h"
 #include "engine/nucleus.h"
 #include "engine/race.h"
 #include "engine/sorted_logits.h"
@@ -32,6 +32,8 @@ class WideRow : public EditedRow<Passes> {
  public:
   static constexpr bool kIsSorted = false;  // whether best() is free, and can give every survivor
   static constexpr bool kSortsSlowly = !kIsAlone<Passes>;  // a block has only a sorting network
+  // Whether a stage should first try rough sums. They cost a block as much as exact ones.
+  static constexpr bool kEstimates = kIsAlone<Passes>;
 
   using Base::Base;
   using Base::check;
@@ -74,6 +76,27 @@ class WideRow : public EditedRow<Passes> {
     });
   }
 
+  // Whether some logit is at least `low` and below `high`.
+  TD_FN bool has_between(float low, float high) {
+    const Key floor = settled_floor();
+    return count_within(passes_, floor, ByRank{}, floor_at(low), floor_at(high) - 1, 0) > 0;
+  }
+
+  // The mean of the top, which is finite, and a few other survivors' logits.
+  TD_FN float usual_logit() {
+    constexpr i32 kSamples = 16;
+    const Source& source = passes_.source();
+    double sum = top_;
+    i32 count = 1;
+    for (Token id = source.n_vocab - 1; id >= 0; id -= source.n_vocab / kSamples + 1) {
+      const float logit = source.logit(id);
+      if (!admits(floor_, logit, id)) continue;
+      sum += logit;
+      ++count;
+    }
+    return saturate(sum / count);
+  }
+
   // The best `count`, which is at most kShortLimit. It is valid until the next primitive.
   TD_FN BestTokens best(i32 count) {
     const i32 size = outlined(*this, [=](WideRow& row) {
@@ -89,14 +112,15 @@ class WideRow : public EditedRow<Passes> {
     });
   }
 
-  // Writes sortable(logit) of each, descending, and returns how many it wrote. With kSortsSlowly
-  // it may leave out a logit's third and later copies.
-  TD_FN i32 sort_into(u32* sorted) {
+  // Writes sortable(logit) of each from a key up, descending, and returns how many it wrote. With
+  // kSortsSlowly it may leave out a logit's third and later copies.
+  TD_FN i32 sort_into(u32* sorted, Key from = kAnyLive) {
     return outlined(*this, [=](WideRow& row) {
+      const Key floor = greater(from, row.settled_floor());
       if constexpr (kSortsSlowly) {
-        return sort_logits_with_few_copies(row.passes_, row.settled_floor(), sorted);
+        return sort_logits_with_few_copies(row.passes_, floor, sorted);
       } else {
-        return sort_logits(row.passes_, row.settled_floor(), sorted);
+        return sort_logits(row.passes_, floor, sorted);
       }
     });
   }
@@ -142,11 +166,21 @@ class WideRow : public EditedRow<Passes> {
       const auto count = static_cast<u64>(min_keep);
       return lesser(cut, nearest_reaching(row.passes_, floor, ranking, ByCount{}, count));
     });
-    floor_ = greater(floor_, floor_at(ranking.range(last, ByDistance::nearest()).low));
-    rewrite(kAnyLive, [=](Token id, float logit) {
-      return admits(last, ranking.value(logit), id) ? logit : -kInfinity;
-    });
-    listed_ = kMaybeFew;
+    bool is_interval = false;
+    if constexpr (kIsAlone<Passes>) {
+      const float value = logit_of(last);
+      is_interval = top_ < kInfinity && value > -kLargest &&
+                    count_within(passes_, floor_, ranking, floor_at(value), last, 1) == 1;
+    }
+    keep_as_near_as(ranking, last, is_interval);
+  }
+
+  // With kEstimates: the same for a min_keep of 1, where estimates prove the cut. Else it does
+  // nothing, and returns false.
+  bool keep_nearest_if_proved(const NearestEstimate& estimate, float p) {
+    const Key last = nearest_by_estimate(passes_, settled_floor(), weigher(), estimate, p);
+    if (last != 0) keep_as_near_as({top_, estimate.offset}, last, true);
+    return last != 0;
   }
 
   // ---- Changes that do not keep the ranking.
@@ -168,16 +202,12 @@ class WideRow : public EditedRow<Passes> {
 
   // ---- Results.
 
-  // After a cut that left at most kShortLimit, how many; they are sorted in list(). Else 0. One
-  // thread lists them only after top_k. For a larger team, a pass costs the same barriers however
-  // few groups it opens, so it lists them after any cut.
+  // After a cut that left few tokens, how many; they are sorted in list(). Else 0.
   TD_FN i32 take_listed() {
-    i32 listed = listed_;
+    const i32 listed = listed_;
     listed_ = 0;
-    if constexpr (!kIsAlone<Passes>) {
-      if (listed == kMaybeFew) listed = nucleus_.is_waiting() ? 0 : list_if_few();
-    }
-    return listed;
+    if (listed != kMaybeFew) return listed;
+    return nucleus_.is_waiting() ? 0 : list_if_few();
   }
 
   // Finds a top-p cut that is waiting.
@@ -228,14 +258,33 @@ class WideRow : public EditedRow<Passes> {
 
  private:
   // For listed_: a cut has left an unknown number.
-  static constexpr i32 kMaybeFew = kIsAlone<Passes> ? 0 : -1;
+  static constexpr i32 kMaybeFew = -1;
+  // For a block, a pass costs the same barriers however few groups it opens, so a longer list pays.
+  static constexpr i32 kFew = kIsAlone<Passes> ? 256 : kShortLimit;
+
+  // Where no token with a lower key has the last one's distance, ids part no tokens, and the kept
+  // logits are an interval. Then only the tokens above it need rewriting, and often there are none.
+  TD_FN void keep_as_near_as(ByDistance ranking, Key last, bool is_interval) {
+    Key removed_from = kAnyLive;
+    float least = ranking.range(last, ByDistance::nearest()).low;
+    if (is_interval) {
+      least = ranking.least_as_near_as(passes_.source().logit(id_of(last)));
+      if (ranking.value(top_) >= logit_of(last)) return keep_from(least, 1);
+      removed_from = floor_at(ranking.range(last, last).hole_high);
+    }
+    floor_ = greater(floor_, floor_at(least));
+    rewrite(removed_from, [=](Token id, float logit) {
+      return admits(last, ranking.value(logit), id) ? logit : -kInfinity;
+    });
+    listed_ = kMaybeFew;
+  }
 
   TD_FN i32 list_if_few() {
     return outlined(passes_, [floor = floor_](Passes& passes) {
       // Each open group holds a survivor, so more of them would leave little hope.
-      if (passes.count_open(floor) > kShortLimit / 2) return 0;
-      const i32 size = gather(passes, floor, passes.list(), kShortLimit);
-      if (size > kShortLimit) return 0;
+      if (passes.count_open(floor) > kFew / 2) return 0;
+      const i32 size = gather(passes, floor, passes.list(), kFew);
+      if (size > kFew) return 0;
       passes.team().sort(passes.list(), size);
       return size;
     });

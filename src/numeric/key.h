@@ -18,6 +18,22 @@ TD_FN float from_sortable(u32 bits) {
   return bits_as<float>(bits ^ (static_cast<u32>(~static_cast<i32>(bits) >> 31) | 0x80000000U));
 }
 
+// sortable() of the least float in [low, high] that passes a test. The floats from that one up to
+// `high` all do.
+template <class Test>
+TD_FN u32 least_where(float low, float high, Test test) {
+  u32 least = sortable(low);
+  for (u32 passing = sortable(high); least < passing;) {
+    const u32 middle = least + (passing - least) / 2;
+    if (test(from_sortable(middle))) {
+      passing = middle;
+    } else {
+      least = middle + 1;
+    }
+  }
+  return least;
+}
+
 TD_FN Key make_key(float logit, Token id) {
   return (u64{sortable(logit)} << 32) | ~static_cast<u32>(id);
 }

@@ -68,6 +68,9 @@ class Temperature {
   float scale_ = static_cast<float>(kLog2E);
 };
 
+// Far beyond such a Temperature::scale(), rough arithmetic overflows where the exact does not.
+TD_FN bool is_moderate(float scale) { return scale >= 0x1p-60F && scale <= 0x1p60F; }
+
 // Turns logits into weights, relative to the largest surviving logit.
 class Weigher {
  public:
@@ -86,6 +89,9 @@ class Weigher {
 
   // The inverse of exponent(), but for rounding. It may be NaN where the top is +inf.
   [[nodiscard]] TD_FN float logit_at(float exponent) const { return top_ + exponent / scale_; }
+
+  [[nodiscard]] TD_FN float top() const { return top_; }
+  [[nodiscard]] TD_FN float scale() const { return scale_; }
 
   [[nodiscard]] TD_FN float weight(float logit) const { return exp2_f32(gap(logit) * scale_); }
   [[nodiscard]] TD_FN float rough_weight(float logit) const {

@@ -51,7 +51,6 @@ void plan_late_edits(StepPlan& plan, const Program& program) {
     is_late = false;
     program.stages[plan.early_edits - 1].visit<CandidateEdits>([&](const auto& stage) {
       is_late = stage.edit_bounds().only_lowers;
-      plan.lowers_many |= is_late && stage.kLowersMany;
       if (is_late)
         spare = greater(spare, plan.has_top_k ? stage.spare_candidates(plan.n_best) : 60);
     });
@@ -70,8 +69,6 @@ bool has_floor(const StepPlan::Cut<S>& cut) {
 }
 
 float weighing_scale_of(const StepPlan& plan) {
-  // Far beyond these, the rough arithmetic overflows where the exact does not.
-  const auto is_moderate = [](float scale) { return scale >= 0x1p-60F && scale <= 0x1p60F; };
   const float scale = (plan.top_p.is_on ? plan.top_p.temperature : plan.temperature).scale();
   const bool cuts_fit = !plan.has_top_k && !(plan.top_p.is_on && plan.early_min_p.is_on) &&
                         !has_floor(plan.early_min_p) && !has_floor(plan.top_p) &&

@@ -25,8 +25,6 @@ struct StepPlan {
   // Whether the fields below describe every stage after the edits, and n_best is small.
   bool is_usual = false;
   bool has_top_k = false;
-  // Whether the late edits touch many tokens. If not, one thread does better to edit the row.
-  bool lowers_many = false;
   // Whether the passes after the read should open few groups, so that one block of a GPU will do.
   bool opens_few = false;
   i32 early_edits = 0;  // how many stages edit the row itself; the later ones edit only candidates

@@ -3,7 +3,9 @@
 // then combines the copies.
 //
 // A reduction that needs only a rough answer may keep an array of floats called `sums`. Back ends
-// add those up in any order, spread over at least 64 accumulators.
+// add those up in any order, spread over at least 64 accumulators. One that only rows with
+// kEstimates reduce needs no `join`, and each of its sums errs by at most 2^-17 of its terms'
+// sizes.
 #pragma once
 
 #include "numeric/key.h"
@@ -58,6 +60,22 @@ struct EntropyReduction {
   [[nodiscard]] TD_FN double bits() const { return log2_f64(to_real(mass)) + mean_surprise(); }
 };
 
+// An exact sum of weights, or of their surprises, is within this share of its estimate, besides the
+// rounding of the surprises to units of mass. docs/exactness.md derives it.
+inline constexpr double kEstimateError = 7.5e-6;
+
+// Estimates of EntropyReduction's mass and, with a second sum, of its surprise. It has no `add`:
+// only a row with kEstimates can reduce it, and its back end has the arithmetic.
+template <int kSums>
+struct WeightEstimate {
+  Weigher weigher;
+  float sums[kSums] = {};
+
+  TD_FN static bool serves(const Weigher& weigher) {
+    return weigher.top() < kInfinity && is_moderate(weigher.scale());
+  }
+};
+
 // For row.count_from().
 struct AnyToken {
   TD_FN bool operator()(Token /*id*/) const { return true; }
@@ -96,6 +114,28 @@ TD_FN float logit_reaching(const Row& row, double log2_weight) {
 template <class Row>
 TD_FN void keep_weights_from(Row& row, double log2_weight, i32 min_keep) {
   row.keep_from(logit_reaching(row, log2_weight), min_keep);
+}
+
+// As keep_weights_from with log2_weight(total_weight(row)), which is monotonic. An estimate of the
+// total gives the cut an interval, and where no token lies in that, any cut in it keeps the same.
+template <class Row, class Log2Weight>
+TD_FN void keep_weights_by_total(Row& row, i32 min_keep, Log2Weight log2_weight) {
+  if constexpr (Row::kEstimates) {
+    // Further down, tokens lie too close together.
+    constexpr double kLeast = -18;
+    const Weigher weigher = row.weigher();
+    if (log2_weight(1) > kLeast && WeightEstimate<1>::serves(weigher)) {
+      const double total = row.reduce(WeightEstimate<1>{weigher}).sums[0];
+      const double error = total * kEstimateError;
+      const float first = logit_reaching(row, log2_weight(total - error));
+      const float second = logit_reaching(row, log2_weight(total + error));
+      if (is_nan(first) && is_nan(second)) return row.keep_from(kUnreachable, min_keep);
+      if (!is_nan(first + second) &&
+          !row.has_between(lesser(first, second), greater(first, second)))
+        return row.keep_from(first, min_keep);
+    }
+  }
+  keep_weights_from(row, log2_weight(total_weight(row)), min_keep);
 }
 
 }  // namespace tokendraw

@@ -47,18 +47,18 @@ TEST(Routes, EachChainTakesItsOwn) {
       {R"({"top_k": 40, "top_p": 0.95, "min_p": 0.05, "temperature": 0.8})", candidates,
        candidates},
       {R"({"top_k": 40, "logit_bias": [[1, 2]], "presence_penalty": -1})", candidates, candidates},
-      {R"({"min_p": 0.1})", race, candidates},
+      {R"({"min_p": 0.1})", candidates, candidates},
       {R"({"top_k": 40, "repeat_penalty": 1.2, "repeat_last_n": -1})", late_edits, late_edits},
       {R"({"min_p": 0.1, "dry_multiplier": 1, "presence_penalty": 1, "repeat_last_n": -1})",
        late_edits, late_edits},
       {R"({"top_k": 100, "xtc_probability": 1, "presence_penalty": 1, "repeat_last_n": -1})",
        late_edits, late_edits},
-      {R"({"top_k": 40, "dry_multiplier": 1})", candidates, late_edits},
+      {R"({"top_k": 40, "dry_multiplier": 1})", late_edits, late_edits},
       {R"({"temperature": 0.8})", race, race},
       {R"({"top_p": 0.9, "repeat_penalty": 1.2})", race, race},
       {R"({"typical_p": 0.9})", general, general},
       {R"({"top_k": 40, "no_repeat_ngram_size": 2})", candidates, late_edits},
-      {R"({"top_a": 0.5})", general, candidates},
+      {R"({"top_a": 0.5})", candidates, candidates},
   };
   constexpr int kVocab = 20'001;
   Random random(1);

@@ -9,6 +9,7 @@
 #include <hwy/highway.h>
 
 #include <array>
+#include <numeric>
 #include <type_traits>
 
 #include "backend/cpu/group-inl.h"
@@ -25,23 +26,25 @@ template <class Reduction>
   requires requires { Reduction::sums; }
 inline constexpr std::size_t kFloatSums<Reduction> = std::extent_v<decltype(Reduction::sums)>;
 
-// MassReduction's sum in 32-bit words, which spares converting each weight to a double. One
-// rounding leaves a weight's units of 2^-20 in a float's low bits, and another the rest, in units
-// of mass.
+// A rough reduction's sums, with an accumulator for each place in a group.
+template <std::size_t kSums>
+using Shares = std::array<std::array<float, kGroupSize>, kSums>;
+
+// A sum of to_mass(amount) in 32-bit words, which spares converting each amount to a double. One
+// rounding leaves its units of 2^-20 in a float's low bits, and another the rest, in units of mass.
 struct SplitMass {
   static constexpr i32 kMostTokens = 2048;
   static constexpr float kCoarse = 0x1p3F;
   static constexpr float kFine = 0x1.8p-17F;
 
-  Weigher weigher;
   u32 coarse = 0;
   u32 fine = 0;
 
-  void add(float logit) {
-    const float weight = weigher.weight(logit);
-    const float rounded = weight + kCoarse;
+  // The amount is at most 1.
+  void add(float amount) {
+    const float rounded = amount + kCoarse;
     coarse += bits_as<u32>(rounded);
-    fine += bits_as<u32>(weight + ((kCoarse + kFine) - rounded));
+    fine += bits_as<u32>(amount + ((kCoarse + kFine) - rounded));
   }
 
   [[nodiscard]] Mass mass_of(u32 n_tokens) const {
@@ -49,6 +52,72 @@ struct SplitMass {
            static_cast<Mass>(static_cast<i32>(fine - n_tokens * bits_as<u32>(kFine)));
   }
 };
+
+// Adds n logits, which are whole groups, to a MassReduction or an EntropyReduction whose top is
+// finite. That spares the test in Weigher::gap.
+template <class Reduction>
+HWY_INLINE void add_masses(Reduction& tally, const float* logits, i32 n) {
+  constexpr bool kHasSurprise = std::is_same_v<Reduction, EntropyReduction>;
+  const float top = tally.weigher.top();
+  const float scale = tally.weigher.scale();
+  for (i32 first = 0; first < n; first += SplitMass::kMostTokens) {
+    const i32 size = lesser(n - first, SplitMass::kMostTokens) & -kGroupSize;
+    SplitMass mass;
+    SplitMass surprise;
+    // One vector's chain of operations is too long to keep the processor busy.
+#pragma GCC unroll 8
+    for (i32 i = 0; i < size; ++i) {
+      const float exponent = (logits[first + i] - top) * scale;
+      const float weight = exp2_f32(exponent);
+      mass.add(weight);
+      if constexpr (kHasSurprise) surprise.add(weight * -bounded_exponent(exponent));
+    }
+    tally.mass += mass.mass_of(static_cast<u32>(size));
+    if constexpr (kHasSurprise) tally.surprise += surprise.mass_of(static_cast<u32>(size));
+  }
+}
+
+// 2^t within 3e-6 of itself, for t in [-100, 0]: a power of two, times a polynomial in the rest.
+HWY_INLINE hn::Vec<Floats> estimate_exp2(hn::Vec<Floats> t) {
+  const Floats d;
+  const auto polynomial = [d](hn::Vec<Floats> fraction) HWY_ATTR {
+    constexpr float kTerms[] = {0x1.bb7c92p-7F, 0x1.aa1400p-5F, 0x1.ee798cp-3F, 0x1.62d166p-1F,
+                                0x1.00002cp+0F};
+    auto sum = hn::Set(d, kTerms[0]);
+    for (i32 i = 1; i < 5; ++i) sum = hn::MulAdd(sum, fraction, hn::Set(d, kTerms[i]));
+    return sum;
+  };
+#if HWY_TARGET == HWY_AVX3
+  // Highway has neither operation. With a full mask, GCC 12 does not warn of an undefined operand.
+  const auto fraction =
+      _mm512_maskz_reduce_ps(0xFFFF, t.raw, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
+  return {_mm512_maskz_scalef_ps(0xFFFF, polynomial({fraction}).raw, t.raw)};
+#else
+  const auto whole = hn::Floor(t);
+  const auto power = hn::ShiftLeft<23>(hn::BitCast(Ints(), hn::Add(whole, hn::Set(d, 0x1.8p23F))));
+  return hn::BitCast(d, hn::Add(hn::BitCast(Ints(), polynomial(hn::Sub(t, whole))), power));
+#endif
+}
+
+// Makes a WeightEstimate's sums of n logits, which are whole groups, for each place in a group.
+template <std::size_t kSums>
+HWY_INLINE void estimate_weights(const Weigher& weigher, const float* logits, i32 n,
+                                 Shares<kSums>& shares) {
+  const Floats d;
+  const auto top = hn::Set(d, weigher.top());
+  const auto scale = hn::Set(d, weigher.scale());
+  for (i32 first = 0; first < n; first += kGroupSize) {
+    TD_UNROLL
+    for (i32 i = 0; i < kGroupSize; i += kLanes) {
+      const auto gap = hn::Sub(hn::LoadU(d, logits + first + i), top);
+      const auto exponent = hn::Max(hn::Mul(gap, scale), hn::Set(d, -100));
+      const auto weight = estimate_exp2(exponent);
+      hn::StoreU(hn::Add(hn::LoadU(d, &shares[0][i]), weight), d, &shares[0][i]);
+      if constexpr (kSums > 1)
+        hn::StoreU(hn::NegMulAdd(weight, exponent, hn::LoadU(d, &shares[1][i])), d, &shares[1][i]);
+    }
+  }
+}
 
 HWY_NOINLINE inline void widen_groups(const u16* from, DType type, i32 n, float* to) {
   for (i32 i = 0; i < n; i += kGroupSize) widen_group(from + i, type, to + i);
@@ -61,15 +130,16 @@ class Adder {
 
   // n is whole groups.
   HWY_NOINLINE HWY_FLATTEN void add(const float* logits, i32 n) {
-    if constexpr (std::is_same_v<Reduction, MassReduction>) {
-      for (i32 first = 0; first < n; first += SplitMass::kMostTokens) {
-        const i32 size = lesser(n - first, SplitMass::kMostTokens) & -kGroupSize;
-        SplitMass sums{tally_.weigher};
-        // One vector's chain of operations is too long to keep the processor busy.
-#pragma GCC unroll 8
-        for (i32 i = 0; i < size; ++i) sums.add(logits[first + i]);
-        tally_.mass += sums.mass_of(static_cast<u32>(size));
-      }
+    if constexpr (kIsEstimate) {
+      add_in_runs(n, [&](Shares<kSums>& shares, i32 first, i32 size) HWY_ATTR {
+        estimate_weights(tally_.weigher, logits + first, size, shares);
+      });
+    } else if constexpr (std::is_same_v<Reduction, MassReduction> ||
+                         std::is_same_v<Reduction, EntropyReduction>) {
+      if (tally_.weigher.top() < kInfinity) return add_masses(tally_, logits, n);
+      // Only the logits at +inf weigh anything, and they are no surprise.
+      for (i32 i = 0; i < (n & -kGroupSize); ++i)
+        tally_.mass += logits[i] == kInfinity ? to_mass(1.F) : 0;
     } else if constexpr (kSums == 0) {
       Reduction reduction = tally_;
 #pragma GCC unroll 4
@@ -88,10 +158,9 @@ class Adder {
       return n;
     }
     const auto* halves = static_cast<const u16*>(row);
-    if constexpr (kSums > 0) {
+    if constexpr (kSums > 0 && !kIsEstimate) {
       // A rough sum costs so little that a separate pass to widen 16-bit logits would be noticed,
-      // so this
-      // widens them as it adds.
+      // so this widens them as it adds.
       if (type == DType::bf16) return add_bf16(halves, n);
     }
     HWY_ALIGN float logits[kBatch];
@@ -107,7 +176,7 @@ class Adder {
     Reduction reduction = tally_;
     if constexpr (kSums > 0) {
       for (std::size_t k = 0; k < kSums; ++k) {
-        for (const float share : shares_[k]) reduction.sums[k] += share;
+        reduction.sums[k] = static_cast<float>(std::reduce(totals_[k].begin(), totals_[k].end()));
       }
     }
     return reduction;
@@ -115,20 +184,38 @@ class Adder {
 
  private:
   static constexpr std::size_t kSums = kFloatSums<Reduction>;
+  static constexpr bool kIsEstimate =
+      std::is_same_v<Reduction, WeightEstimate<1>> || std::is_same_v<Reduction, WeightEstimate<2>>;
 
-  // No compiler reorders a sum of floats, so each place in a group has its own accumulator.
+  // No compiler reorders a sum of floats, so each place in a group has its own accumulator. Short
+  // runs, which add_run(shares, first, size) adds up from 0, keep the rounding error small.
+  template <class AddRun>
+  HWY_INLINE void add_in_runs(i32 n, AddRun add_run) {
+    constexpr i32 kRun = 32 * kGroupSize;
+    for (i32 first = 0; first < n; first += kRun) {
+      Shares<kSums> shares{};
+      add_run(shares, first, lesser(n - first, kRun));
+      for (std::size_t k = 0; k < kSums; ++k) {
+        for (i32 i = 0; i < kGroupSize / 4; ++i) {
+          const float* at = &shares[k][i];
+          totals_[k][i] += (at[0] + at[16]) + (at[32] + at[48]);
+        }
+      }
+    }
+  }
+
   template <class Add>
   HWY_INLINE void add_roughly(i32 n, Add add_one) {
     Reduction reduction = tally_;
-    auto shares = shares_;
-    for (i32 first = 0; first < n; first += kGroupSize) {
-      for (i32 i = 0; i < kGroupSize; ++i) {
-        for (std::size_t k = 0; k < kSums; ++k) reduction.sums[k] = shares[k][i];
-        add_one(reduction, first + i);
-        for (std::size_t k = 0; k < kSums; ++k) shares[k][i] = reduction.sums[k];
+    add_in_runs(n, [&](Shares<kSums>& shares, i32 begin, i32 size) HWY_ATTR {
+      for (i32 first = begin; first < begin + size; first += kGroupSize) {
+        for (i32 i = 0; i < kGroupSize; ++i) {
+          for (std::size_t k = 0; k < kSums; ++k) reduction.sums[k] = shares[k][i];
+          add_one(reduction, first + i);
+          for (std::size_t k = 0; k < kSums; ++k) shares[k][i] = reduction.sums[k];
+        }
       }
-    }
-    shares_ = shares;
+    });
   }
 
   // Order does not matter, so a word widens where it lies.
@@ -143,7 +230,7 @@ class Adder {
   }
 
   Reduction tally_;
-  std::array<std::array<float, kGroupSize>, kSums> shares_{};
+  std::array<std::array<double, kGroupSize / 4>, kSums> totals_{};
 };
 
 }  // namespace tokendraw::cpu::HWY_NAMESPACE

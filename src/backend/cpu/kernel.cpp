@@ -12,6 +12,7 @@
 
 #include "backend/cpu/passes-inl.h"
 
+HWY_BEFORE_NAMESPACE();
 namespace tokendraw::cpu::HWY_NAMESPACE {
 namespace {
 
@@ -24,7 +25,9 @@ const u32* whole_mask(Scratch& scratch, const Job& job) {
   return scratch.mask;
 }
 
-Draw run(Scratch& scratch, const Job& job) {
+// After a model's pass, each page of code that a step enters costs several misses. So the usual
+// step is one function.
+HWY_FLATTEN Draw run(Scratch& scratch, const Job& job) {
   const StandardFloats standard;
   const u32* mask = whole_mask(scratch, job);
   Step step =
@@ -62,6 +65,7 @@ Digest digest(std::span<const Token> tokens, i32 position) {
 
 }  // namespace
 }  // namespace tokendraw::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace tokendraw::cpu {

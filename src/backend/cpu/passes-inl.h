@@ -11,6 +11,7 @@
 
 #include "backend/cpu/adder-inl.h"
 #include "backend/cpu/kernel.h"
+#include "backend/cpu/maxima-inl.h"
 #include "backend/cpu/packer-inl.h"
 #include "backend/cpu/scan-inl.h"
 #include "backend/cpu/strided-inl.h"
@@ -74,34 +75,9 @@ class Passes {
     }
   }
 
-  // Spreads the groups over a few times k bins. At least k tokens reach the k-th largest bin's
-  // maximum. Where the groups are too few, it spreads their tokens instead.
-  HWY_NOINLINE float bound_for(i32 k) {
-    const Source source = source_;
-    const i32 n_groups = source.n_groups();
-    const i32 n_bins = ceil_div(k * 5 / 2, kGroupSize) * kGroupSize;
-    if (n_bins >= source.n_vocab) return -kLargest;
-    auto* bins = reinterpret_cast<float*>(scratch_->list);
-    std::fill_n(bins, n_bins, -kLargest);
-    const auto deal = [bins](i32 at, const float* HWY_RESTRICT values, i32 size) HWY_ATTR {
-      for (i32 i = 0; i < size; ++i) bins[at + i] = greater(bins[at + i], values[i]);
-    };
-    if (n_groups >= n_bins) {
-      for (i32 from = 0; from < n_groups; from += n_bins)
-        deal(0, source.maxima + from, lesser(n_bins, n_groups - from));
-    } else {
-      HWY_ALIGN float buffer[kGroupSize];
-      for (i32 group = 0, at = 0; group < n_groups; ++group) {
-        if (source.maxima[group] == -kInfinity) continue;
-        deal(at, load_group(source, group, buffer), kGroupSize);
-        at = at + kGroupSize < n_bins ? at + kGroupSize : 0;
-      }
-    }
-    auto* orders = reinterpret_cast<u32*>(bins);
-    for (i32 i = 0; i < n_bins; ++i) orders[i] = sortable(bins[i]);
-    team_.sort(orders, n_bins);
-    return from_sortable(orders[k - 1]);
-  }
+  float bound_for(i32 k) { return bound_of_best(source_, k, reinterpret_cast<float*>(list())); }
+
+  i32 count_open(Key floor) { return static_cast<i32>(open({source_.maxima, floor}).size()); }
 
   template <class Reduction>
   Reduction sweep(Key floor, Reduction empty) {
@@ -152,12 +128,17 @@ class Passes {
   }
 
  private:
-  void read() {
+  HWY_INLINE void read() {
     const Logits& logits = *logits_;
     source_.data = logits.data;
     source_.type = logits.type;
     source_.stride = 1;
     if (logits.ids == nullptr && logits.stride == 1) return scan(source_);
+    read_scattered();
+  }
+
+  HWY_NOINLINE void read_scattered() {
+    const Logits& logits = *logits_;
     if (logits.stride != 1 && scan_strided(logits, reads_few_groups_, source_)) return;
     // A sparse row lives wholly in the overlay.
     source_.data = nullptr;
@@ -177,17 +158,8 @@ class Passes {
   }
 
   // The open groups from `first` on. The list lasts until the next call.
-  HWY_NOINLINE std::span<const i32> open(const Groups groups, i32 first = 0) {
-    const i32 n_groups = source_.n_groups();
-    const float edge = logit_of(groups.floor);
-    const i64 last_tied = last_id(groups.floor) / kGroupSize;
-    i32* end = scratch_->open;
-    for (; first < n_groups; first += kGroupSize) {
-      const u64 chosen = chosen_from(groups.values + first, first, edge, last_tied);
-      if (chosen == 0) continue;
-      end += pack(chosen & allowed_in(nullptr, n_groups - first, 0), nullptr, first, nullptr, end);
-    }
-    return {scratch_->open, end};
+  std::span<const i32> open(const Groups groups, i32 first = 0) {
+    return {scratch_->open, list_open(groups, first, source_.n_groups(), scratch_->open)};
   }
 
   Scratch* scratch_;
@@ -196,6 +168,14 @@ class Passes {
   VectorTeam team_;
   bool reads_few_groups_;  // after the first read
 };
+
+// Takes the place of the engine's outlined() on this back end's rows. The engine is compiled for no
+// vector target, so on its own it would call each loop, and a call into cold code is slow.
+template <class Row, class Work>
+  requires std::same_as<Row, Passes> || std::same_as<Row, WideRow<Passes>>
+HWY_NOINLINE HWY_FLATTEN auto outlined(Row& row, Work work) {
+  return work(row);
+}
 
 }  // namespace tokendraw::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -53,6 +53,11 @@ struct FloatReader {
   }
 
   HWY_INLINE hn::Vec<Floats> read(i32 group) {
+    // Fresh from a model, the row is mostly beyond L2, and the processor alone fetches it too late.
+    constexpr std::uintptr_t kBytesAhead = 16 << 10;
+    const auto ahead =
+        reinterpret_cast<std::uintptr_t>(row + i64{group} * kGroupSize) + kBytesAhead;
+    __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);  // NOLINT(*-no-int-to-ptr)
     auto most = hn::Zero(Floats());
     auto total = most;
     join<kGroupSize / kLanes>(row + i64{group} * kGroupSize, kMasked ? mask_of(mask, group) : 0, 0,

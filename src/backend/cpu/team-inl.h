@@ -15,6 +15,28 @@
 HWY_BEFORE_NAMESPACE();
 namespace tokendraw::cpu::HWY_NAMESPACE {
 
+inline constexpr i32 kMostCounted = 10 * kLanes;
+
+// Puts each key after as many as are larger. The keys all differ, as their ids do.
+HWY_NOINLINE inline void sort_by_counting(Key* keys, i32 n) {
+  const hn::ScalableTag<i64> d;
+  constexpr i32 kRun = static_cast<i32>(hn::MaxLanes(d));
+  constexpr Key kSign = Key{1} << 63;
+  HWY_ALIGN i64 copy[kMostCounted];
+  HWY_ALIGN i64 ranks[kRun];
+  hn::Store(hn::Zero(d), d, copy + (n - 1) / kRun * kRun);
+  for (i32 i = 0; i < n; ++i) copy[i] = static_cast<i64>(keys[i] ^ kSign);
+  for (i32 first = 0; first < n; first += kRun) {
+    const auto own = hn::Load(d, copy + first);
+    auto larger = hn::Zero(d);
+    for (i32 i = 0; i < n; ++i)
+      larger = hn::Sub(larger, hn::VecFromMask(d, hn::Lt(own, hn::Set(d, copy[i]))));
+    hn::Store(larger, d, ranks);
+    for (i32 i = first; i < lesser(first + kRun, n); ++i)
+      keys[ranks[i - first]] = static_cast<Key>(copy[i]) ^ kSign;
+  }
+}
+
 struct VectorTeam : SoloTeam {
   static constexpr i32 kLanes = HWY_NAMESPACE::kLanes;
 
@@ -57,9 +79,14 @@ struct VectorTeam : SoloTeam {
     each(n, [=](i32 i) { body(fetch(i)); });
   }
 
-  template <class T>
-  void sort(T* keys, i32 n) const {
-    if (n > 1) (*sorter)(keys, static_cast<std::size_t>(n), hwy::SortDescending());
+  // The library's sort is quicker once it is in the caches, but fetching its code takes 5 µs.
+  void sort(Key* keys, i32 n) const {
+    if (n > kMostCounted) return (*sorter)(keys, n, hwy::SortDescending());
+    if (n > 1) sort_by_counting(keys, n);
+  }
+
+  void sort(u32* values, i32 n) const {
+    if (n > 1) (*sorter)(values, n, hwy::SortDescending());
   }
 };
 

@@ -45,7 +45,14 @@ TD_FN Candidates after_late_edits(Finder& finder, const StepPlan& plan, Candidat
       const i32 count = finder.keep_from(bound, listed.count);
       if (count > Finder::kMostKept) break;
       if (count >= plan.n_best || bound == -kLargest) return {count, top, bound};
-      bound = bound - drop < bound ? greater(bound - drop, -kLargest) : -kLargest;
+      float lower = bound - drop;
+      // A finder that can aim at a number of tokens lists no more than it is likely to need.
+      if constexpr (requires { finder.bound_for(count); }) {
+        const i32 wanted = 2 * listed.count;
+        const float aimed = wanted <= Finder::kMostKept ? finder.bound_for(wanted) : bound;
+        if (aimed < bound) lower = aimed;
+      }
+      bound = lower < bound ? greater(lower, -kLargest) : -kLargest;
     }
     listed = finder.find_from(bound);
   }

@@ -21,6 +21,9 @@ class ListFinder {
     return find_from(bound_from(count == 1 ? top_ : passes_.bound_for(count), top_));
   }
 
+  // It overwrites the list.
+  float bound_for(i32 count) { return passes_.bound_for(count); }
+
   Candidates find_from(float bound) {
     if (is_nan(bound)) return {};
     const i32 count = gather(passes_, floor_at(bound), passes_.list(), kListCapacity);
@@ -29,6 +32,9 @@ class ListFinder {
 
   float edit(i32 count) {
     const std::span keys(passes_.list(), count);
+    if (const TokenTable& counts = step_.sequence.counts.table(); counts.size() > 0) {
+      for (const Key key : keys) __builtin_prefetch(counts.home_of(id_of(key)));
+    }
     for (const Instruction& instruction : late_edits_) {
       instruction.visit<CandidateEdits>([&](const auto& stage) {
         stage.with_edits(passes_.team(), step_, [&](auto edit_of) {

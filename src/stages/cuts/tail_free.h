@@ -6,8 +6,8 @@
 
 namespace tokendraw {
 
-// Cuts where the sorted probabilities have made a share z of all their bending. It is the one stage
-// that sorts its survivors, since every second difference counts.
+// Cuts where the sorted probabilities have made a share z of all their bending. Every second
+// difference counts, so it sorts all its survivors unless the best of them prove where the cut is.
 struct TailFree {
   static constexpr Traits kTraits{"tail_free", Effect::prefix_cut};
   float z;
@@ -38,7 +38,11 @@ struct TailFree {
   TD_FN void apply(Row& row, Step& step) const {
     const Bends bends{step.spare, row.top(), row.temperature().inverse() * kLog2E};
     if constexpr (Row::kSortsSlowly) {
-      if (cuts_among_best(row, step, bends)) return;
+      if (cuts_among_best(row, step, bends, kListed)) return;
+    } else if constexpr (!Row::kIsSorted) {
+      for (i32 count = kListed / 8; count * 4 < step.n_vocab; count *= 8) {
+        if (cuts_among_best(row, step, bends, count)) return;
+      }
     }
     const i32 n_bends = row.sort_into(step.spare) - 2;
     if (n_bends <= 0) return;
@@ -57,6 +61,8 @@ struct TailFree {
   }
 
  private:
+  static constexpr i32 kListed = 1024;  // the most that row.best() gives
+
   // The sizes of the second differences of the sorted weights.
   struct Bends {
     const u32* sorted;
@@ -92,17 +98,22 @@ struct TailFree {
   // Cuts without the sort, if the best tokens prove where. docs/exactness.md bounds the rest's
   // bends.
   template <class Row>
-  TD_FN bool cuts_among_best(Row& row, Step& step, const Bends& bends) const {
-    constexpr i32 kBest = 1024;
+  TD_FN bool cuts_among_best(Row& row, Step& step, const Bends& bends, i32 count) const {
     auto& team = row.team();
-    const BestTokens best = row.best(kBest);
-    const i32 n_bends = best.size - 2;
-    team.each(best.size,
-              [=, out = step.spare](i32 i) { out[i] = static_cast<u32>(best.keys[i] >> 32); });
-    team.sync();
+    i32 size = 0;
+    if (Row::kSortsSlowly || count <= kListed) {
+      const BestTokens best = row.best(count);
+      size = best.size;
+      team.each(size,
+                [=, out = step.spare](i32 i) { out[i] = static_cast<u32>(best.keys[i] >> 32); });
+      team.sync();
+    } else {
+      size = row.sort_into(step.spare, row.key_at(count));
+    }
+    const i32 n_bends = size - 2;
     if (n_bends <= 0) return true;
     const Mass known = sum_over(team, n_bends, bends);
-    const Mass rest = best.size < kBest ? 0 : to_mass(2 * bends.weight(n_bends)) + step.n_vocab;
+    const Mass rest = size < count ? 0 : to_mass(2 * bends.weight(n_bends)) + step.n_vocab;
     const Reached cut = first_reaching(team, n_bends, exceeded(known), bends);
     const bool is_proved =
         cut.index < n_bends && cut.before + bends(cut.index) >= exceeded(known + rest);

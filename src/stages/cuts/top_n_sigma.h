@@ -84,6 +84,20 @@ struct TopNSigma {
     u64 squares_ = 0;
   };
 
+  // Rough sums of 1, of the distance from a pivot near the mean, and of its square.
+  struct RoughSpread {
+    float pivot;
+    float sums[3] = {};
+
+    TD_FN void add(float logit) {
+      const bool is_live = logit > -kInfinity;
+      const float distance = is_live ? logit - pivot : 0;
+      sums[0] += is_live ? 1.F : 0;
+      sums[1] += distance;
+      sums[2] += distance * distance;
+    }
+  };
+
   static StageSpec describe() {
     return {.letter = 's',
             .after = {"dry", "smoothing", "smoothing", "smoothing"},
@@ -102,15 +116,39 @@ struct TopNSigma {
   }
 
   template <class Row>
-  TD_FN void apply(Row& row, Step& /*step*/) const {
+  TD_FN void apply(Row& row, Step& step) const {
+    if constexpr (Row::kEstimates) {
+      if (row.top() < kInfinity && cuts_by_estimate(row, step.n_vocab)) return;
+    }
     float edge = kInfinity;
     if (row.top() < kInfinity) {
       const Extent extent = row.reduce(Extent{});
       if (extent.lowest() == row.top()) return;
       const double variance = row.reduce(Spread(row.top(), extent.lowest())).variance(extent.count);
-      edge = round_up(row.top() - n * (1 + kSlack) * sqrt(variance));
+      edge = edge_for(row.top(), variance);
     }
     row.keep_from(edge, 1);
+  }
+
+ private:
+  [[nodiscard]] TD_FN float edge_for(float top, double variance) const {
+    return round_up(top - n * (1 + kSlack) * sqrt(variance));
+  }
+
+  // Rough sums give the edge an interval, which docs/exactness.md derives. Where no token lies in
+  // that, any edge in it keeps the same.
+  template <class Row>
+  TD_FN bool cuts_by_estimate(Row& row, i32 n_vocab) const {
+    const RoughSpread spread = row.reduce(RoughSpread{row.usual_logit()});
+    const double mean = double{spread.sums[1]} / spread.sums[0];
+    const double mean_square = double{spread.sums[2]} / spread.sums[0];
+    const double variance = mean_square - mean * mean;
+    const double error = mean_square * (0x1p-15 + n_vocab * 0x1p-36);
+    if (!(mean_square > 1e-20 && variance > error)) return false;  // also where a sum overflowed
+    const float high = edge_for(row.top(), variance - error);
+    if (row.has_between(edge_for(row.top(), variance + error), high)) return false;
+    row.keep_from(high, 1);
+    return true;
   }
 };
 

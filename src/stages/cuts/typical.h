@@ -33,10 +33,27 @@ struct Typical {
   }
 
   template <class Row>
-  TD_FN void apply(Row& row, Step& /*step*/) const {
+  TD_FN void apply(Row& row, Step& step) const {
+    if constexpr (Row::kEstimates) {
+      if (min_keep <= 1 && cuts_by_estimate(row, step.n_vocab)) return;
+    }
     const EntropyReduction entropy = row.reduce(EntropyReduction{row.weigher()});
     const float surprise = saturate(entropy.mean_surprise() * kLn2 * row.temperature().value());
     row.keep_nearest(-surprise, p, entropy.mass, min_keep);
+  }
+
+ private:
+  template <class Row>
+  TD_FN bool cuts_by_estimate(Row& row, i32 n_vocab) const {
+    if (!WeightEstimate<2>::serves(row.weigher())) return false;
+    const auto [weigher, sums] = row.reduce(WeightEstimate<2>{row.weigher()});
+    const double to_logits = kLn2 * row.temperature().value();
+    const double mean = double{sums[1]} / sums[0];
+    const double error = 2.1 * kEstimateError * mean + n_vocab * kMassUnit;
+    return row.keep_nearest_if_proved({.offset = saturate(-mean * to_logits),
+                                       .offset_error = error * to_logits,
+                                       .total = sums[0]},
+                                      p);
   }
 };
 

@@ -94,7 +94,6 @@ struct Dry {
   }
 
   // DRY lowers only a few of the best tokens.
-  static constexpr bool kLowersMany = false;
   static i32 spare_candidates(i32 /*n_best*/) { return 8; }
 
   // Calls use(edit_of), where edit_of(token) is what `apply` would do to that token.

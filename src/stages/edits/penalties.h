@@ -151,8 +151,6 @@ struct Penalties {
             .only_lowers = repeat >= 1 && frequency >= 0 && presence >= 0};
   }
 
-  static constexpr bool kLowersMany = true;
-
   // Most of the best tokens are in the history. The cap keeps a usual list within a GPU's bins.
   static i32 spare_candidates(i32 n_best) {
     return n_best <= 64 ? lesser(8 + n_best, 104 - n_best) : n_best;

@@ -103,7 +103,8 @@ struct Mirostat2 : Mirostat {
 
   template <class Row>
   TD_FN void apply(Row& row, Step& step) const {
-    keep_weights_from(row, log2_f64(total_weight(row)) - step.sequence.feedback.value, 1);
+    keep_weights_by_total(
+        row, 1, [mu = step.sequence.feedback.value](double total) { return log2_f64(total) - mu; });
   }
 };
 
