@@ -93,24 +93,26 @@ void time_screen(Report& report, const SavedHead& saved, const Kind& kind,
               number(us[1]), report.times_faster(us[0] / us[1], kind.goal)});
 }
 
-void run_screens(Report& report) {
+// The usual setup is the best target on one thread.
+void run_screens(Report& report, bool usual_setup) {
   const Kind kinds[] = {{"f16/certain", GGML_TYPE_F16, {}, 3},
                         {"f16/risk", GGML_TYPE_F16, {.risk = 1e-9}, 5},
                         {"f16/draft", GGML_TYPE_F16, {.draft = true}, 8},
                         {"q8_0/certain", GGML_TYPE_Q8_0, {}, 1.5},
                         {"q8_0/risk", GGML_TYPE_Q8_0, {.risk = 1e-9}, 2.5}};
-  report.table(
-      "head",
-      "Head and draw together, beside ggml's product alone, by target and threads (µs, cold)",
-      {"Bits", "% exact", "ggml", "tokendraw", "Times faster"});
+  report.table(usual_setup ? "head" : "head-targets",
+               "Head and draw together, beside ggml's product alone",
+               {"Bits", "% exact", "ggml", "tokendraw", "Times faster"});
   for (const std::string& model : kModels) {
     for (const Kind& kind : kinds) {
       std::optional<SavedHead> saved;
       for (const std::string_view simd : simd_targets()) {
         for (const int threads : {1, 2}) {
-          const std::string name = tools::format("%s/%s/%s/%d", model.c_str(), kind.name.c_str(),
-                                                 std::string(simd).c_str(), threads);
-          if (simd == "portable" || !report.wants(name)) continue;
+          const bool is_usual = simd == simd_targets().front() && threads == 1;
+          std::string name = model + "/" + kind.name;
+          if (!is_usual) name += tools::format("/%s/%d", std::string(simd).c_str(), threads);
+          if (is_usual != usual_setup || (simd == "portable" && !is_usual) || !report.wants(name))
+            continue;
           if (!saved) saved.emplace(model, kind.type);
           HeadOptions options = kind.options;
           options.threads = threads;
@@ -211,7 +213,8 @@ void run_build(Report& report) {
 }  // namespace
 
 void run_head(Report& report) {
-  run_screens(report);
+  run_screens(report, /*usual_setup=*/true);
+  run_screens(report, /*usual_setup=*/false);
   run_requests(report);
   run_misses(report);
   run_build(report);

@@ -7,12 +7,12 @@ int main(int argc, char** argv) {
   using namespace tokendraw::bench;
   CLI::App app("Times tokendraw beside llama.cpp, and prints each goal beside its measurement.");
   ReportOptions options;
-  std::string docs;
   app.add_option("filter", options.filter,
                  "A regular expression for the cases to run, such as chains/262k/top_p");
   app.add_flag("--list", options.list_only, "Print the names of the cases");
   app.add_option("--seconds", options.seconds, "The time to spend on a case");
-  app.add_option("--write", docs, "Update the tables that ran whole in this folder's benchmarks.md")
+  app.add_option("--write", options.docs,
+                 "Run the tables that this folder's benchmarks.md names, and update it")
       ->check(CLI::ExistingDirectory)
       ->excludes("--list");
   CLI11_PARSE(app, argc, argv);
@@ -35,7 +35,6 @@ int main(int argc, char** argv) {
     run_acceptance(report);
     run_unchanged_text(report);
     report.finish();
-    if (!docs.empty()) report.write(docs);
   } catch (const std::exception& error) {
     std::cerr << "tokendraw-bench: " << error.what() << '\n';
     return 2;

@@ -29,6 +29,7 @@ bool matches(const std::string& pattern, const std::string& name) {
 }  // namespace
 
 Report::Report(ReportOptions options) : options_(std::move(options)) {
+  if (!options_.docs.empty()) page_.emplace(options_.docs + "/benchmarks.md");
   if (!options_.list_only) std::cout << "Vector target: " << simd_targets().front() << ".\n";
 }
 
@@ -39,7 +40,8 @@ void Report::table(const std::string& id, const std::string& title, Cells column
 
 bool Report::wants(const std::string& name) {
   const std::string path = tables_.back().id + "/" + name;
-  if (!matches(options_.filter, path)) {
+  const bool is_for_page = !page_ || page_->mentions(tables_.back().id);
+  if (!is_for_page || !matches(options_.filter, path)) {
     tables_.back().is_whole = false;
     return false;
   }
@@ -76,7 +78,13 @@ std::string Report::at_most(double ratio, std::optional<double> goal) {
 }
 
 std::string Report::times_faster(double ratio, std::optional<double> goal) {
-  if (ratio < 1) losses_.push_back({tables_.back().id + "/" + case_, number(1 / ratio)});
+  Table& table = tables_.back();
+  ++table.n_raced;
+  table.n_lost += ratio < 1 ? 1 : 0;
+  if (ratio < table.least_ratio) {
+    table.least_ratio = ratio;
+    table.worst_case = case_;
+  }
   return at_least(ratio, goal);
 }
 
@@ -89,17 +97,30 @@ std::string Report::judged(double ratio, const char* relation, double goal, bool
 void Report::finish() {
   if (case_.empty()) throw Error("no case matches " + options_.filter + "; --list names them");
   if (goals_ > 0) std::cout << format("\n%d of %d goals met.\n", goals_ - misses_, goals_);
+  write();
 }
 
-void Report::write(const std::string& folder) const {
-  Page page(folder + "/benchmarks.md");
+std::vector<Cells> Report::losses() const {
+  std::vector<Cells> rows{{"Table", "Cases lost", "Worst case", "Times as long"}};
   for (const Table& table : tables_) {
-    if (table.is_whole) page.replace(table.id, table.rows);
+    if (table.n_lost == 0) continue;
+    rows.push_back({table.title + " (`" + table.id + "`)",
+                    format("%d of %d", table.n_lost, table.n_raced), table.worst_case,
+                    number(1 / table.least_ratio)});
   }
-  if (std::ranges::all_of(tables_, &Table::is_whole)) page.replace("losses", losses_);
-  page.save();
-  const auto charted = std::ranges::find(tables_, kChartedTable, &Table::id);
-  if (charted->is_whole) tools::File(folder + "/benchmarks.svg", "wb").write(chart_svg(bars_));
+  return rows;
+}
+
+void Report::write() {
+  if (!page_) return;
+  for (const Table& table : tables_) {
+    if (!table.is_whole) continue;
+    page_->replace(table.id, table.rows);
+    if (table.id == kChartedTable)
+      tools::File(options_.docs + "/benchmarks.svg", "wb").write(chart_svg(bars_));
+  }
+  if (options_.filter.empty()) page_->replace("losses", losses());
+  page_->save();
 }
 
 void Report::print(const Cells& cells, char fill) const {

@@ -13,6 +13,7 @@ namespace tokendraw::bench {
 
 struct ReportOptions {
   std::string filter;
+  std::string docs;  // a folder whose benchmarks.md gets the results
   bool list_only = false;
   double seconds = 0.25;
 };
@@ -40,14 +41,13 @@ class Report {
   // Cells that show a ratio beside its goal, if it has one.
   std::string at_least(double ratio, std::optional<double> goal);
   std::string at_most(double ratio, std::optional<double> goal);
-  // As at_least, for a rival's time over ours. Below 1, the case joins the table `losses`.
+  // As at_least, for a rival's time over ours. Below 1, it counts in the table `losses`.
   std::string times_faster(double ratio, std::optional<double> goal);
 
   void add_to_chart(Bar bar) { bars_.push_back(std::move(bar)); }
 
+  // With `docs`, it also updates the page's tables of which every case has run, and the chart.
   void finish();
-  // Updates benchmarks.md and benchmarks.svg with the tables of which every case has run.
-  void write(const std::string& folder) const;
 
  private:
   struct Table {
@@ -55,15 +55,21 @@ class Report {
     std::string title;
     std::vector<Cells> rows;  // the first holds the headings
     bool is_whole = true;
+    int n_raced = 0;  // the times that were set beside a rival's
+    int n_lost = 0;
+    double least_ratio = 1;
+    std::string worst_case{};
   };
 
   std::string judged(double ratio, const char* relation, double goal, bool is_met);
+  [[nodiscard]] std::vector<Cells> losses() const;
+  void write();
   void print(const Cells& cells, char fill = ' ') const;
 
   ReportOptions options_;
+  std::optional<Page> page_;
   std::vector<Table> tables_;
   std::string case_;
-  std::vector<Cells> losses_{{"Case", "Times as long as the rival"}};
   std::vector<Bar> bars_;
   int goals_ = 0;
   int misses_ = 0;
