@@ -25,7 +25,7 @@ class TokenTable {
     static const u32 kSalt = std::random_device()();
     salt_ = kSalt;
     limit_ = limit;
-    slots_ = arena.take<Entry>(limit > 0 ? 1 << bits_for(limit) : 0);
+    slots_ = arena.take<Entry>(most_slots());
     used_ = arena.take<u32>(limit);
   }
 
@@ -33,13 +33,13 @@ class TokenTable {
   // of more than one use it.
   void reset_in_full() {
     size_ = 0;
-    slot_bits_ = bits_for(limit_);
+    n_slots_ = most_slots();
   }
 
   // Calls copy(array, bytes) for the memory in use.
   template <class Copy>
   void each_live_array(Copy copy) const {
-    copy(slots_, sizeof(Entry) * n_slots());
+    copy(slots_, sizeof(Entry) * n_slots_);
     copy(used_, sizeof(u32) * size_);
   }
 
@@ -65,7 +65,7 @@ class TokenTable {
   template <class Team>
   TD_FN Entry& entry(Team& team, Token token) {
     if constexpr (Team::size() == 1) {
-      if (size_ * 3 / 2 >= n_slots()) grow();
+      if (size_ * 3 / 2 >= n_slots_) grow();
     }
     const u32 tag = static_cast<u32>(token) + 1;
     for (u32 slot = first_slot(token);; slot = next_slot(slot)) {
@@ -88,23 +88,21 @@ class TokenTable {
   // no result depends on where an entry lies.
   [[nodiscard]] TD_FN u32 first_slot(Token token) const {
     const u32 mixed = (static_cast<u32>(token) ^ salt_) * 0x9E3779B1U;
-    return ((mixed ^ (mixed >> 15)) * 0x85EBCA6BU) >> (32 - slot_bits_);
+    const u32 hash = (mixed ^ (mixed >> 15)) * 0x85EBCA6BU;
+    return static_cast<u32>((u64{hash} * n_slots_) >> 32);
   }
-  [[nodiscard]] TD_FN u32 next_slot(u32 slot) const {
-    return (slot + 1) & ((1U << slot_bits_) - 1);
-  }
+  [[nodiscard]] TD_FN u32 next_slot(u32 slot) const { return slot + 1 == n_slots_ ? 0 : slot + 1; }
 
-  TD_FN static i32 bits_for(i32 size) { return bit_width(static_cast<u64>(size) * 3 / 2); }
+  // It is no power of two, so that memory grows in step with the limit.
+  [[nodiscard]] TD_FN u32 most_slots() const { return 2 * static_cast<u32>(limit_); }
 
-  [[nodiscard]] TD_FN u32 n_slots() const { return (1U << slot_bits_) & ~1U; }
-
-  // Doubles the slots in place. An entry that has yet to move gives way to one that is moving, so
-  // no search ever passes over a slot that is emptied later.
+  // Doubles the slots in place, as far as there is room. An entry that has yet to move gives way to
+  // one that is moving, so no search ever passes over a slot that is emptied later.
   TD_OUTLINE void grow() {
     constexpr u32 kUnmoved = 1U << 31;
-    const u32 old_slots = n_slots();
-    slot_bits_ = lesser(greater(slot_bits_ + 1, 6), bits_for(limit_));
-    for (u32 slot = old_slots; slot < n_slots(); ++slot) slots_[slot] = {};
+    const u32 old_slots = n_slots_;
+    n_slots_ = lesser(greater(2 * n_slots_, 64U), most_slots());
+    for (u32 slot = old_slots; slot < n_slots_; ++slot) slots_[slot] = {};
     for (u32 i = 0; i < size_; ++i) slots_[used_[i]].tag |= kUnmoved;
     size_ = 0;
     for (u32 from = 0; from < old_slots; ++from) {
@@ -127,7 +125,7 @@ class TokenTable {
   u32* used_ = nullptr;
   u32 size_ = 0;
   i32 limit_ = 0;
-  i32 slot_bits_ = 0;
+  u32 n_slots_ = 0;
   u32 salt_ = 0;
 };
 

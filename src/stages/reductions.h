@@ -3,9 +3,7 @@
 // then combines the copies.
 //
 // A reduction that needs only a rough answer may keep an array of floats called `sums`. Back ends
-// add those up in any order, spread over at least 64 accumulators. One that only rows with
-// kEstimates reduce needs no `join`, and each of its sums errs by at most 2^-17 of its terms'
-// sizes.
+// add those up in any order, spread over at least 64 accumulators.
 #pragma once
 
 #include "numeric/key.h"
@@ -74,6 +72,13 @@ struct WeightEstimate {
   TD_FN static bool serves(const Weigher& weigher) {
     return weigher.top() < kInfinity && is_moderate(weigher.scale());
   }
+};
+
+// The count of the survivors, and estimates of the sums of their distances from a pivot and of the
+// squares of those. As for WeightEstimate, the back end has the arithmetic.
+struct SpreadEstimate {
+  float pivot;
+  float sums[3] = {};
 };
 
 // For row.count_from().

@@ -12,7 +12,7 @@
 #include <numeric>
 #include <type_traits>
 
-#include "backend/cpu/group-inl.h"
+#include "backend/cpu/estimates-inl.h"
 #include "backend/cpu/scratch.h"
 #include "stages/reductions.h"
 
@@ -25,10 +25,6 @@ inline constexpr std::size_t kFloatSums = 0;
 template <class Reduction>
   requires requires { Reduction::sums; }
 inline constexpr std::size_t kFloatSums<Reduction> = std::extent_v<decltype(Reduction::sums)>;
-
-// A rough reduction's sums, with an accumulator for each place in a group.
-template <std::size_t kSums>
-using Shares = std::array<std::array<float, kGroupSize>, kSums>;
 
 // A sum of to_mass(amount) in 32-bit words, which spares converting each amount to a double. One
 // rounding leaves its units of 2^-20 in a float's low bits, and another the rest, in units of mass.
@@ -77,48 +73,6 @@ HWY_INLINE void add_masses(Reduction& tally, const float* logits, i32 n) {
   }
 }
 
-// 2^t within 3e-6 of itself, for t in [-100, 0]: a power of two, times a polynomial in the rest.
-HWY_INLINE hn::Vec<Floats> estimate_exp2(hn::Vec<Floats> t) {
-  const Floats d;
-  const auto polynomial = [d](hn::Vec<Floats> fraction) HWY_ATTR {
-    constexpr float kTerms[] = {0x1.bb7c92p-7F, 0x1.aa1400p-5F, 0x1.ee798cp-3F, 0x1.62d166p-1F,
-                                0x1.00002cp+0F};
-    auto sum = hn::Set(d, kTerms[0]);
-    for (i32 i = 1; i < 5; ++i) sum = hn::MulAdd(sum, fraction, hn::Set(d, kTerms[i]));
-    return sum;
-  };
-#if HWY_TARGET == HWY_AVX3
-  // Highway has neither operation. With a full mask, GCC 12 does not warn of an undefined operand.
-  const auto fraction =
-      _mm512_maskz_reduce_ps(0xFFFF, t.raw, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
-  return {_mm512_maskz_scalef_ps(0xFFFF, polynomial({fraction}).raw, t.raw)};
-#else
-  const auto whole = hn::Floor(t);
-  const auto power = hn::ShiftLeft<23>(hn::BitCast(Ints(), hn::Add(whole, hn::Set(d, 0x1.8p23F))));
-  return hn::BitCast(d, hn::Add(hn::BitCast(Ints(), polynomial(hn::Sub(t, whole))), power));
-#endif
-}
-
-// Makes a WeightEstimate's sums of n logits, which are whole groups, for each place in a group.
-template <std::size_t kSums>
-HWY_INLINE void estimate_weights(const Weigher& weigher, const float* logits, i32 n,
-                                 Shares<kSums>& shares) {
-  const Floats d;
-  const auto top = hn::Set(d, weigher.top());
-  const auto scale = hn::Set(d, weigher.scale());
-  for (i32 first = 0; first < n; first += kGroupSize) {
-    TD_UNROLL
-    for (i32 i = 0; i < kGroupSize; i += kLanes) {
-      const auto gap = hn::Sub(hn::LoadU(d, logits + first + i), top);
-      const auto exponent = hn::Max(hn::Mul(gap, scale), hn::Set(d, -100));
-      const auto weight = estimate_exp2(exponent);
-      hn::StoreU(hn::Add(hn::LoadU(d, &shares[0][i]), weight), d, &shares[0][i]);
-      if constexpr (kSums > 1)
-        hn::StoreU(hn::NegMulAdd(weight, exponent, hn::LoadU(d, &shares[1][i])), d, &shares[1][i]);
-    }
-  }
-}
-
 HWY_NOINLINE inline void widen_groups(const u16* from, DType type, i32 n, float* to) {
   for (i32 i = 0; i < n; i += kGroupSize) widen_group(from + i, type, to + i);
 }
@@ -131,9 +85,8 @@ class Adder {
   // n is whole groups.
   HWY_NOINLINE HWY_FLATTEN void add(const float* logits, i32 n) {
     if constexpr (kIsEstimate) {
-      add_in_runs(n, [&](Shares<kSums>& shares, i32 first, i32 size) HWY_ATTR {
-        estimate_weights(tally_.weigher, logits + first, size, shares);
-      });
+      add_in_runs(n, [&](Shares<kSums>& shares, i32 first, i32 size)
+                         HWY_ATTR { estimate(tally_, logits + first, size, shares); });
     } else if constexpr (std::is_same_v<Reduction, MassReduction> ||
                          std::is_same_v<Reduction, EntropyReduction>) {
       if (tally_.weigher.top() < kInfinity) return add_masses(tally_, logits, n);
@@ -154,7 +107,12 @@ class Adder {
   i32 add_row(const void* row, DType type, i32 n) {
     n &= -(2 * kGroupSize);
     if (type == DType::f32) {
-      add(static_cast<const float*>(row), n);
+      // A wide row is about the size of L2, and the last pass left its end there.
+      constexpr i32 kPiece = 1 << 14;
+      for (i32 end = n; end > 0; end -= kPiece) {
+        const i32 size = lesser(end, kPiece);
+        add(static_cast<const float*>(row) + end - size, size);
+      }
       return n;
     }
     const auto* halves = static_cast<const u16*>(row);
@@ -184,8 +142,7 @@ class Adder {
 
  private:
   static constexpr std::size_t kSums = kFloatSums<Reduction>;
-  static constexpr bool kIsEstimate =
-      std::is_same_v<Reduction, WeightEstimate<1>> || std::is_same_v<Reduction, WeightEstimate<2>>;
+  static constexpr bool kIsEstimate = !requires(Reduction own) { own.add(0.F); };
 
   // No compiler reorders a sum of floats, so each place in a group has its own accumulator. Short
   // runs, which add_run(shares, first, size) adds up from 0, keep the rounding error small.

@@ -84,20 +84,6 @@ struct TopNSigma {
     u64 squares_ = 0;
   };
 
-  // Rough sums of 1, of the distance from a pivot near the mean, and of its square.
-  struct RoughSpread {
-    float pivot;
-    float sums[3] = {};
-
-    TD_FN void add(float logit) {
-      const bool is_live = logit > -kInfinity;
-      const float distance = is_live ? logit - pivot : 0;
-      sums[0] += is_live ? 1.F : 0;
-      sums[1] += distance;
-      sums[2] += distance * distance;
-    }
-  };
-
   static StageSpec describe() {
     return {.letter = 's',
             .after = {"dry", "smoothing", "smoothing", "smoothing"},
@@ -139,7 +125,7 @@ struct TopNSigma {
   // that, any edge in it keeps the same.
   template <class Row>
   TD_FN bool cuts_by_estimate(Row& row, i32 n_vocab) const {
-    const RoughSpread spread = row.reduce(RoughSpread{row.usual_logit()});
+    const SpreadEstimate spread = row.reduce(SpreadEstimate{row.usual_logit()});
     const double mean = double{spread.sums[1]} / spread.sums[0];
     const double mean_square = double{spread.sums[2]} / spread.sums[0];
     const double variance = mean_square - mean * mean;
