@@ -15,6 +15,12 @@ std::optional<tools::LlamaCppChain> chain_of(const Workload& workload) {
                                     workload.model != nullptr ? workload.model->vocab() : nullptr);
 }
 
+Draw checked(const Draw& result) {
+  if (result.status != Status::ok)
+    throw Error("a row failed: " + std::string(name_of(result.status)));
+  return result;
+}
+
 }  // namespace
 
 Workload::Workload(const std::string& fields, std::int32_t n_vocab)
@@ -41,19 +47,19 @@ Tokendraw::Tokendraw(const Workload& workload, const Rows& rows, const std::stri
 
 Draw Tokendraw::draw(std::size_t row, DrawOptions options) {
   options.mask = mask;
-  const Draw result = sampler.draw(sequence, rows[row], options);
-  if (result.status != Status::ok)
-    throw Error("a row failed: " + std::string(name_of(result.status)));
-  return result;
+  return checked(sampler.draw(sequence, rows[row], options));
 }
 
-tools::Contender Tokendraw::contender(const DrawOptions& options) {
-  return {
-      .step =
-          [this, options](std::size_t row) {
-            sequence.accept(workload.accepted(sequence.history().size(), draw(row, options).token));
-          },
-      .rows = &rows};
+// Each cold line that the step touches costs time, so the benchmark's own look-ups come before it.
+tools::Contender Tokendraw::contender(DrawOptions options) {
+  options.mask = mask;
+  return {.step =
+              [this, options](std::size_t row) {
+                const Token drawn = checked(sampler.draw(sequence, rows[row], options)).token;
+                sequence.accept(next != kNoToken ? next : drawn);
+              },
+          .before_step = [this] { next = workload.accepted(sequence.history().size(), kNoToken); },
+          .rows = &rows};
 }
 
 LlamaCpp::LlamaCpp(const Workload& workload, const Rows& rows)

@@ -35,13 +35,14 @@ struct Tokendraw {
   Tokendraw(const Workload& workload, const Rows& rows, const std::string& simd = "");
 
   Draw draw(std::size_t row, DrawOptions options = {});  // throws unless it is ok
-  tools::Contender contender(const DrawOptions& options = {});
+  tools::Contender contender(DrawOptions options = {});
 
   const Workload& workload;
   const Rows& rows;
   Sampler sampler;
   Sequence sequence;
   std::vector<std::uint32_t> mask;
+  Token next = kNoToken;  // what a contender accepts in place of its draw
 };
 
 struct LlamaCpp {
