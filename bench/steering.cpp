@@ -61,15 +61,20 @@ double milliseconds_to_compile(const std::string& field) {
 }
 
 // The median over rounds of 50 steps each, on a row that stays in the cache.
-double warm_difference(const std::function<void(std::size_t)>& ours, const std::function<void(std::size_t)>& plain) {
+double warm_difference(const tools::Contender& ours, const tools::Contender& plain) {
   constexpr int kSteps = 50;
-  const auto microseconds = [](const auto& step) {
+  const auto microseconds = [](const tools::Contender& contender) {
     const auto start = std::chrono::steady_clock::now();
-    for (int i = 0; i < kSteps; ++i) step(0);
-    return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();
+    for (int i = 0; i < kSteps; ++i) {
+      contender.before_step();
+      contender.step(0);
+    }
+    return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start)
+        .count();
   };
   std::vector<double> differences(41);
-  for (double& difference : differences) difference = (microseconds(ours) - microseconds(plain)) / kSteps;
+  for (double& difference : differences)
+    difference = (microseconds(ours) - microseconds(plain)) / kSteps;
   std::ranges::sort(differences);
   return differences[differences.size() / 2];
 }
@@ -85,14 +90,10 @@ void run_steps(Report& report, const std::string& chain, const std::string& fiel
   ours.sequence =
       Sequence(load.request, {.capacity = ours.sequence.capacity(), .can_rewind = can_rewind});
   ours.sequence.accept(load.prompt());
-  const auto step = [&](std::size_t row) {
-    const Draw draw = ours.sampler.draw(ours.sequence, rows[row]);
-    if (draw.status != Status::ok && draw.status != Status::rewind) throw Error("a row failed");
-    ours.sequence.accept(load.accepted(ours.sequence.history().size(), draw.token));
-  };
-  const auto us = report.race({{.step = step, .rows = &rows}, plain.contender()}, rows.count(), 4);
-  const double warm = warm_difference(step, plain.contender().step);
-  report.row({number(us[0]), number(us[1]), report.at_most(us[0] - us[1], goal), report.at_most(warm, goal)});
+  const auto us = report.race({ours.contender(), plain.contender()}, rows.count(), 4);
+  const double warm = warm_difference(ours.contender(), plain.contender());
+  report.row({number(us[0]), number(us[1]), report.at_most(us[0] - us[1], goal),
+              report.at_most(warm, goal)});
 }
 
 }  // namespace
@@ -110,7 +111,8 @@ void run_steering(Report& report) {
       report.row({report.at_most(milliseconds_to_compile(field_of(count)), goal_for(count, 50))});
   }
 
-  report.table("steering", "Steering by text, at 262k", {"Step with it", "Step without", "Added", "Added, in cache"});
+  report.table("steering", "Steering by text, at 262k",
+               {"Step with it", "Step without", "Added", "Added, in cache"});
   for (const int count : {10, kGoalCount}) {
     for (const bool can_rewind : {true, false}) {
       const std::string name =

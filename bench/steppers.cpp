@@ -16,7 +16,7 @@ std::optional<tools::LlamaCppChain> chain_of(const Workload& workload) {
 }
 
 Draw checked(const Draw& result) {
-  if (result.status != Status::ok)
+  if (result.status != Status::ok && result.status != Status::rewind)
     throw Error("a row failed: " + std::string(name_of(result.status)));
   return result;
 }

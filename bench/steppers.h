@@ -34,7 +34,7 @@ struct Workload {
 struct Tokendraw {
   Tokendraw(const Workload& workload, const Rows& rows, const std::string& simd = "");
 
-  Draw draw(std::size_t row, DrawOptions options = {});  // throws unless it is ok
+  Draw draw(std::size_t row, DrawOptions options = {});  // throws if the row fails
   tools::Contender contender(DrawOptions options = {});
 
   const Workload& workload;
