@@ -23,10 +23,7 @@ endif()
 target_include_directories(llama_cpp_headers INTERFACE
   ${CMAKE_CURRENT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/include)
 # Later builds deprecate llama_decode in favour of a call that build 9222 lacks.
-file(STRINGS ${LLAMA_INCLUDE_DIR}/llama.h decode_is_deprecated REGEX "DEPRECATED.* llama_decode")
-if(decode_is_deprecated)
-  target_compile_options(llama_cpp_headers INTERFACE -Wno-deprecated-declarations)
-endif()
+target_compile_options(llama_cpp_headers INTERFACE -Wno-deprecated-declarations)
 
 # What the adapter and the drop-in share. It links no libllama, because the drop-in must not.
 add_library(tokendraw-llama-core OBJECT

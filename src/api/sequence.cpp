@@ -187,7 +187,9 @@ void Sequence::set_seed(std::uint64_t seed, std::uint32_t stream) {
 }
 
 const Request& Sequence::request() const { return impl_->request; }
-const Request& Sequence::active_request() const { return impl_->active(); }
+const Request& Sequence::active_request() const {
+  return impl_->state.phase() > 0 ? *request().post_thinking() : request();
+}
 bool Sequence::can_rewind() const { return impl_->can_rewind; }
 
 std::int32_t Sequence::n_held() const {
@@ -196,7 +198,7 @@ std::int32_t Sequence::n_held() const {
 }
 
 std::int32_t Sequence::loop_period() const {
-  const Request::Impl& active = impl_->active().impl();
+  const Request::Impl& active = impl_->active();
   const History& history = impl_->state.history;
   if (active.loops.longest == 0 || history.length == 0) return 0;
   const bool has_stopped =

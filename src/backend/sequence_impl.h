@@ -42,9 +42,9 @@ struct Sequence::Impl {
     state.rewind(team, draw);
   }
 
-  [[nodiscard]] const Request& active() const { return in_phase(request, state.phase()); }
-  [[nodiscard]] const Program& program() const { return active().impl().program; }
-  [[nodiscard]] const StepPlan& plan() const { return active().impl().plan; }
+  [[nodiscard]] const Request::Impl& active() const { return in_phase(request, state.phase()); }
+  [[nodiscard]] const Program& program() const { return active().program; }
+  [[nodiscard]] const StepPlan& plan() const { return active().plan; }
 };
 
 // Notices a sequence that one batch holds twice.

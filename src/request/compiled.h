@@ -40,9 +40,9 @@ struct Request::Impl {
 
 inline i32 n_phases(const Request& request) { return request.impl().post_thinking ? kPhases : 1; }
 
-inline const Request& in_phase(const Request& request, i32 phase) {
+inline const Request::Impl& in_phase(const Request& request, i32 phase) {
   const std::optional<Request>& later = request.impl().post_thinking;
-  return phase > 0 && later ? *later : request;
+  return phase > 0 && later ? later->impl() : request.impl();
 }
 
 inline constexpr std::size_t kTextTables = 2 + kPhases;
@@ -50,7 +50,7 @@ inline constexpr std::size_t kTextTables = 2 + kPhases;
 // The words of a request's TextTables. Some may be null, and the last two may be the same.
 inline std::array<Words, kTextTables> text_words_of(const Request& request) {
   const Request::Impl& first = request.impl();
-  return {first.texts, first.markers, first.phrases, in_phase(request, 1).impl().phrases};
+  return {first.texts, first.markers, first.phrases, in_phase(request, 1).phrases};
 }
 
 // For a sequence that finds those words at these addresses.

@@ -54,6 +54,12 @@ struct Only {
   static constexpr bool kHolds = std::is_same_v<S, One>;
 };
 
+// The stages that allow the same tokens in every step.
+struct FixedMasks {
+  template <class S>
+  static constexpr bool kHolds = std::is_base_of_v<AllowedTokens, S>;
+};
+
 // The stages that only ban, and that a GPU runs on its candidates.
 using CandidateBans = Only<NoRepeatNgram>;
 

@@ -120,6 +120,31 @@ TEST_P(BackendSuite, PhrasesBanExactlyTheTokensThatWouldCompleteOne) {
   }
 }
 
+TEST_P(BackendSuite, PhrasesBanTheSameAmongTheBestTokensAlone) {
+  int n_late = 0;
+  for (int seed = 0; seed < cases(24) || n_late == 0; ++seed) {
+    Random random(seed);
+    const PhraseCase given(random, seed % 2 == 0 ? 2500 : 400);
+    const Request request =
+        given.request(R"({"top_k": 12, "banned_strings": )" + json_of(given.phrases) + "}");
+    Sequence sequence(request, {.seed = 1, .can_rewind = seed % 3 == 0});
+    Sampler sampler = sampler_for(given.size());
+    Sampler baseline = baseline_for(given.size());
+    std::vector<float> edited(given.size());
+    for (int step = 0; step < 24; ++step) {
+      const std::vector<float> row = given.row_after(sequence.history(), 4 * given.size());
+      // A chain that stops before the cut edits the whole row.
+      const auto n_edits = static_cast<std::int32_t>(request.stages().size()) - 1;
+      baseline.draw(sequence, row, {.last_stage = n_edits, .processed = edited});
+      const Draw expected = baseline.draw(sequence, edited, {.first_stage = n_edits});
+      ASSERT_EQ(sampler.sample(sequence, row).token, expected.token)
+          << "seed " << seed << ", step " << step;
+      n_late += sequence.last_route() == Route::late_edits ? 1 : 0;
+      ASSERT_LT(seed, 100) << "the route never ran";
+    }
+  }
+}
+
 TEST_P(BackendSuite, RewindsFollowThePlainRule) {
   int n_dead_ends = 0;
   int n_compared = 0;

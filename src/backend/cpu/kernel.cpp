@@ -34,15 +34,17 @@ HWY_FLATTEN Draw run(Scratch& scratch, const Job& job) {
       step_of(job.program, job.sequence, job.sequence.noise(job.task.attempt), mask, scratch.spare);
   Task task = job.task;
   task.resolve(job.program);
-  // A list of allowed tokens costs nothing more as the mask of the read.
-  if (mask == nullptr && task.first_stage == 0 && lesser(task.last_stage, job.program.size) > 0) {
-    job.program.stages[0].visit<Only<AllowedTokens>>([&](const AllowedTokens& stage) {
+  // The plan is for the whole chain.
+  const bool runs_all = task.first_stage == 0 && task.last_stage >= job.program.size;
+  // A list of allowed tokens costs little as the mask of the read, and less still as a late edit.
+  const bool is_late = runs_all && job.plan.route == Route::late_edits && job.plan.early_edits == 0;
+  if (mask == nullptr && !is_late && task.first_stage == 0 &&
+      lesser(task.last_stage, job.program.size) > 0) {
+    job.program.stages[0].visit<FixedMasks>([&](const AllowedTokens& stage) {
       mask = stage.bits(step);
       task.first_stage = 1;
     });
   }
-  // The plan is for the whole chain.
-  const bool runs_all = job.task.first_stage == 0 && task.last_stage >= job.program.size;
   return run_step(Passes(scratch, job, mask), step, job.program, task,
                   runs_all ? &job.plan : nullptr);
 }

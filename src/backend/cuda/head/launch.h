@@ -51,7 +51,8 @@ struct HeadRows {
   [[nodiscard]] TD_FN RowJob job(i32 row) const { return of.job(of.first_row + row); }
 
   [[nodiscard]] TD_FN HeadRow at(i32 row) const {
-    Arena arena(scratch + row * row_bytes);
+    // A launch that only writes whole rows has no scratch.
+    Arena arena(scratch != nullptr ? scratch + row * row_bytes : nullptr);
     return {arena, weights.n_rows, weights.width};
   }
 

@@ -29,7 +29,7 @@ struct SlotArrays {
     const Request::Impl& first = request.impl();
     state.place(arena, first.needs);
     for (i32 phase = 0; phase < n_phases(request); ++phase) {
-      const Request::Impl& own = in_phase(request, phase).impl();
+      const Request::Impl& own = in_phase(request, phase);
       pools[phase] = arena.take<i32>(words_in(&own.pool));
       breakers[phase] = arena.take<i32>(words_in(own.breakers.get()));
     }
@@ -171,7 +171,7 @@ void Device::upload(i32 slot, const Sequence& sequence, bool grows, Stream strea
   };
   bool weighs = false;
   for (i32 phase = 0; phase < n_phases(host.request); ++phase) {
-    const Request::Impl& request = in_phase(host.request, phase).impl();
+    const Request::Impl& request = in_phase(host.request, phase);
     upload_words(arrays.pools[phase], &request.pool);
     upload_words(arrays.breakers[phase], request.breakers.get());
     Phase copy{request.plan, request.program};
@@ -196,7 +196,10 @@ void Device::upload(i32 slot, const Sequence& sequence, bool grows, Stream strea
   const i32 capacity = host.state.capacity;
   const i64 full_at =
       grows && capacity < kMaxHistory ? clock_ + capacity - host.state.history.length : kNever;
-  replace(slot, Resident{host.request, capacity, host.capacity_was_given, host.can_rewind, weighs, full_at, std::move(memory), std::move(shared)}, stream);
+  replace(slot,
+          Resident{host.request, capacity, host.capacity_was_given, host.can_rewind, weighs,
+                   full_at, std::move(memory), std::move(shared)},
+          stream);
   n_vocab_ = host.request.n_vocab();
   n_weighing_ += weighs ? 1 : 0;
   first_full_at_ = lesser(first_full_at_, full_at);
