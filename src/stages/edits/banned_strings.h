@@ -31,7 +31,6 @@ struct PhraseTokens : AllowedTokens {
   static EditBounds edit_bounds() {
     return {.most_tokens = kMaxVocabulary, .bans = true, .only_lowers = true};
   }
-  static constexpr bool kLowersMany = true;
   static i32 spare_candidates(i32 /*n_best*/) { return 8; }
 
   template <class Team, class Use>
@@ -81,7 +80,6 @@ struct BannedStrings {
   }
 
   static EditBounds edit_bounds() { return PhraseTokens::edit_bounds(); }
-  static constexpr bool kLowersMany = true;
   static i32 spare_candidates(i32 n_best) { return PhraseTokens::spare_candidates(n_best); }
 
   // Calls use(edit_of), where edit_of(token) is what `apply` and PhraseTokens do to that token.
@@ -94,7 +92,8 @@ struct BannedStrings {
       // and a Bloom filter of them clears most tokens.
       constexpr u32 kBits = 1 << 14;
       u64 filter[kBits / 64] = {};
-      each_ban(team, sequence, [&](u32 token) { filter[token % kBits / 64] |= u64{1} << (token % 64); });
+      each_ban(team, sequence,
+               [&](u32 token) { filter[token % kBits / 64] |= u64{1} << (token % 64); });
       use([&](u32 token) {
         return ((filter[token % kBits / 64] >> (token % 64)) & 1) != 0 ? edit_of(token) : Edit{};
       });
