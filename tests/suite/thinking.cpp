@@ -74,8 +74,8 @@ TEST_P(BackendSuite, EachPhaseDrawsAsItsOwnRequestWould) {
     const Request before = given.request(first + R"("seed": 3})");
     const Request after = Request::from_json(first + R"("seed": 3})", given.size(),
                                              &given.vocabulary, {.overrides = second});
-    Sequence sequence(given.request(first + kTags + R"(, "post_thinking": )" + second + "}"),
-                      {.capacity = 4});
+    const std::string both = (first + kTags).append(R"(, "post_thinking": )").append(second) + '}';
+    Sequence sequence(given.request(both), {.capacity = 4});
     sequence.accept_prompt(random.tokens(random.between(0, 9), given.size()));
     Sampler sampler = sampler_for(given.size());
     Sampler baseline = baseline_for(given.size());
