@@ -175,11 +175,13 @@ check-gpu: gpu-deps
 
 include python/python.mk
 
-lint: env configure
-	scripts/lint.sh $(BUILD) $(FILES)
+# clang-tidy reads each file by itself, so it gets a configuration of its own, which is never built.
+lint: env
+	$(MAKE) configure BUILD=$(BUILD)-lint CMAKE_ARGS='$(CMAKE_ARGS) -DTOKENDRAW_UNITY=OFF'
+	scripts/lint.sh $(BUILD)-lint $(FILES)
 
 format: env
 	scripts/lint.sh --format
 
 clean:
-	rm -rf $(BUILD) $(addprefix $(BUILD)-,9222 aarch64 gpu install recent sanitize threads)
+	rm -rf $(BUILD) $(addprefix $(BUILD)-,9222 aarch64 gpu install lint recent sanitize threads)

@@ -14,7 +14,7 @@ set_property(SOURCE wide_serving.cpp PROPERTY COMPILE_DEFINITIONS
   TOKENDRAW_COMMAND="$<TARGET_FILE:tokendraw-cli>")
 add_dependencies(tokendraw-bench tokendraw-cli)
 
-target_sources(tokendraw-bench PRIVATE ../integrations/llama/head/q8_0.cpp)
+target_sources(tokendraw-bench PRIVATE ../integrations/llama/output_layer/q8_0.cpp)
 
 # The llama.cpp suite opens the drop-in, and starts servers with and without it.
 cmake_path(GET LLAMA_INCLUDE_DIR PARENT_PATH llama_prefix)

@@ -80,7 +80,7 @@ void run_steps(Report& report, const llama::Device* device) {
   }
 }
 
-void run_requests(Report& report) {
+void run_chain_requests(Report& report) {
   const Case cases[] = {{"default/32000", kDefaultChain, 32'000},
                         {"default", kDefaultChain},
                         {"biases-10000", with_biases(10'000)},
@@ -119,7 +119,7 @@ void run_llama_cpp_wide(Report& report) {
                {"Adapter", "llama.cpp", "Times faster"});
   run_steps(report, &cpu);
   report.table("chain-requests", "A new chain or a clone, its prompt and its first token", columns);
-  run_requests(report);
+  run_chain_requests(report);
 }
 
 }  // namespace tokendraw::bench

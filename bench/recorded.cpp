@@ -9,13 +9,13 @@ namespace {
 constexpr std::int32_t kHistory = 1 << 15;
 constexpr double kTimesFaster = 10;
 
-struct Chain {
+struct RecordedChain {
   std::string name;
   std::string fields;
   std::optional<double> most_reads;  // of the masked model's rows
 };
 
-std::vector<Chain> chains() {
+std::vector<RecordedChain> recorded_chains() {
   return {{"greedy", R"("temperature": 0)"},
           {"default", kDefaultChain, 1.5},
           {"default+penalty", kDefaultChain + R"(, "repeat_penalty": 1.1, "repeat_last_n": -1)", 2},
@@ -29,7 +29,8 @@ std::vector<Chain> chains() {
           {"tail_free", R"("tfs_z": 0.95)", 10}};
 }
 
-void run_case(Report& report, const Chain& chain, const Recording& recording, bool has_goals) {
+void run_case(Report& report, const RecordedChain& chain, const Recording& recording,
+              bool has_goals) {
   const Rows& rows = recording.rows;
   const Workload workload(chain.fields, recording, kHistory);
   Tokendraw ours(workload, rows);
@@ -57,11 +58,11 @@ void run_recorded(Report& report) {
   const std::vector<std::string> columns{"tokendraw", "llama.cpp", "One read", "Times faster",
                                          "Times one read"};
   report.table(kChartedTable, "XLM-RoBERTa's rows of 250,002 logits", columns);
-  for (const Chain& chain : chains()) {
+  for (const RecordedChain& chain : recorded_chains()) {
     if (report.wants(chain.name)) run_case(report, chain, masked_recording(), true);
   }
   report.table("causal", "SmolLM2's rows of 49,152 logits", columns);
-  for (const Chain& chain : chains()) {
+  for (const RecordedChain& chain : recorded_chains()) {
     if (report.wants(chain.name)) run_case(report, chain, causal_recording(), false);
   }
 }

@@ -2,9 +2,9 @@
 
 #include <cstring>
 
-#include "head/q8_0.h"
 #include "io/npy.h"
 #include "model/hub.h"
+#include "output_layer/q8_0.h"
 
 namespace tokendraw::bench {
 

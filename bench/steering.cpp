@@ -12,7 +12,7 @@ namespace {
 
 using Phrases = std::vector<std::string>;
 
-constexpr std::int32_t kHistory = 4096;
+constexpr std::int32_t kOutput = 4096;
 constexpr int kGoalCount = 10'000;
 
 // Runs of two to four words of real prose, or single words of the vocabulary for one in five. The
@@ -83,8 +83,8 @@ double warm_difference(const tools::Contender& ours, const tools::Contender& pla
 void run_steps(Report& report, const std::string& chain, const std::string& fields, bool can_rewind,
                std::optional<double> goal) {
   const Rows rows = make_rows("real", kWide);
-  const Workload plain_load(chain, "text", kHistory);
-  const Workload load(chain + ", " + fields, "text", kHistory);
+  const Workload plain_load(chain, "text", kOutput);
+  const Workload load(chain + ", " + fields, "text", kOutput);
   Tokendraw plain(plain_load, rows);
   Tokendraw ours(load, rows);
   ours.sequence =

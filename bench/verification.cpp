@@ -10,8 +10,8 @@
 namespace tokendraw::bench {
 namespace {
 
-constexpr std::int32_t kDraftLength = 8;
-constexpr std::int32_t kRows = kDraftLength + 1;
+constexpr std::int32_t kDrafted = 8;
+constexpr std::int32_t kRows = kDrafted + 1;
 constexpr std::size_t kSetSize = tokendraw::Workload().set_size;
 constexpr double kGoal = 10;
 
@@ -35,7 +35,7 @@ class WholeDraft {
       sequence_.set_seed(seed);
       draft();
       restart();
-      if (run().n_accepted == kDraftLength) return;
+      if (run().n_accepted == kDrafted) return;
     }
     throw Error("no draft was accepted whole");
   }
@@ -50,7 +50,7 @@ class WholeDraft {
   void draft() {
     restart();
     const std::size_t width = rows_.size() / kRows;
-    for (std::int32_t i = 0; i < kDraftLength; ++i) {
+    for (std::int32_t i = 0; i < kDrafted; ++i) {
       const Logits row = rows_.subspan(i * width, width);
       const DrawOptions set{.kept = std::span(sets_).subspan(i * kSetSize, kSetSize)};
       tokens_[i] = mode_ == Verification::block ? propose(sampler_, sequence_, row, set, i).token
@@ -68,8 +68,8 @@ class WholeDraft {
   Sequence sequence_;
   std::span<const float> rows_;
   Verification mode_;
-  std::vector<Token> tokens_ = std::vector<Token>(kDraftLength);
-  std::vector<Candidate> sets_ = std::vector<Candidate>(kDraftLength * kSetSize);
+  std::vector<Token> tokens_ = std::vector<Token>(kDrafted);
+  std::vector<Candidate> sets_ = std::vector<Candidate>(kDrafted * kSetSize);
 };
 
 void run_case(Report& report, const std::string& fields, const std::string& name) {

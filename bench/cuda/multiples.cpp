@@ -8,7 +8,7 @@ namespace tokendraw::bench {
 namespace {
 
 constexpr std::int32_t kVocabulary = 151936;
-constexpr std::size_t kHistory = 4096;
+constexpr std::size_t kMultiplesHistory = 4096;
 constexpr std::array kBatches{1, 32, 128};
 constexpr int kDraftLength = 4;
 constexpr double kMixedGoal = 1.2;  // times the slowest kind alone
@@ -123,7 +123,7 @@ bool time_multiples(Inputs& inputs, const Timer& timer, const DeviceOptions& opt
                     const std::function<bool(const std::string&)>& is_wanted) {
   if (std::ranges::none_of(names_of_multiples(), is_wanted)) return true;
   const SourceRows& rows = inputs.rows("real", kVocabulary, DType::bf16);
-  const std::vector<Token> history = inputs.history(kHistory, kVocabulary);
+  const std::vector<Token> history = inputs.history(kMultiplesHistory, kVocabulary);
   const std::vector<Kind> kinds = all_kinds();
   const bool mixes = is_wanted(name_of(kMixed));
   std::printf(

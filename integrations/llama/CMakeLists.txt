@@ -29,7 +29,7 @@ target_compile_options(llama_cpp_headers INTERFACE -Wno-deprecated-declarations)
 add_library(tokendraw-llama-core OBJECT
   adapter/host.cpp adapter/chain_member.cpp adapter/pack.cpp
   adapter/vocabulary.cpp graph/cuts.cpp graph/edits.cpp graph/graph.cpp graph/plan.cpp
-  head/output_nodes.cpp head/q8_0.cpp head/reader.cpp)
+  output_layer/output_nodes.cpp output_layer/q8_0.cpp output_layer/reader.cpp)
 target_link_libraries(tokendraw-llama-core PUBLIC llama_cpp_headers tokendraw PRIVATE hwy::hwy)
 
 set_source_files_properties(adapter/pack.cpp PROPERTIES COMPILE_OPTIONS -fno-strict-aliasing)

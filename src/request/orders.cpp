@@ -11,8 +11,6 @@ namespace {
 
 using Stages = std::vector<Stage>;
 
-bool holds(const Stages& stages, Stage stage) { return std::ranges::count(stages, stage) > 0; }
-
 Stages kobold_order(const Value& value, const Settings& settings) {
   using enum Stage;
   const Stages by_number[] = {{top_k},     {top_a},     {top_p, min_p},

@@ -5,13 +5,13 @@
 namespace tokendraw {
 namespace {
 
-struct Marker {
+struct Telltale {
   std::string_view name;
   Origin origin;
 };
 
 // Fields that only one of these programs has.
-constexpr Marker kMarkers[] = {
+constexpr Telltale kTelltales[] = {
     {"transformers_version", Origin::transformers},
     {"_from_model_config", Origin::transformers},
     {"sampler_order", Origin::koboldcpp},
@@ -30,7 +30,7 @@ constexpr Marker kMarkers[] = {
 
 // Fields that others have too, or that may be added to any request. They count where none of the
 // above is there.
-constexpr Marker kHints[] = {
+constexpr Telltale kHints[] = {
     {"rep_pen_slope", Origin::koboldcpp},
     {"dynamic_temperature", Origin::webui},
     {"repetition_penalty_range", Origin::webui},
@@ -41,25 +41,25 @@ constexpr Marker kHints[] = {
               "; choose with --dialect or \"dialect\": " + std::string(choices));
 }
 
-Origin marked_by(std::span<const Marker> markers, const GivenFields& given,
+Origin marked_by(std::span<const Telltale> telltales, const GivenFields& given,
                  const Settings& settings) {
-  const Marker* first = nullptr;
-  for (const Marker& marker : markers) {
-    if (!given.names.contains(marker.name)) continue;
-    if (first == nullptr) first = &marker;
+  const Telltale* first = nullptr;
+  for (const Telltale& telltale : telltales) {
+    if (!given.names.contains(telltale.name)) continue;
+    if (first == nullptr) first = &telltale;
     if (given.has("dialect")) {
-      if (dialect_of(marker.origin) == settings.dialect) return marker.origin;
-    } else if (first->origin != marker.origin) {
-      ask_for_dialect(std::string(first->name) + " and " + std::string(marker.name) +
+      if (dialect_of(telltale.origin) == settings.dialect) return telltale.origin;
+    } else if (first->origin != telltale.origin) {
+      ask_for_dialect(std::string(first->name) + " and " + std::string(telltale.name) +
                           " belong to different programs",
                       std::string(name_of(dialect_of(first->origin))) + " or " +
-                          std::string(name_of(dialect_of(marker.origin))));
+                          std::string(name_of(dialect_of(telltale.origin))));
     }
   }
   return first != nullptr ? first->origin : Origin::unmarked;
 }
 
-// For a request that has no dialect and no marker.
+// For a request that has no dialect and no telltale.
 Origin origin_by_values(const GivenFields& given, const Settings& s) {
   const bool penalises =
       s.repeat_penalty != 1 || s.frequency_penalty != 0 || s.presence_penalty != 0;
@@ -82,7 +82,7 @@ Origin origin_by_values(const GivenFields& given, const Settings& s) {
 
 Origin origin_of(const GivenFields& given, const Settings& settings) {
   if (given.had_several_orders || given.names.contains("rep_pen_size")) return Origin::sillytavern;
-  Origin origin = marked_by(kMarkers, given, settings);
+  Origin origin = marked_by(kTelltales, given, settings);
   if (origin == Origin::unmarked) origin = marked_by(kHints, given, settings);
   if (origin != Origin::unmarked || given.has("dialect")) return origin;
   return given.is_yaml ? Origin::webui : origin_by_values(given, settings);

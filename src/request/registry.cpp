@@ -89,10 +89,6 @@ SettingValue default_of(const SettingSpec& spec) {
       spec.place);
 }
 
-bool holds(const std::vector<Stage>& stages, Stage stage) {
-  return std::ranges::find(stages, stage) != stages.end();
-}
-
 }  // namespace
 
 bool RegisteredSetting::is_set(const Settings& settings) const {

@@ -1,6 +1,7 @@
 // Everything that the stages say of themselves, gathered once.
 #pragma once
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "stages/program.h"
@@ -72,6 +73,10 @@ class Registry {
 
   std::unordered_map<std::string, std::size_t> setting_by_name_;  // folded
 };
+
+inline bool holds(const std::vector<Stage>& stages, Stage stage) {
+  return std::ranges::find(stages, stage) != stages.end();
+}
 
 // A setting that is a list of texts, for a field that adds to it.
 std::vector<std::string>& texts_in(Settings& settings, const std::string& name);

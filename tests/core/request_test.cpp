@@ -17,10 +17,8 @@ using testing::HasSubstr;
 using testing::UnorderedElementsAre;
 using Tokens = std::vector<Token>;
 
-const Vocabulary kVocabulary = toy_vocabulary();
-
 Settings read(std::string_view json, const Vocabulary* vocabulary = nullptr) {
-  return Request::from_json(json, kVocabulary.size(), vocabulary).settings();
+  return Request::from_json(json, kToyVocabulary.size(), vocabulary).settings();
 }
 
 std::string refusal(std::string_view json, const Vocabulary* vocabulary = nullptr) {
@@ -65,7 +63,7 @@ TEST(Request, ReadsEveryFormOfLogitBias) {
                            R"({"4": 1.5, "5": -Infinity})", R"({"4": "1.5", "5": "-inf"})",
                            R"([["ab", 1.5], ["\n", false]])", R"({"ab": 1.5, "\n": -1e99})",
                            R"([{"token": 4, "bias": 1.5}, {"token": 5, "bias": null}])"}) {
-    EXPECT_THAT(read(std::string(R"({"logit_bias": )") + bias + "}", &kVocabulary).logit_bias,
+    EXPECT_THAT(read(std::string(R"({"logit_bias": )") + bias + "}", &kToyVocabulary).logit_bias,
                 UnorderedElementsAre(FieldsAre(4, 1.5F), FieldsAre(5, -kInf)))
         << bias;
   }
@@ -78,17 +76,19 @@ TEST(Request, TokenizesText) {
     "bad_words": ["a"], "xtc_protected_tokens": ["\n", 0], "reasoning_budget_tokens": 9,
     "reasoning_budget_start_tag": "<think>", "reasoning_budget_end_tags": ["\n</think>"],
     "dry_sequence_breakers": [":", [1, 2], 7]})",
-                                 &kVocabulary);
+                                 &kToyVocabulary);
   EXPECT_THAT(settings.bad_words_ids, ElementsAre(Tokens{1}, Tokens{3}));
   EXPECT_EQ(settings.xtc_protected_tokens, (Tokens{5, 0}));
-  EXPECT_EQ(read(R"({"stop_token_ids": ["2", "a"]})", &kVocabulary).stop_token_ids, (Tokens{2, 1}));
+  EXPECT_EQ(read(R"({"stop_token_ids": ["2", "a"]})", &kToyVocabulary).stop_token_ids,
+            (Tokens{2, 1}));
   EXPECT_EQ(
-      read(R"({"penalty_exempt_tokens": ["\n", 0]})", &kVocabulary).get("penalty_exempt_tokens"),
+      read(R"({"penalty_exempt_tokens": ["\n", 0]})", &kToyVocabulary).get("penalty_exempt_tokens"),
       SettingValue(Tokens{5, 0}));
   EXPECT_EQ(settings.thinking_budget, 9);
   EXPECT_EQ(settings.get("thinking_start_tags"), SettingValue(std::vector<std::string>{"<think>"}));
-  EXPECT_EQ(Request(settings, kVocabulary.size(), &kVocabulary).settings().thinking_end_tokens,
-            (Tokens{5, 11}));
+  EXPECT_EQ(
+      Request(settings, kToyVocabulary.size(), &kToyVocabulary).settings().thinking_end_tokens,
+      (Tokens{5, 11}));
   EXPECT_THAT(*settings.dry_sequence_breakers, ElementsAre(":"));
   EXPECT_THAT(settings.dry_breaker_ids, ElementsAre(Tokens{1, 2}, Tokens{7}));
 }
@@ -312,7 +312,7 @@ TEST(Request, HoldsItsLimits) {
   EXPECT_THAT(refusal(list("samplers", R"("dry")", 257)), HasSubstr("256 entries"));
   EXPECT_THAT(refusal(list("stop_token_ids", "1", 1 << 20)), HasSubstr("1048576 values"));
   EXPECT_EQ(refusal(list("prompt", "1", 1 << 21)), "(accepted)");
-  EXPECT_THAT(refusal(list("stop_token_ids", R"("a")", 40'000), &kVocabulary),
+  EXPECT_THAT(refusal(list("stop_token_ids", R"("a")", 40'000), &kToyVocabulary),
               HasSubstr("32768 texts"));
   EXPECT_THROW(Request({.bad_words_ids = {Tokens(257)}}, 9), Error);
   EXPECT_THROW(Request({.dry_breaker_ids = std::vector((1 << 16) + 1, Tokens(1))}, 9), Error);
@@ -341,10 +341,10 @@ Tokens penalised(const std::string& breakers, const Tokens& history, const Vocab
 }
 
 TEST(Breakers, StringsMatchInsideAndAcrossTokens) {
-  EXPECT_EQ(penalised("[]", {1, 6, 2, 1, 6}, kVocabulary), Tokens{2});
-  EXPECT_EQ(penalised("null", {1, 6, 2, 1, 6}, kVocabulary), Tokens{});         // "x\ny" holds "\n"
-  EXPECT_EQ(penalised(R"(["#!"])", {8, 13, 2, 8, 13}, kVocabulary), Tokens{});  // "b#", "!"
-  EXPECT_EQ(penalised(R"(["#!"])", {8, 12, 2, 8, 12}, kVocabulary), Tokens{2});
+  EXPECT_EQ(penalised("[]", {1, 6, 2, 1, 6}, kToyVocabulary), Tokens{2});
+  EXPECT_EQ(penalised("null", {1, 6, 2, 1, 6}, kToyVocabulary), Tokens{});  // "x\ny" holds "\n"
+  EXPECT_EQ(penalised(R"(["#!"])", {8, 13, 2, 8, 13}, kToyVocabulary), Tokens{});  // "b#", "!"
+  EXPECT_EQ(penalised(R"(["#!"])", {8, 12, 2, 8, 12}, kToyVocabulary), Tokens{2});
 }
 
 TEST(Breakers, ASecondRequestResolvesNothing) {

@@ -42,29 +42,29 @@ Texts spelt(const Vocabulary& vocabulary, const std::string& json_text) {
   return texts;
 }
 
-const Vocabulary kVocabulary =
+const Vocabulary kPrefixing =
     prefixing_vocabulary({"<s>", "[INST]", "[]", "\t", " ", "\n", "\n\n", "0", "a", "b", "c", " a",
                           "ab", "bcc", "[", "]"},
                          4);
 
 TEST(Spelling, LeavesOutTheTokenizersSpace) {
-  EXPECT_THAT(spelt(kVocabulary, "\\n"), ElementsAre("\n"));
-  EXPECT_THAT(spelt(kVocabulary, "a"), ElementsAre("a"));
-  EXPECT_THAT(spelt(kVocabulary, " a"), ElementsAre(" a"));
+  EXPECT_THAT(spelt(kPrefixing, "\\n"), ElementsAre("\n"));
+  EXPECT_THAT(spelt(kPrefixing, "a"), ElementsAre("a"));
+  EXPECT_THAT(spelt(kPrefixing, " a"), ElementsAre(" a"));
   // The tokenizer's split holds, although "a" and "bcc" would be fewer tokens.
-  EXPECT_THAT(spelt(kVocabulary, "abcc"), ElementsAre("ab", "c", "c"));
+  EXPECT_THAT(spelt(kPrefixing, "abcc"), ElementsAre("ab", "c", "c"));
 }
 
 TEST(Spelling, FindsControlTokensThatTheTokenizerDoesNot) {
-  EXPECT_THAT(spelt(kVocabulary, "<s>"), ElementsAre("<s>"));
-  EXPECT_THAT(spelt(kVocabulary, "a[[INST]a\\n<s><s> a"),
+  EXPECT_THAT(spelt(kPrefixing, "<s>"), ElementsAre("<s>"));
+  EXPECT_THAT(spelt(kPrefixing, "a[[INST]a\\n<s><s> a"),
               ElementsAre("a", "[", "[INST]", "a", "\n", "<s>", "<s>", " a"));
-  EXPECT_THAT(spelt(kVocabulary, "[]"), ElementsAre("[", "]"));
+  EXPECT_THAT(spelt(kPrefixing, "[]"), ElementsAre("[", "]"));
 }
 
 TEST(Spelling, KeepsWhatTheTokenizerDropsIfATokenHasIt) {
-  EXPECT_THAT(spelt(kVocabulary, "\\tabcc"), ElementsAre("\t", "a", "bcc"));
-  EXPECT_THAT(spelt(kVocabulary, "a?"), ElementsAre(" a"));
+  EXPECT_THAT(spelt(kPrefixing, "\\tabcc"), ElementsAre("\t", "a", "bcc"));
+  EXPECT_THAT(spelt(kPrefixing, "a?"), ElementsAre(" a"));
 }
 
 TEST(Spelling, AnyTextOfTokensIsSpeltExactly) {
@@ -84,14 +84,14 @@ TEST(Spelling, AnyTextOfTokensIsSpeltExactly) {
 }
 
 TEST(Spelling, ABadWordIsBannedWithAndWithoutASpace) {
-  EXPECT_THAT(parse_settings(R"({"bad_words": ["a", "\n", "<s>"]})", &kVocabulary).bad_words_ids,
+  EXPECT_THAT(parse_settings(R"({"bad_words": ["a", "\n", "<s>"]})", &kPrefixing).bad_words_ids,
               ElementsAre(ElementsAre(8), ElementsAre(11), ElementsAre(5), ElementsAre(0)));
 }
 
 TEST(Spelling, EachStretchBetweenControlTokensCountsAsAText) {
   std::string text;
   for (int i = 0; i <= 1 << 15; ++i) text += "b<s>";
-  EXPECT_THAT([&] { spelt(kVocabulary, text); }, ThrowsMessage<Error>(HasSubstr("32768 texts")));
+  EXPECT_THAT([&] { spelt(kPrefixing, text); }, ThrowsMessage<Error>(HasSubstr("32768 texts")));
 }
 
 }  // namespace

@@ -47,9 +47,9 @@ struct Packed {
 };
 
 // Sequences with their own requests, in a planned sampler on the device and on the CPU.
-class Batch {
+class DraftedBatch {
  public:
-  Batch(std::uint64_t seed, int n_vocab, int size, Verification mode)
+  DraftedBatch(std::uint64_t seed, int n_vocab, int size, Verification mode)
       : random_(seed),
         mode_(mode),
         model_(random_, n_vocab),
@@ -181,7 +181,7 @@ TEST(DeviceDrafts, RaggedBatchesEndAsOnTheCpu) {
   for (int seed = 0; seed < 2 + scaled(80 * kEffort) && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     const auto mode = seed % 2 == 0 ? Verification::block : Verification::shared_noise;
-    Batch batch(seed, seed % 3 == 2 ? 20'000 : 200 + seed, 4, mode);
+    DraftedBatch batch(seed, seed % 3 == 2 ? 20'000 : 200 + seed, 4, mode);
     for (int round = 0; round < 4 && !HasFailure(); ++round) {
       batch.round();
       if (mode == Verification::block) batch.propose_once();
@@ -190,7 +190,7 @@ TEST(DeviceDrafts, RaggedBatchesEndAsOnTheCpu) {
 }
 
 TEST(DeviceDrafts, TakeMoreSequencesThanRunAtOnce) {
-  Batch(1, 9, 258, Verification::shared_noise).round();
+  DraftedBatch(1, 9, 258, Verification::shared_noise).round();
 }
 
 TEST(DeviceDrafts, ABadDraftFailsAlone) {

@@ -11,7 +11,9 @@ const double kEffort = 0.1;
 
 void* device_allocate(std::size_t bytes) { return ::operator new(bytes); }
 void device_free(void* memory) { ::operator delete(memory); }
-void device_copy(void* to, const void* from, std::size_t bytes) { std::memcpy(to, from, bytes); }
+void device_copy(void* to, const void* from, std::size_t bytes) {
+  if (bytes > 0) std::memcpy(to, from, bytes);
+}
 
 void as_a_graph(const std::function<void(Stream)>& calls) {
   int any_stream = 0;

@@ -10,13 +10,13 @@
 namespace tokendraw::test {
 namespace {
 
-constexpr int kRows = 3;
+constexpr int kHeadRows = 3;
 constexpr int kKept = 50;
 
 // A random layer on both sides.
-struct Twins {
-  Twins(Random& random, std::int32_t n_vocab, const HeadOptions& options = {},
-        bool has_screen = true)
+struct TwinHeads {
+  TwinHeads(Random& random, std::int32_t n_vocab, const HeadOptions& options = {},
+            bool has_screen = true)
       : given(random, n_vocab, random.pick({32, 45}), options.draft),
         host(given.layer(), given.options(options)),
         weights(n_vocab * host.layer().row_bytes),
@@ -52,11 +52,11 @@ struct Twins {
 };
 
 struct Batches {
-  Batches(Random& random, const Twins& twins, std::int32_t n_vocab)
-      : host(n_vocab, kRows),
-        device(n_vocab, kRows, {.backend = kBackend}),
-        scratch(verify_scratch_bytes(n_vocab, kRows) + twins.device.scratch_bytes(kRows)) {
-    for (int slot = 0; slot < kRows; ++slot) {
+  Batches(Random& random, const TwinHeads& twins, std::int32_t n_vocab)
+      : host(n_vocab, kHeadRows),
+        device(n_vocab, kHeadRows, {.backend = kBackend}),
+        scratch(verify_scratch_bytes(n_vocab, kHeadRows) + twins.device.scratch_bytes(kHeadRows)) {
+    for (int slot = 0; slot < kHeadRows; ++slot) {
       const Sequence start = case_for_head(random, n_vocab).start();
       host.join(slot, start);
       device.join(slot, start);
@@ -77,10 +77,10 @@ std::vector<std::uint32_t> random_masks(Random& random, int count, std::int32_t 
 TEST(DeviceHead, LogitsAreTheCpus) {
   for (int seed = 0; seed < scaled(20 * kEffort); ++seed) {
     Random random(seed);
-    const Twins twins(random, 130, {}, /*has_screen=*/false);
-    const std::vector<float> states = twins.states(random, kRows);
+    const TwinHeads twins(random, 130, {}, /*has_screen=*/false);
+    const std::vector<float> states = twins.states(random, kHeadRows);
     const DeviceArray<float> on_device(states);
-    const DeviceArray<float> logits(kRows * 130);
+    const DeviceArray<float> logits(kHeadRows * 130);
     twins.device.logits({on_device.data(), states.size(), DType::f32},
                         {logits.data(), logits.size()});
     EXPECT_TRUE(std::ranges::equal(logits.read(), twins.logits(states), [](float a, float b) {
@@ -94,26 +94,26 @@ TEST(DeviceHead, StepsAreThoseOfTheDenseLogits) {
   for (int seed = 0; seed < scaled(24); ++seed) {
     Random random(seed);
     const std::int32_t n_vocab = random.pick({70, 900, 1500});
-    const Twins twins(random, n_vocab, {}, /*has_screen=*/seed % 8 != 7);
+    const TwinHeads twins(random, n_vocab, {}, /*has_screen=*/seed % 8 != 7);
     Batches batches(random, twins, n_vocab);
     for (const int n_kept : {0, 0, kKept}) {
-      const std::vector<float> states = twins.states(random, kRows);
+      const std::vector<float> states = twins.states(random, kHeadRows);
       const std::vector<float> logits = twins.logits(states);
-      const std::vector<std::uint32_t> masks = random_masks(random, kRows, n_vocab);
-      std::vector<Draw> draws(kRows);
-      std::vector<Candidate> kept(kRows * kKept);
+      const std::vector<std::uint32_t> masks = random_masks(random, kHeadRows, n_vocab);
+      std::vector<Draw> draws(kHeadRows);
+      std::vector<Candidate> kept(kHeadRows * kKept);
       const DeviceArray<float> device_states(states);
       const DeviceArray<std::uint32_t> device_masks(masks);
       const DeviceArray<Draw> device_draws(draws);
       const DeviceArray<Candidate> device_kept(kept);
       batches.host.step({.logits = logits.data(),
-                         .n_rows = kRows,
+                         .n_rows = kHeadRows,
                          .masks = masks.empty() ? nullptr : masks.data(),
                          .draws = draws.data(),
                          .kept = kept.data(),
                          .kept_size = n_kept});
       batches.device.step({.logits = device_states.data(),
-                           .n_rows = kRows,
+                           .n_rows = kHeadRows,
                            .masks = masks.empty() ? nullptr : device_masks.data(),
                            .draws = device_draws.data(),
                            .kept = device_kept.data(),
@@ -131,26 +131,26 @@ TEST(DeviceHead, VerificationIsThatOfTheDenseLogits) {
   constexpr std::int32_t kVocabulary = 400;
   for (int seed = 0; seed < scaled(4); ++seed) {
     Random random(seed);
-    const Twins twins(random, kVocabulary);
+    const TwinHeads twins(random, kVocabulary);
     Batches batches(random, twins, kVocabulary);
-    const std::vector<float> states = twins.states(random, 2 * kRows);
+    const std::vector<float> states = twins.states(random, 2 * kHeadRows);
     const std::vector<float> logits = twins.logits(states);
-    const std::vector<std::uint32_t> masks = random_masks(random, 2 * kRows, kVocabulary);
-    std::vector<Token> drafts(kRows);
+    const std::vector<std::uint32_t> masks = random_masks(random, 2 * kHeadRows, kVocabulary);
+    std::vector<Token> drafts(kHeadRows);
     batches.host.step({.logits = logits.data(),
-                       .n_rows = kRows,
+                       .n_rows = kHeadRows,
                        .row_stride = 2 * kVocabulary,
                        .accept = false,
                        .tokens = drafts.data()});
     for (Token& token : drafts) token = std::max(token, 0);
-    std::vector<Token> tokens(2 * kRows);
+    std::vector<Token> tokens(2 * kHeadRows);
     const DeviceArray<float> device_states(states);
     const DeviceArray<std::uint32_t> device_masks(masks);
     const DeviceArray<Token> device_drafts(drafts);
     const DeviceArray<Token> device_tokens(tokens);
     const Verification mode = seed % 2 == 0 ? Verification::block : Verification::shared_noise;
     verify(batches.host,
-           {.n_sequences = kRows,
+           {.n_sequences = kHeadRows,
             .draft_length = 1,
             .tokens = drafts.data(),
             .logits = logits.data(),
@@ -158,7 +158,7 @@ TEST(DeviceHead, VerificationIsThatOfTheDenseLogits) {
             .new_tokens = tokens.data()},
            mode);
     verify(batches.device,
-           {.n_sequences = kRows,
+           {.n_sequences = kHeadRows,
             .draft_length = 1,
             .tokens = device_drafts.data(),
             .logits = device_states.data(),
@@ -176,7 +176,7 @@ TEST(DeviceHead, VerificationIsThatOfTheDenseLogits) {
 TEST(DeviceHead, ADraftersRowIsTheCpus) {
   constexpr std::int32_t kVocabulary = 1000;
   Random random(1);
-  const Twins twins(random, kVocabulary, {.draft = true});
+  const TwinHeads twins(random, kVocabulary, {.draft = true});
   Sequence sequence(Request({.seed = 1}, kVocabulary));
   Batch batch(kVocabulary, 1, {.backend = kBackend});
   batch.join(0, sequence);

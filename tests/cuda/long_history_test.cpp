@@ -8,14 +8,14 @@
 namespace tokendraw::test {
 namespace {
 
-constexpr int kVocab = 12;
+constexpr int kFewTokens = 12;
 
 // One sequence on the device, and its twin on the CPU.
 class Twin {
  public:
   Twin(Settings settings, int prompt_size)
-      : host_(Request(std::move(settings), kVocab), {.seed = 5}) {
-    host_.accept_prompt(random_history(random_, prompt_size, kVocab, false));
+      : host_(Request(std::move(settings), kFewTokens), {.seed = 5}) {
+    host_.accept_prompt(random_history(random_, prompt_size, kFewTokens, false));
     device_.join(0, host_);
   }
 
@@ -23,7 +23,8 @@ class Twin {
   void replay_until(int room) {
     replays_ = true;
     const Sequence now = device_.read(0);
-    accept(random_.tokens(now.capacity() - room - static_cast<int>(now.history().size()), kVocab));
+    accept(
+        random_.tokens(now.capacity() - room - static_cast<int>(now.history().size()), kFewTokens));
   }
 
   void accept(const std::vector<Token>& tokens) {
@@ -38,13 +39,13 @@ class Twin {
   // A step, a token from the caller or a draft's round, in turn.
   void advance(int count) {
     for (int i = 0; i < count; ++i) {
-      const std::vector<Token> token = random_.tokens(1, kVocab);
+      const std::vector<Token> token = random_.tokens(1, kFewTokens);
       const DeviceArray<Token> on_device(token);
       if (i % 5 == 4) {
         accept(token);
         continue;
       }
-      std::vector<float> logits(std::size_t{2} * kVocab);
+      std::vector<float> logits(std::size_t{2} * kFewTokens);
       for (float& logit : logits) logit = random_.real(-1, 1);
       const DeviceArray<float> rows(logits);
       if (i % 5 == 3) {
@@ -68,7 +69,7 @@ class Twin {
   }
 
   Status next_status() {
-    device_.step(step_on(DeviceArray<float>(std::vector<float>(kVocab)), nullptr));
+    device_.step(step_on(DeviceArray<float>(std::vector<float>(kFewTokens)), nullptr));
     return draws_.read()[0].status;
   }
 
@@ -92,10 +93,10 @@ class Twin {
   bool replays_ = false;
   Random random_{1};
   Sequence host_;
-  Sampler cpu_{kVocab};
-  DeviceSampler device_{kVocab, 1, {kBackend}};
+  Sampler cpu_{kFewTokens};
+  DeviceSampler device_{kFewTokens, 1, {kBackend}};
   DeviceArray<Draw> draws_{2};
-  DeviceArray<std::byte> scratch_{verify_scratch_bytes(kVocab, 1)};
+  DeviceArray<std::byte> scratch_{verify_scratch_bytes(kFewTokens, 1)};
 };
 
 const Settings kWindowed[] = {
@@ -139,9 +140,9 @@ TEST(LongHistory, UnderReplaysItForgetsOnlyWhatNoStageReads) {
     ASSERT_GT(back.n_forgotten(), 3000);
     EXPECT_TRUE(
         std::ranges::equal(back.history(), twin.host().history().subspan(back.n_forgotten())));
-    const std::vector<float> flat(kVocab);
-    EXPECT_EQ(Sampler(kVocab).draw(back, flat).token,
-              Sampler(kVocab).draw(twin.host(), flat).token);
+    const std::vector<float> flat(kFewTokens);
+    EXPECT_EQ(Sampler(kFewTokens).draw(back, flat).token,
+              Sampler(kFewTokens).draw(twin.host(), flat).token);
     EXPECT_THROW(back.roll_back(static_cast<int>(back.history().size())), Error);
   }
 }
@@ -157,7 +158,7 @@ TEST(LongHistory, ARollBackToForgottenTokensFailsTheSequence) {
 
 TEST(LongHistory, AStageThatReadsItAllAsksForACapacityWhenAGraphIsCaptured) {
   const auto names_dry = testing::ThrowsMessage<Error>(testing::HasSubstr("capacity: dry"));
-  const Request request({.dry_multiplier = 1}, kVocab);
+  const Request request({.dry_multiplier = 1}, kFewTokens);
   Twin twin(request.settings(), 0);
   EXPECT_THAT([&] { twin.replay_until(4090); }, names_dry);
   twin.device().join(0, Sequence(request, {.capacity = 100}));

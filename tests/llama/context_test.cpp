@@ -4,7 +4,7 @@
 #include <functional>
 #include <numeric>
 
-#include "model/model.h"
+#include "llama/test_model.h"
 #include "tokendraw/llama.hpp"
 #include "tokendraw/llama_head.hpp"
 
@@ -15,11 +15,6 @@ constexpr const char* kRequest =
     R"({"seed": 3, "dialect": "vllm", "temperature": 0.9, "top_k": 30, "top_p": 0.9, "min_keep": 3,
         "repeat_penalty": 1.3, "repeat_last_n": 32, "dry_multiplier": 1, "dry_penalty_last_n": 64,
         "ignore_eos": true})";
-
-const tools::Model& model() {
-  static const tools::Model loaded(TOKENDRAW_MODEL, tools::Model::Load::weights);
-  return loaded;
-}
 
 class Generation {
  public:

@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "llama/test_model.h"
 #include "llama_compat.h"
 #include "model/decoder.h"
 #include "tokendraw/llama_draft.hpp"
@@ -12,11 +13,6 @@ namespace {
 
 using llama::draft_context_params;
 using llama::DraftKind;
-
-const tools::Model& model() {
-  static const tools::Model loaded(TOKENDRAW_MODEL, tools::Model::Load::weights);
-  return loaded;
-}
 
 // libllama's public interface gives this size only in its log.
 double compute_mib(llama_model* weights, const llama_context_params& params) {

@@ -9,7 +9,7 @@
 namespace tokendraw::test {
 namespace {
 
-constexpr std::int32_t kVocab = 1000;
+constexpr std::int32_t kDrawnVocab = 1000;
 
 TEST(DropIn, PicksARandomSeedAtTheFirstDraw) {
   constexpr std::uint32_t kNone = LLAMA_DEFAULT_SEED;
@@ -64,22 +64,23 @@ TEST(DropIn, AnXtcSamplerKeepsItsOwnSeed) {
   EXPECT_NE(coins(2, 1), coins(1, 1));
 }
 
-#define MIROSTATS(make) \
-  {chain_of({make(mirostat)(kVocab, 1, 5, 0.1F, 100)}), chain_of({make(mirostat_v2)(1, 5, 0.1F)})}
+#define MIROSTATS(make)                                      \
+  {chain_of({make(mirostat)(kDrawnVocab, 1, 5, 0.1F, 100)}), \
+   chain_of({make(mirostat_v2)(1, 5, 0.1F)})}
 
 TEST(DropIn, MirostatMeetsItsTargetUnderRejection) {
   const llama_sampler_ptr ours[] = MIROSTATS(OURS);
   const llama_sampler_ptr theirs[] = MIROSTATS(STOCK);
   for (const int i : {0, 1}) {
-    EXPECT_NEAR(surprise_under_rejection(ours[i].get(), kVocab), 5, 0.15) << i;
-    EXPECT_NEAR(surprise_under_rejection(theirs[i].get(), kVocab), 5, 0.15) << i;
+    EXPECT_NEAR(surprise_under_rejection(ours[i].get(), kDrawnVocab), 5, 0.15) << i;
+    EXPECT_NEAR(surprise_under_rejection(theirs[i].get(), kDrawnVocab), 5, 0.15) << i;
   }
 }
 
 // With one token to draw, both learn the same: that the surprise was 0.
 TEST(DropIn, MirostatLearnsFromEveryDrawWithNoAccept) {
-  const std::vector<float> row = normal_row(kVocab, 1);
-  std::vector<float> certain(kVocab, -200);
+  const std::vector<float> row = normal_row(kDrawnVocab, 1);
+  std::vector<float> certain(kDrawnVocab, -200);
   certain[0] = 0;
   const auto after_three_draws = [&](const llama_sampler_ptr& chain) {
     for (int i = 0; i < 3; ++i) applied(chain.get(), certain);
@@ -94,9 +95,9 @@ TEST(DropIn, AdaptivePLearnsOnlyFromItsOwnTokenAsLlamaCppsDoes) {
   const llama_sampler_ptr ours = chain_of({OURS(min_p)(0.02F, 0), OURS(adaptive_p)(0.1F, 0.9F, 1)});
   const llama_sampler_ptr theirs =
       chain_of({STOCK(min_p)(0.02F, 0), STOCK(adaptive_p)(0.1F, 0.9F, 1)});
-  const std::vector<float> row = normal_row(kVocab, 1);
-  const Entries certain{{kVocab - 1, 0, 0}};
-  for (const Token accepted : {7, kVocab - 1, 7, kVocab - 1}) {
+  const std::vector<float> row = normal_row(kDrawnVocab, 1);
+  const Entries certain{{kDrawnVocab - 1, 0, 0}};
+  for (const Token accepted : {7, kDrawnVocab - 1, 7, kDrawnVocab - 1}) {
     for (llama_sampler* chain : {ours.get(), theirs.get()}) {
       applied(chain, certain);
       llama_sampler_accept(chain, accepted);
@@ -107,7 +108,7 @@ TEST(DropIn, AdaptivePLearnsOnlyFromItsOwnTokenAsLlamaCppsDoes) {
 
 // A request reads a target of 0 as off, but llama.cpp's constructor does not.
 TEST(DropIn, AdaptivePRunsWithATargetOfZero) {
-  const std::vector<float> row = normal_row(kVocab, 1);
+  const std::vector<float> row = normal_row(kDrawnVocab, 1);
   const Outcome ours = applied(chain_of({OURS(adaptive_p)(0, 0.9F, 1)}).get(), row);
   EXPECT_LT(distance(ours, applied(chain_of({STOCK(adaptive_p)(0, 0.9F, 1)}).get(), row)), 1e-5);
   EXPECT_GT(distance(ours, applied(chain_of({OURS(dist)(1)}).get(), row)), 0.5);

@@ -4,15 +4,10 @@
 #include <set>
 
 #include "llama/chains.h"
-#include "model/model.h"
+#include "llama/test_model.h"
 
 namespace tokendraw::test {
 namespace {
-
-const tools::Model& model() {
-  static const tools::Model loaded(TOKENDRAW_MODEL, tools::Model::Load::weights);
-  return loaded;
-}
 
 llama_sampler_ptr seeded_chain() { return chain_of({OURS(top_k)(40), OURS(dist)(1)}); }
 

@@ -6,18 +6,13 @@
 #include <cmath>
 #include <tuple>
 
-#include "model/model.h"
+#include "llama/test_model.h"
 
 namespace tokendraw::test {
 namespace {
 
 using Params = common_params_sampling;
 using Entries = std::vector<std::tuple<Token, float, float>>;
-
-const tools::Model& model() {
-  static const tools::Model loaded(TOKENDRAW_MODEL, tools::Model::Load::weights);
-  return loaded;
-}
 
 constexpr int kRows = 6;
 

@@ -7,7 +7,7 @@
 namespace tokendraw::test {
 namespace {
 
-constexpr int kWidest = 20'000;
+constexpr int kWidestDraftRow = 20'000;
 
 // One random text, made by rounds on one sampler and token by token on another.
 class TwoTexts {
@@ -109,7 +109,7 @@ class TwoTexts {
 };
 
 std::string fault_of(int seed, Verification mode, Sampler& tested, Sampler& baseline) {
-  Case given = random_case(seed, {.max_vocab = seed % 10 == 0 ? kWidest : 300, .steps = 0});
+  Case given = random_case(seed, {.max_vocab = seed % 10 == 0 ? kWidestDraftRow : 300, .steps = 0});
   // Block verification tosses XTC's coin afresh, and a replay could not follow it.
   float& xtc = given.settings.xtc_probability;
   if (mode == Verification::block) xtc = std::ceil(xtc);
@@ -118,16 +118,16 @@ std::string fault_of(int seed, Verification mode, Sampler& tested, Sampler& base
 }
 
 TEST_P(BackendSuite, SharedNoiseGivesThePlainText) {
-  Sampler tested = sampler_for(kWidest);
-  Sampler baseline = baseline_for(kWidest);
+  Sampler tested = sampler_for(kWidestDraftRow);
+  Sampler baseline = baseline_for(kWidestDraftRow);
   expect_no_fault(cases(600), [&](int seed) {
     return fault_of(seed, Verification::shared_noise, tested, baseline);
   });
 }
 
 TEST_P(BackendSuite, BlockVerificationGivesWhatPlainDecodingCould) {
-  Sampler tested = sampler_for(kWidest);
-  Sampler baseline = baseline_for(kWidest);
+  Sampler tested = sampler_for(kWidestDraftRow);
+  Sampler baseline = baseline_for(kWidestDraftRow);
   expect_no_fault(cases(400),
                   [&](int seed) { return fault_of(seed, Verification::block, tested, baseline); });
 }

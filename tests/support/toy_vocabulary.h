@@ -28,4 +28,6 @@ inline Vocabulary toy_vocabulary(int* calls = nullptr) {
   return {texts, tokenize, {0}};
 }
 
+inline const Vocabulary kToyVocabulary = toy_vocabulary();
+
 }  // namespace tokendraw::test

@@ -9,7 +9,7 @@
 
 #include "dropin/launch.h"
 #include "dropin/libllama.h"
-#include "head/reader.h"
+#include "output_layer/reader.h"
 
 namespace tokendraw::dropin {
 namespace {

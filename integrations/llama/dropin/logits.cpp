@@ -6,7 +6,7 @@
 #include "dropin/heads.h"
 #include "dropin/libllama.h"
 #include "dropin/models.h"
-#include "head/output_nodes.h"
+#include "output_layer/output_nodes.h"
 
 namespace tokendraw::dropin {
 namespace {

@@ -18,7 +18,7 @@ OutputLayer layer_of(const tokendraw_head_options& given) {
           .backend = enumerator(given.backend, Backend::cuda_emulated, "backend")};
 }
 
-HeadOptions options_of(const tokendraw_head_options& given) {
+HeadOptions head_options_of(const tokendraw_head_options& given) {
   HeadOptions options{.risk = given.risk, .draft = given.draft};
   if (given.calibration != nullptr || given.n_calibration > 0) {
     options.calibration = [states = array(given.calibration, given.n_calibration, "calibration")] {
@@ -38,7 +38,7 @@ HeadOptions options_of(const tokendraw_head_options& given) {
 tokendraw_result tokendraw_head_new(const tokendraw_head_options* options, tokendraw_head** out) {
   return create(__func__, out, [&] {
     const auto given = sized(options, "options");
-    return Head(layer_of(given), options_of(given));
+    return Head(layer_of(given), head_options_of(given));
   });
 }
 

@@ -1,11 +1,11 @@
-#include "head/q8_0.h"
+#include "output_layer/q8_0.h"
 
 #include <ggml.h>
 
 #include "adapter/targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "head/q8_0.cpp"
+#define HWY_TARGET_INCLUDE "output_layer/q8_0.cpp"
 #include <hwy/foreach_target.h>  // NOLINT(misc-header-include-cycle): it includes this file again
 #include <hwy/highway.h>
 

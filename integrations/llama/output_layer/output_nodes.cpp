@@ -1,4 +1,4 @@
-#include "head/output_nodes.h"
+#include "output_layer/output_nodes.h"
 
 #include <ggml-backend.h>
 
@@ -7,7 +7,7 @@
 #include <cstring>
 #include <utility>
 
-#include "head/q8_0.h"
+#include "output_layer/q8_0.h"
 
 namespace tokendraw::llama {
 namespace {

@@ -1,4 +1,4 @@
-#include "head/reader.h"
+#include "output_layer/reader.h"
 
 #include <algorithm>
 #include <memory>

@@ -3,7 +3,7 @@
 
 #include <llama-cpp.h>
 
-#include "head/output_nodes.h"
+#include "output_layer/output_nodes.h"
 
 namespace tokendraw::llama {
 
