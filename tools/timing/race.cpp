@@ -67,7 +67,9 @@ std::vector<double> race(const std::vector<Contender>& contenders, const RaceOpt
   for (std::size_t round = 0; round < fewest_rounds || (round < most_rounds && time_left());
        ++round) {
     for (std::size_t row = 0; row < options.rows; ++row) {
-      for (std::size_t i = 0; i < contenders.size(); ++i) {
+      // Whoever meets a row first is a few microseconds slower, so they take turns at that too.
+      for (std::size_t turn = 0; turn < contenders.size(); ++turn) {
+        const std::size_t i = (round + row + turn) % contenders.size();
         steps[i][row].push_back(time_step(contenders[i], row));
       }
     }

@@ -107,12 +107,7 @@ class Adder {
   i32 add_row(const void* row, DType type, i32 n) {
     n &= -(2 * kGroupSize);
     if (type == DType::f32) {
-      // A wide row is about the size of L2, and the last pass left its end there.
-      constexpr i32 kPiece = 1 << 14;
-      for (i32 end = n; end > 0; end -= kPiece) {
-        const i32 size = lesser(end, kPiece);
-        add(static_cast<const float*>(row) + end - size, size);
-      }
+      add(static_cast<const float*>(row), n);
       return n;
     }
     const auto* halves = static_cast<const u16*>(row);

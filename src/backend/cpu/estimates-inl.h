@@ -54,6 +54,7 @@ HWY_INLINE void estimate(const WeightEstimate<kSums>& wanted, const float* logit
   for (i32 first = 0; first < n; first += kGroupSize) {
     TD_UNROLL
     for (i32 i = 0; i < kGroupSize; i += kLanes) {
+      if (i % 16 == 0) prefetch_after(logits + first + i);
       const auto gap = hn::Sub(hn::LoadU(d, logits + first + i), top);
       const auto exponent = hn::Max(hn::Mul(gap, scale), hn::Set(d, -100));
       const auto weight = estimate_exp2(exponent);
@@ -71,6 +72,7 @@ HWY_INLINE void estimate(const SpreadEstimate& wanted, const float* logits, i32 
   for (i32 first = 0; first < n; first += kGroupSize) {
     TD_UNROLL
     for (i32 i = 0; i < kGroupSize; i += kLanes) {
+      if (i % 16 == 0) prefetch_after(logits + first + i);
       const auto logit = hn::LoadU(d, logits + first + i);
       const auto is_live = hn::Gt(logit, hn::Set(d, -kInfinity));
       const auto distance = hn::IfThenElseZero(is_live, hn::Sub(logit, pivot));

@@ -19,6 +19,12 @@ using Floats = hn::ScalableTag<float>;
 using Ints = hn::RebindToSigned<Floats>;
 inline constexpr i32 kLanes = static_cast<i32>(hn::MaxLanes(Floats()));
 
+// For a pass whose arithmetic keeps the processor from running ahead of it. It may point anywhere.
+HWY_INLINE void prefetch_after(const float* logits) {
+  const std::uintptr_t ahead = reinterpret_cast<std::uintptr_t>(logits) + (4 << 10);
+  __builtin_prefetch(reinterpret_cast<const void*>(ahead));  // NOLINT(*-no-int-to-ptr)
+}
+
 // The mask of the lanes that hold a group's chosen tokens from `first` on.
 template <class D>
 HWY_INLINE auto lanes_of(D d, u64 chosen, i32 first) {

@@ -27,6 +27,7 @@ HWY_INLINE u64 mask_of(const u32* mask, i32 group) {
 template <bool kMasked>
 struct FloatReader {
   using Lane = Floats;
+  using Logit = float;
   const float* row;
   const u32* mask;
   hn::Vec<Floats> sum = hn::Zero(Floats());
@@ -53,11 +54,6 @@ struct FloatReader {
   }
 
   HWY_INLINE hn::Vec<Floats> read(i32 group) {
-    // Fresh from a model, the row is mostly beyond L2, and the processor alone fetches it too late.
-    constexpr std::uintptr_t kBytesAhead = 16 << 10;
-    const auto ahead =
-        reinterpret_cast<std::uintptr_t>(row + i64{group} * kGroupSize) + kBytesAhead;
-    __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);  // NOLINT(*-no-int-to-ptr)
     auto most = hn::Zero(Floats());
     auto total = most;
     join<kGroupSize / kLanes>(row + i64{group} * kGroupSize, kMasked ? mask_of(mask, group) : 0, 0,
@@ -79,6 +75,7 @@ struct FloatReader {
 template <bool kMasked>
 struct HalfReader {
   using Lane = Ints;
+  using Logit = std::int16_t;
   using Halves = hn::Repartition<std::int16_t, Floats>;
   const std::int16_t* row;
   const u32* mask;
@@ -130,29 +127,39 @@ HWY_INLINE hn::Vec<D> merged(D d, hn::Vec<D> low, hn::Vec<D> high) {
   return hn::Max(hn::ConcatEven(d, high, low), hn::ConcatOdd(d, high, low));
 }
 
-// A vector in which each of kCount groups has kLanes / kCount adjacent lanes.
+// A vector in which each of kCount groups has kLanes / kCount adjacent lanes. It prefetches as many
+// groups from `next` on.
 template <i32 kCount, class Reader>
-HWY_INLINE auto reduce_groups(Reader& reader, i32 first) {
+HWY_INLINE auto reduce_groups(Reader& reader, i32 first, const typename Reader::Logit* next) {
   if constexpr (kCount == 1) {
+    constexpr i32 kPerLine = 64 / sizeof(*next);
+    for (i32 i = kGroupSize - kPerLine; i >= 0; i -= kPerLine) __builtin_prefetch(next + i);
     return reader.read(first);
   } else {
-    const auto low = reduce_groups<kCount / 2>(reader, first);
-    const auto high = reduce_groups<kCount / 2>(reader, first + kCount / 2);
+    constexpr i32 kHalf = kCount / 2;
+    const auto high = reduce_groups<kHalf>(reader, first + kHalf, next + kHalf * kGroupSize);
+    const auto low = reduce_groups<kHalf>(reader, first, next);
     return merged(typename Reader::Lane(), low, high);
   }
 }
 
+// It goes backwards, because the end of a row was written last, and is the likeliest to be cached.
+// The rest may be in main memory, which the processor alone would fetch too late.
 template <class Reader>
 HWY_NOINLINE void scan_with(const Reader& start, i32 n_groups, float* maxima) {
   constexpr i32 kChunk = kLanes / 4;
+  constexpr std::size_t kBytesAhead = 8 << 10;
+  constexpr i32 kGroupsAhead = kBytesAhead / (kGroupSize * sizeof(*start.row));
   const typename Reader::Lane d;
   Reader reader = start;
-  for (i32 next = 0; next < n_groups; next += kLanes) {
-    const i32 first = lesser(next, n_groups - kLanes);  // the last vector overlaps the one before
+  for (i32 end = n_groups; end > 0; end -= kLanes) {
+    const i32 first = greater(end - kLanes, 0);  // the last vector overlaps the one before
+    const auto* next = reader.row + i64{greater(first - kGroupsAhead, 0)} * kGroupSize;
     hn::Vec<typename Reader::Lane> runs[4];
     // Unrolled, each load would stride too far for the processor to fetch ahead of it.
 #pragma GCC unroll 1
-    for (i32 i = 0; i < 4; ++i) runs[i] = reduce_groups<kChunk>(reader, first + i * kChunk);
+    for (i32 i = 3; i >= 0; --i)
+      runs[i] = reduce_groups<kChunk>(reader, first + i * kChunk, next + i * kChunk * kGroupSize);
     reader.finish(merged(d, merged(d, runs[0], runs[1]), merged(d, runs[2], runs[3])),
                   maxima + first);
   }
