@@ -65,6 +65,8 @@ void bind_sequence(nb::module_& module) {
       .def_prop_ro("n_held", &Sequence::n_held)
       .def_prop_ro("loop_period", &Sequence::loop_period)
       .def_prop_ro("is_thinking", &Sequence::is_thinking)
+      .def_prop_ro("is_post_thinking",
+                   [](const Sequence& self) { return &self.active_request() != &self.request(); })
       .def_prop_ro("history", history_of);
 }
 

@@ -24,6 +24,15 @@ REQUESTS = [
     {"temperature": 0},
     {"dialect": "koboldcpp", "mirostat": 1, "top_k": 2},
 ]
+# Each pair is a request's own settings and its post_thinking. The first prompt ends the thinking,
+# the second begins one that its budget ends, and the third has none.
+PHASES = [
+    ({"top_p": 0.9, "temperature": 1.2}, {"temperature": 0.6, "top-k": 5, "repeat_penalty": 1.5}),
+    ({"top_k": 12, "repeat_penalty": 1.5}, {"dynatemp_range": 0.5, "top_k": 0, "min_p": 0.02}),
+    ({"mirostat": 2, "mirostat_tau": 2}, {"mirostat_tau": 4, "temperature": 0.7}),
+]
+THINKING = {"thinking_start_tokens": [5], "thinking_end_tokens": [2], "thinking_budget": 1}
+REQUESTS += [first | THINKING | {"post_thinking": later} for first, later in PHASES]
 
 
 def random_logits(length, seed=0):

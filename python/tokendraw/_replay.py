@@ -6,82 +6,28 @@ single long sequence fills a step, and no step needs more memory than a few rows
 """
 
 import dataclasses
+import functools
 import sys
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tokendraw import _core, _schema
+from tokendraw import _core
 from tokendraw._arrays import Array, as_logits, export, is_tensor
 from tokendraw._details import Details
 from tokendraw._kept import KeptSets, ranges
 from tokendraw._place import Backend, Place
 from tokendraw._results import Draws, Status
 from tokendraw._sampler import Sampler
+from tokendraw._score_chain import Chain
 from tokendraw._slots import Slots
 
 # A step takes a small share of the rows, which bounds its memory. The host is quickest with as few
 # as stay in its cache, and a GPU needs many to be busy.
 _SHARE_ON_HOST, _MOST_LANES_PER_THREAD = 1 / 64, 4
 _SHARE_ON_GPU, _MOST_LANES_ON_GPU = 1 / 16, 256
-
-
-@dataclasses.dataclass
-class Chain:
-    """The stages to run. Kept sets, where there are any, apply from stage `sets_from` on."""
-
-    sampler: Sampler
-    sets_from: int = 0
-
-    def __post_init__(self) -> None:
-        if self.sampler._request.post_thinking is not None:
-            raise _core.Error("post_thinking: score the tokens of each phase with its own settings")
-        self.stages = self.sampler.stages
-        self.learns = any(_schema.STAGES[name].learns for name in self.stages)
-        self.settings = {each.name: each.default for each in _schema.SETTINGS}
-        self.settings |= _core.changed_settings(self.sampler._request)
-
-    @classmethod
-    def for_sets(cls, make: Callable[[dict[str, Any]], Sampler]) -> "Chain":
-        """The chain without the cuts that sets replace. `make` takes settings to override.
-
-        A stage such as smoothing depends on which tokens it sees. Where a cut follows one, the set
-        tells nothing of those tokens, so the chain runs as it is up to that stage.
-        """
-        whole = cls(make({}))
-        cuts = [i for i, name in enumerate(whole.stages) if _schema.STAGES[name].cuts]
-        before_a_cut = range(cuts[-1] if cuts else 0)
-        sets_from = max((i + 1 for i in before_a_cut if whole.reads_survivors(i)), default=0)
-        # It includes those that do not run now, since a dialect may skip them only for mirostat.
-        dropped = {name for name, stage in _schema.STAGES.items() if stage.cuts}
-        dropped -= set(whole.stages[:sets_from])
-        off = {
-            each.name: each.default
-            for each in _schema.SETTINGS
-            if each.turns_on and dropped.intersection(each.stages)
-        }
-        chain = cls(make(off), sets_from)
-        rest = [name for name in whole.stages[sets_from:] if not _schema.STAGES[name].cuts]
-        if chain.stages != whole.stages[:sets_from] + rest:
-            raise _core.Error(
-                "kept: in this order of stages the sets cannot replace the cuts; leave them out"
-            )
-        return chain
-
-    def reads_survivors(self, index: int) -> bool:
-        """Whether what the stage makes of one logit depends on the others."""
-        stage = _schema.STAGES[self.stages[index]]
-        is_fixed = stage.name == "temperature" and self.settings["dynatemp_range"] == 0
-        return not (stage.edits or stage.cuts or is_fixed)
-
-    def start(self, prompt: NDArray[np.int32], seed_stream: int) -> Sampler:
-        sampler = self.sampler.clone()
-        # Both passes must toss XTC's coins alike, so a seed is picked now if there is none.
-        sampler.set_seed(self.sampler.seed, seed_stream)
-        sampler.accept_prompt(prompt)
-        return sampler
 
 
 class _Lane(NamedTuple):
@@ -91,7 +37,7 @@ class _Lane(NamedTuple):
 
 @dataclasses.dataclass
 class Step:
-    """One position of each of some lanes. Its arrays have a row for each."""
+    """One position of each of some lanes, all in one phase. Its arrays have a row for each."""
 
     chain: Chain
     slots: Slots
@@ -144,7 +90,8 @@ class Step:
 
 @dataclasses.dataclass
 class Replay:
-    chain: Chain
+    n_vocab: int
+    chains: list[Chain]  # a phase each
     starts: list[Sampler]  # a sequence each, with its prompt
     tokens: NDArray[np.int32]
     sets: KeptSets | None
@@ -171,15 +118,14 @@ class Replay:
         return logprobs, entropy, ranks
 
     def steps(self, logits: Array) -> Iterator[Step]:
-        """Every position that is not padding. A step's tokens are accepted when the next begins."""
+        """Every position that is not padding. A step is valid until the next begins."""
         place = Place.of(logits, self.backend)
-        n_vocab = self.chain.sampler.n_vocab
         threads = sys.modules["torch"].get_num_threads() if is_tensor(logits) else 1
         share, most = _SHARE_ON_HOST, _MOST_LANES_PER_THREAD * threads
         if place.gpu is not None:
             share, most, threads = _SHARE_ON_GPU, _MOST_LANES_ON_GPU, 1
         width = min(max(int(self.tokens.size * share), 1), most)
-        slots = Slots(n_vocab, width, min(threads, width), self.backend)
+        slots = Slots(self.n_vocab, width, min(threads, width), self.backend)
         offsets = None if self.sets is None else self.sets.offsets
         lanes = self._lanes(width)
         for first in range(0, len(lanes), width):
@@ -191,24 +137,41 @@ class Replay:
                     (each.sequence, each.times[turn]) for each in group if turn < len(each.times)
                 ]
                 at = tuple(np.array(going).T)
-                sequences, times = (place.give(place.bring(axis.copy())) for axis in at)
-                step = Step(
-                    self.chain,
-                    slots,
-                    place,
-                    (sequences, times),
-                    lanes=place.bring(np.arange(len(going), dtype=np.int32)),
-                    tokens=place.bring(self.tokens[at]),
-                    logits=as_logits(logits[sequences, times]),
-                    masks=None if offsets is None else self._masks(offsets, at),
-                )
-                yield step
-                slots.accept(step.tokens, None)
+                phases = self._phases[at]
+                for phase in np.unique(phases):
+                    chosen = np.flatnonzero(phases == phase)
+                    own = tuple(axis[chosen] for axis in at)
+                    sequences, times = (place.give(place.bring(axis)) for axis in own)
+                    yield Step(
+                        self.chains[phase],
+                        slots,
+                        place,
+                        (sequences, times),
+                        lanes=place.bring(chosen.astype(np.int32)),
+                        tokens=place.bring(self.tokens[own]),
+                        logits=as_logits(logits[sequences, times]),
+                        masks=None if offsets is None else self._masks(offsets, own),
+                    )
+                slots.accept(place.bring(self.tokens[at]), None)
+
+    @functools.cached_property
+    def _phases(self) -> NDArray[np.intp]:
+        """For each position, the index of the chain that runs there."""
+        phases = np.zeros(self.tokens.shape, np.intp)
+        if len(self.chains) == 1:
+            return phases
+        for start, tokens, row in zip(self.starts, self.tokens, phases, strict=True):
+            with start.clone()._sequence() as sequence:
+                for time in np.flatnonzero(tokens >= 0):
+                    row[time] = sequence.is_post_thinking
+                    sequence.accept(tokens[time : time + 1])
+        return phases
 
     def _lanes(self, width: int) -> list[_Lane]:
         """The longest come first, so the lanes that still go on are a step's first slots."""
         # What mirostat and adaptive-p have learnt at a position depends on all the rows before it.
-        n_each = 1 if self.chain.learns else max(width // max(len(self.tokens), 1), 1)
+        learns = any(chain.learns for chain in self.chains)
+        n_each = 1 if learns else max(width // max(len(self.tokens), 1), 1)
         lanes = [
             _Lane(sequence, times)
             for sequence, tokens in enumerate(self.tokens)
@@ -229,6 +192,6 @@ class Replay:
         assert self.sets is not None
         sizes = self.sets.sizes[at]
         ids = self.sets.ids[ranges(offsets[np.ravel_multi_index(at, self.sets.shape)], sizes)]
-        allowed = np.zeros((len(sizes), -(-self.chain.sampler.n_vocab // 32) * 32), bool)
+        allowed = np.zeros((len(sizes), -(-self.n_vocab // 32) * 32), bool)
         allowed[np.repeat(np.arange(len(sizes)), sizes), ids] = True
         return np.packbits(allowed, axis=-1, bitorder="little").view(np.int32)

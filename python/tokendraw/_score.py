@@ -11,8 +11,9 @@ from tokendraw._arrays import Array, Tokens, host_ints, is_tensor, within
 from tokendraw._details import PerRow
 from tokendraw._kept import KeptSets, on_host
 from tokendraw._place import Backend
-from tokendraw._replay import Chain, Replay
+from tokendraw._replay import Replay
 from tokendraw._sampler import Sampler
+from tokendraw._score_chain import chains_of, without_cuts
 from tokendraw._settings import Request, merged
 from tokendraw._tokenizer import Tokenizer
 from tokendraw._vocabulary import Vocabulary
@@ -65,20 +66,32 @@ def score(
         given = merged(settings, overrides)
         return Sampler(n_vocab, request, vocabulary=vocabulary, capacity=0, **given)
 
-    chain = Chain(make({})) if sets is None else Chain.for_sets(make)
+    if sets is None:
+        sampler = make({})
+        chains = chains_of(sampler)
+    else:
+        sampler, chains = without_cuts(make)
     streams = on_host(seed_stream).tolist()
     streams = streams if isinstance(streams, list) else [streams] * n_sequences
     if len(streams) != n_sequences:
         raise _core.Error(f"seed_stream: {len(streams)} are given for {n_sequences} sequences")
     starts = [
-        chain.start(*each) for each in zip(_prompts(prompt, n_sequences), streams, strict=True)
+        _start(sampler, *each) for each in zip(_prompts(prompt, n_sequences), streams, strict=True)
     ]
-    replay = Replay(chain, starts, ids, sets, backend)
+    replay = Replay(n_vocab, chains, starts, ids, sets, backend)
     if not is_tensor(logits):
         return Scores(*replay.scores(logits))
     from tokendraw._score_gradient import Score
 
     return Scores(*Score.apply(logits, replay))
+
+
+def _start(sampler: Sampler, prompt: NDArray[np.int32], seed_stream: int) -> Sampler:
+    start = sampler.clone()
+    # Both passes must toss XTC's coins alike, so a seed is picked now if there is none.
+    start.set_seed(sampler.seed, seed_stream)
+    start.accept_prompt(prompt)
+    return start
 
 
 def _checked_tokens(tokens: Tokens, shape: tuple[int, int], n_vocab: int) -> NDArray[np.int32]:

@@ -39,7 +39,7 @@ class Score(torch.autograd.Function):  # type: ignore[misc]
         of_logprobs, of_entropy, _ = upstream
         # Whatever the loss made of a log-probability of -inf, that has no gradient.
         of_logprobs = torch.where(survived, 0.0 if of_logprobs is None else of_logprobs, 0.0)
-        n_vocab = replay.chain.sampler.n_vocab
+        n_vocab = replay.n_vocab
         gradient = logits.new_empty(logits.shape)
         gradient[..., n_vocab:] = 0
         gradient[torch.from_numpy(replay.tokens < 0)] = 0
