@@ -115,3 +115,13 @@ def test_a_loop_ends_the_text():
     loops = {"max_pattern_size": 4, "min_count": 3}
     subject = installed(repetition_detection=loops, logit_bias={7: 50})
     assert subject.generate(max_new_tokens=24)[0, 5:].tolist() == [7, 7, 7, tiny.END]
+
+
+def test_only_the_calls_own_end_tokens_end_a_text():
+    """The tokenizer's end token is one more word to a call that stops at another."""
+    options = {"max_new_tokens": 8, "eos_token_id": 9}
+    loops = {"max_pattern_size": 4, "min_count": 3}
+    looping = installed(repetition_detection=loops, logit_bias={7: 50, tiny.END: 25})
+    assert looping.generate(**options)[0, 5:].tolist() == [7, 7, 7, 9]
+    held = installed(logit_bias={tiny.END: 50, 9: 99})
+    assert held.generate(min_new_tokens=2, **options)[0, 5:].tolist() == [tiny.END, tiny.END, 9]

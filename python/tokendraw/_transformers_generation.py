@@ -34,6 +34,7 @@ from tokendraw._transformers_settings import (
     split_learning,
     split_penalties,
     stages,
+    vocabulary_ending_at,
     vocabulary_size,
     with_end_tokens,
     without,
@@ -305,7 +306,8 @@ class _Start:
         self.call.served = True
         prompts = input_ids[:, : self.prompt_width]
         request = with_end_tokens(settings, [end for end in self.end_tokens if 0 <= end < n_vocab])
-        arguments = (prompts, self._counted(prompts), n_vocab, request, self.tokenizer, seed)
+        vocabulary = vocabulary_ending_at(self.tokenizer, self.end_tokens)
+        arguments = (prompts, self._counted(prompts), n_vocab, request, vocabulary, seed)
         if draws and (rewinder := self.call.rewinder) and rewinder.is_on:
             rewinder.rows = RewindingRows(*arguments, pad=self.pad)
             return rewinder.rows

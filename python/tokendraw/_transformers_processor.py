@@ -13,9 +13,11 @@ from tokendraw._transformers_rows import GenerationRowError, Rows, only
 from tokendraw._transformers_seeds import SeedSeries
 from tokendraw._transformers_settings import (
     LEARNING_STAGES,
+    as_list,
     checked,
     stages,
     stop_tokens,
+    vocabulary_ending_at,
     with_end_tokens,
 )
 
@@ -69,7 +71,9 @@ class LogitsProcessor(transformers.LogitsProcessor):  # type: ignore[misc]
         seed = None if self._uses_noise else 0
         if self._uses_noise and self._seeds is not None:
             seed = self._seeds.take()
-        return Rows(prompts, counted, n_vocab, self._settings, self._tokenizer, seed)
+        end = getattr(self._tokenizer, "eos_token_id", None)
+        vocabulary = vocabulary_ending_at(self._tokenizer, as_list(end))
+        return Rows(prompts, counted, n_vocab, self._settings, vocabulary, seed)
 
     def _mend(
         self,

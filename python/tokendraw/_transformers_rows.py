@@ -12,7 +12,7 @@ from tokendraw._batch import Batch
 from tokendraw._results import Draws, RowError, Status
 from tokendraw._sampler import Sampler
 from tokendraw._settings import merged
-from tokendraw._tokenizer import Tokenizer
+from tokendraw._vocabulary import Vocabulary
 
 
 class GenerationRowError(RowError, RuntimeError):
@@ -37,7 +37,7 @@ class Rows:
         counted: torch.Tensor,
         n_vocab: int,
         settings: Mapping[str, Any],
-        tokenizer: Tokenizer | None,
+        vocabulary: Vocabulary | None,
         seed: int | None,
     ) -> None:
         self.prompt_width = prompts.shape[1]
@@ -45,7 +45,7 @@ class Rows:
         self._seen = prompts.clone()
         self._counted = counted.cpu()
         request = merged({"dialect": "transformers"}, settings)
-        first = Sampler(n_vocab, request, vocabulary=tokenizer, can_rewind=self.CAN_REWIND)
+        first = Sampler(n_vocab, request, vocabulary=vocabulary, can_rewind=self.CAN_REWIND)
 
         self._batch = Batch.empty(n_vocab, len(prompts))
         siblings: collections.Counter[tuple[int, ...]] = collections.Counter()

@@ -11,6 +11,7 @@ from tokendraw import _core, _schema
 from tokendraw._sampler import Sampler
 from tokendraw._settings import Request, canonical, merged
 from tokendraw._tokenizer import Tokenizer
+from tokendraw._vocabulary import Vocabulary
 
 # Settings under their canonical names, so that one can be looked up.
 Settings: TypeAlias = dict[str, Any]
@@ -84,6 +85,13 @@ def with_end_tokens(settings: Mapping[str, Any], end_tokens: list[int]) -> Setti
     """Joins the model's end tokens to the stop tokens, which neither list may replace."""
     joined = [*end_tokens, *stop_tokens(settings)]
     return without(settings, ("stop_token_ids", "eos_token_id")) | {"stop_token_ids": joined}
+
+
+def vocabulary_ending_at(tokenizer: Any, end_tokens: list[int]) -> Vocabulary | None:
+    """transformers stops only at these tokens, whatever others the tokenizer has for an end."""
+    if tokenizer is None or isinstance(tokenizer, Vocabulary):
+        return tokenizer
+    return Vocabulary.from_tokenizer(tokenizer, end_tokens)
 
 
 def stop_tokens(settings: Mapping[str, Any]) -> list[Any]:

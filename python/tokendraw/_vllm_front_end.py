@@ -46,7 +46,12 @@ def _check(
     params: Any, settings: requests.Settings, config: Any, tokenizer: Any, is_watermarked: bool
 ) -> None:
     requests.check_combination(params, settings, config, is_watermarked)
-    parse(params, settings, config.model_config.get_vocab_size(), requests.vocabulary_of(tokenizer))
+    parse(
+        params,
+        settings,
+        config.model_config.get_vocab_size(),
+        requests.vocabulary_of(tokenizer, {}),
+    )
 
 
 @wraps(EngineArgs, "create_engine_config")
@@ -72,7 +77,7 @@ def _read_vocabulary(original: Any, processor: Any, *arguments: Any, **keywords:
     """It is remembered. Reading it takes seconds, for which the first request would wait."""
     original(processor, *arguments, **keywords)
     if is_asked_for(processor.vllm_config):
-        requests.vocabulary_of(processor.tokenizer)
+        requests.vocabulary_of(processor.tokenizer, {})
 
 
 @wraps(InputProcessor, "_validate_params")

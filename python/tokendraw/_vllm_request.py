@@ -82,9 +82,13 @@ def _is_meant_for_us(name: str) -> bool:
         return "tokendraw lacks" not in str(error)
 
 
-def vocabulary_of(tokenizer: Any) -> Vocabulary | None:
-    """A server may run without a tokenizer."""
-    return None if tokenizer is None else Vocabulary.from_tokenizer(tokenizer)
+def vocabulary_of(tokenizer: Any, generation_config: Mapping[str, Any]) -> Vocabulary | None:
+    """Its end tokens are those at which vLLM stops. A server may run without a tokenizer."""
+    if tokenizer is None:
+        return None
+    more = generation_config.get("eos_token_id")
+    ends = {tokenizer.eos_token_id, *(more if isinstance(more, list) else [more])} - {None}
+    return Vocabulary.from_tokenizer(tokenizer, sorted(ends))
 
 
 def names_in(settings: Settings) -> set[str]:

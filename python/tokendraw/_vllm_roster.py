@@ -37,7 +37,10 @@ class Roster:
             states.max_model_len,
             states.device,
             # This takes a moment, which a request would take from all the others.
-            requests.vocabulary_of(cached_tokenizer_from_config(config.model_config)),
+            requests.vocabulary_of(
+                cached_tokenizer_from_config(config.model_config),
+                config.model_config.try_get_generation_config(),
+            ),
         )
         # The step whose memory vLLM measures is to be the largest: one in which both samplers run.
         self.drawers = np.resize([Drawer.tokendraw, Drawer.vllm], states.max_num_reqs)

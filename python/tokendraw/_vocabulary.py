@@ -31,18 +31,31 @@ class Vocabulary(_core.Vocabulary):
         )
 
     @staticmethod
-    def from_tokenizer(tokenizer: Tokenizer) -> "Vocabulary":
-        """From a tokenizer of transformers or vLLM. The last few are remembered."""
+    def from_tokenizer(
+        tokenizer: Tokenizer, end_tokens: Iterable[int] | None = None
+    ) -> "Vocabulary":
+        """From a tokenizer of transformers or vLLM. The last few are remembered.
+
+        `end_tokens` are those at which your loop stops. They default to the tokenizer's ends of a
+        text and of a turn.
+        """
         if not hasattr(tokenizer, "convert_ids_to_tokens"):
             raise TypeError(
                 f"vocabulary: {type(tokenizer).__name__} is not a transformers tokenizer"
             )
-        return _from_tokenizer(tokenizer, len(tokenizer))
+        size = len(tokenizer)
+        # A model may stop at a token that has no text.
+        ends = None if end_tokens is None else tuple(end for end in end_tokens if 0 <= end < size)
+        return _from_tokenizer(tokenizer, size, ends)
+
+
+_texts_of = functools.lru_cache(maxsize=1)(texts_of)
 
 
 @functools.lru_cache(maxsize=4)
-def _from_tokenizer(tokenizer: Tokenizer, size: int) -> Vocabulary:
+def _from_tokenizer(tokenizer: Tokenizer, size: int, ends: tuple[int, ...] | None) -> Vocabulary:
     def tokenize(text: str) -> list[int]:
         return list(tokenizer.encode(text, add_special_tokens=False))
 
-    return Vocabulary(texts_of(tokenizer, size), tokenize, end_tokens_of(tokenizer))
+    end_tokens = end_tokens_of(tokenizer) if ends is None else ends
+    return Vocabulary(_texts_of(tokenizer, size), tokenize, end_tokens)
