@@ -71,7 +71,7 @@ TEST(Routes, EachChainTakesItsOwn) {
     Sequence sequence(Request::from_json(chain.json, kVocab), {.seed = 1});
     sequence.accept_prompt(prompt);
     int n_taken = 0;
-    for (int step = 0; step < 12; ++step) {
+    for (int step = 0; step < 24; ++step) {
       const Token token = device.draw(sequence, logits).token;
       // One launch in four of the emulator plays a GPU with too little shared memory for late
       // edits or the race. It then edits the row before it lists the candidates.
@@ -82,7 +82,7 @@ TEST(Routes, EachChainTakesItsOwn) {
       EXPECT_EQ(cpu.sample(sequence, logits).token, token) << chain.json;
       EXPECT_EQ(sequence.last_route(), chain.cpu) << chain.json;
     }
-    EXPECT_GE(n_taken, kBackend == Backend::cuda ? 12 : 5) << chain.json;
+    EXPECT_GE(n_taken, kBackend == Backend::cuda ? 24 : 10) << chain.json;
   }
 }
 
