@@ -126,3 +126,15 @@ def test_a_model_that_changes_its_logits_otherwise_is_refused():
     install(subject.model, head=HEAD)
     with pytest.raises(tokendraw.Error, match="head: the model does more"):
         subject.generate()
+
+
+def test_weights_that_a_checkpoint_leaves_misaligned_are_served():
+    subject = wide()
+    expected = subject.generate(max_new_tokens=8)
+    weight = subject.model.get_output_embeddings().weight
+    stored = bytearray(b"." + weight.detach().numpy().tobytes())
+    weight.data = torch.frombuffer(stored, dtype=weight.dtype, offset=1).view(weight.shape)
+    install(subject.model, tiny.tokenizer(), head=HEAD)
+    with Products(subject.model) as products:
+        assert torch.equal(subject.generate(max_new_tokens=8), expected)
+    assert products.count == 0

@@ -60,7 +60,7 @@ class Head:
         self.is_draft = draft
         place = Place.of(given, check_backend(backend))
         self._gpu = place.gpu
-        self._weight = place.bring(given)
+        self._weight = place.bring(_aligned(given))
         self._bias: Array = None if bias is None else place.bring(_floats("bias", bias))
         if self._bias is not None and tuple(self._bias.shape) != (self.n_vocab,):
             raise _core.Error(f"bias: the shape {tuple(self._bias.shape)} is not ({self.n_vocab},)")
@@ -157,6 +157,13 @@ def _array(name: str, given: Array) -> Array:
     return array if is_tensor(array) or isinstance(array, np.ndarray) else np.from_dlpack(array)
 
 
+def _aligned(array: Array) -> Array:
+    """A checkpoint that is mapped from its file may start at any byte, and is then copied."""
+    if not is_tensor(array):
+        return np.require(array, requirements="A")
+    return array.clone() if array.data_ptr() % array.element_size() else array
+
+
 def _floats(name: str, given: Array) -> NDArray[np.float32]:
     array = _array(name, given)
-    return np.ascontiguousarray(array.float().cpu() if is_tensor(array) else array, np.float32)
+    return np.require(array.float().cpu() if is_tensor(array) else array, np.float32, ["C", "A"])
