@@ -23,7 +23,7 @@ GOALS = {"distilbert/distilgpt2": 1.4, "HuggingFaceTB/SmolLM2-135M-Instruct": 1.
 USUAL = {"top_k": 40, "top_p": 0.95, "min_p": 0.05, "temperature": 0.8, "seed": 1}
 PROMPT = "The lighthouse keeper climbed the stairs, and"
 TOKENS = 64
-ROUNDS = 3
+ROUNDS = 5
 
 
 def gguf(name: str) -> Path:
@@ -50,7 +50,11 @@ def server_rate(server: Server) -> float:
     return float(reply["timings"]["predicted_per_second"])
 
 
-def transformers_rate(model: transformers.PreTrainedModel, ids: torch.Tensor) -> float:
+def transformers_rate(
+    model: transformers.PreTrainedModel, tokenizer: transformers.PreTrainedTokenizerBase, head: bool
+) -> float:
+    install(model, tokenizer, USUAL, head=head)
+    ids = tokenizer(PROMPT, return_tensors="pt").input_ids
     start = time.perf_counter()
     model.generate(ids, max_new_tokens=TOKENS // 2, min_new_tokens=TOKENS // 2, do_sample=True)
     return TOKENS // 2 / (time.perf_counter() - start)
@@ -58,12 +62,9 @@ def transformers_rate(model: transformers.PreTrainedModel, ids: torch.Tensor) ->
 
 def in_transformers(name: str, dtype: torch.dtype, label: str) -> None:
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-    ids = tokenizer(PROMPT, return_tensors="pt").input_ids
-    rates = []
-    for head in (False, True):
-        model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=dtype)
-        install(model, tokenizer, USUAL, head=head)
-        rates.append(functools.partial(transformers_rate, model, ids))
+    # One model serves both, since PyTorch's speed depends on where the weights lie.
+    model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=dtype)
+    rates = [functools.partial(transformers_rate, model, tokenizer, head) for head in (False, True)]
     for threads in (1, 2):
         torch.set_num_threads(threads)
         compare(label, name, threads, *rates)
