@@ -1,6 +1,6 @@
 # Most of the time to compile a file goes into headers that its neighbours read too. So a target's
 # files in one folder are compiled as one unit, and their private names have to differ.
-option(TOKENDRAW_UNITY "Compile each folder as one unit, which halves the time of a full build" ON)
+option(TOKENDRAW_UNITY "Compile each folder as one unit, which shortens a full build" ON)
 
 # Covers the targets of a directory, and of those below it. CMake itself leaves out any file that
 # has options of its own.

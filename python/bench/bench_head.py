@@ -62,7 +62,7 @@ def transformers_rate(
 
 def in_transformers(name: str, dtype: torch.dtype, label: str) -> None:
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-    # One model serves both, since PyTorch's speed depends on where the weights lie.
+    # One model serves both, so that only the head differs between them.
     model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=dtype)
     rates = [functools.partial(transformers_rate, model, tokenizer, head) for head in (False, True)]
     for threads in (1, 2):

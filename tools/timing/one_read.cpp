@@ -1,9 +1,5 @@
 #include "timing/one_read.h"
 
-// One target for each width, as in the library.
-#define HWY_DISABLED_TARGETS \
-  (~(HWY_AVX3 | HWY_AVX2 | HWY_NEON | (HWY_NEON << 1) | HWY_EMU128 | HWY_SCALAR))
-
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "timing/one_read.cpp"
 #include <hwy/foreach_target.h>  // must come before highway.h
